@@ -1,0 +1,81 @@
+# docs/development.md describes the targets and what each one needs.
+
+TESTFLAGS ?=
+PACKAGES  ?= ./...
+FUZZTIME  ?= 1m
+BENCH     ?=
+
+# 1.2.0 on the tag v1.2.0, 1.2.0+3.g1a2b3c4 after it, and 0.0.0+g1a2b3c4 before any tag: .deb and .rpm both sort these rightly.
+VERSION ?= $(or $(shell git describe --tags --match 'v[0-9]*' --always --dirty=.dirty 2>/dev/null | \
+	sed -E 's/^([0-9a-f]+(\.dirty)?)$$/0.0.0+g\1/; s/^v//; s/-([0-9]+)-g/+\1.g/; s/^([^+]*)\.dirty$$/\1+dirty/'),0.0.0)
+
+# The tests that need more than Go and Redis are behind these build tags.
+TAGS := tools,apps,dist
+
+NFPM    := .tools/nfpm-v2.48.0/nfpm
+SOURCES := $(wildcard cmd config deploy internal proxy resp rules)
+
+# Begins a recipe that starts Redis servers.
+with_server = WEIR_TEST_SERVER=$$(.ci/find-server) && export WEIR_TEST_SERVER &&
+
+.PHONY: build demo test test-tools apps soak fuzz bench lint dist test-dist clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/weir ./cmd/weir
+
+demo:
+	@go build -o .tools/demo ./internal/demo
+	@$(with_server) exec .tools/demo $(if $(filter-out 0,$(KEEP)),-keep)
+
+# Go's test cache sees neither the server nor the weir binary that tests start, hence -count=1.
+test:
+	$(with_server) go test -count=1 $(TESTFLAGS) $(PACKAGES)
+
+# A build tag adds tests and removes none, so the tagged ones are picked by name.
+tool_files = $(shell grep -rl --include='*_test.go' '^//go:build.*tools' $(SOURCES))
+tool_tests = $(shell grep -hoE '^func Test[[:alnum:]_]+' $(tool_files) /dev/null | cut -c6- | paste -sd'|' -)
+
+test-tools:
+	$(if $(tool_tests),,$(error no test has the build tag tools))
+	$(with_server) go test -tags tools -count=1 $(TESTFLAGS) -run '^($(tool_tests))$$' $(addprefix ./,$(sort $(dir $(tool_files))))
+
+apps: internal/apptest/testdata/node_modules
+	$(with_server) go test -tags apps -count=1 $(TESTFLAGS) ./internal/apptest
+
+internal/apptest/testdata/node_modules: internal/apptest/testdata/package-lock.json
+	cd $(@D) && npm ci --ignore-scripts
+	touch $@
+
+soak:
+	$(with_server) WEIR_SOAK=10m go test ./internal/e2e -run TestFaults -v -timeout 20m
+
+# Go fuzzes one target of one package at a time.
+fuzz:
+	@$(with_server) grep -roE --include='*_test.go' '^func Fuzz[[:alnum:]_]+' $(SOURCES) | \
+	while IFS=': ' read -r file _ target; do \
+		echo "$$file: $$target"; \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "./$${file%/*}" </dev/null || exit; \
+	done
+
+bench:
+	$(with_server) go run ./internal/bench $(BENCH)
+	$(with_server) go test -run '^$$' -bench . -benchtime 1x ./internal/sweep
+
+lint:
+	@unformatted=$$(gofmt -l $(SOURCES)) && \
+		{ test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted >&2; exit 1; }; }
+	go vet -tags $(TAGS) ./...
+	golangci-lint run
+
+dist: $(NFPM)
+	NFPM=$(NFPM) deploy/package/build $(VERSION)
+
+# Installing by version keeps nfpm's dependencies out of go.mod.
+.tools/nfpm-%/nfpm:
+	GOBIN='$(CURDIR)/$(@D)' go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$*
+
+test-dist: dist
+	$(with_server) WEIR_VERSION=$(VERSION) go test -tags dist -count=1 $(TESTFLAGS) ./deploy/package
+
+clean:
+	rm -rf .tools bin dist internal/apptest/testdata/node_modules
