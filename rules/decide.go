@@ -1,0 +1,120 @@
+package rules
+
+// Decide fills d with the fate of an XADD of argc arguments, name included, that
+// runs in database db (or [UnknownDB]) of the given server. args are its first
+// arguments; those after the ID may be left out. d refers to args afterwards.
+func (s *Set) Decide(d *Decision, args [][]byte, argc, db int, server Server) {
+	*d = Decision{Options: d.Options[:0], numbers: d.numbers}
+	if len(args) > 1 {
+		d.Rule = s.Match(args[1], db)
+	}
+	var x xadd
+	fault := x.parse(args, argc)
+	d.Idempotent = x.idempotent != nil
+
+	switch {
+	case fault == BadSyntax || x.refusedBy(&server):
+		d.Action, d.Reason = Malformed, BadSyntax
+	case len(args) < 2:
+		d.Action, d.Reason = Skipped, HeadTooLong
+	case d.Rule == nil:
+		d.Action = Unmatched
+	case db == UnknownDB && len(d.Rule.Databases) > 0:
+		d.Action, d.Reason = Skipped, UncertainDB
+	case d.Rule.Exempt:
+		d.Action = Exempt
+	case fault != NoReason:
+		d.Action, d.Reason = Skipped, fault
+	case x.trim.kind == byLength && x.trim.maxLen == 0:
+		d.Action, d.Reason = Kept, Emptying
+	case x.trim.kind != noTrim && d.Rule.ProducerTrim == Keep:
+		d.Action, d.Reason = Kept, ProducerKept
+	default:
+		d.apply(&x, &server)
+	}
+}
+
+// apply gives a well-formed XADD its rule's clause, if that is safe.
+func (d *Decision) apply(x *xadd, server *Server) {
+	r := d.Rule
+	c, obstacle := r.clauseFor(x, server)
+	if obstacle == NoReason {
+		obstacle = server.lacks(r.References)
+	}
+	if obstacle != NoReason {
+		d.Action, d.Reason = Skipped, obstacle
+		return
+	}
+
+	switch theirs := &x.trim; {
+	case theirs.kind == noTrim && c.kind == noTrim:
+		d.Action = Deferred
+		return
+	case theirs.kind == noTrim:
+		d.Action = Added
+	case r.ProducerTrim == Stricter && (c.kind == noTrim || !theirs.keepsMore(&c)):
+		d.Action, d.Reason = Kept, ProducerStricter
+		if theirs.kind == byID && x.mayFallBelow(theirs.minID, server) {
+			return // a wider reach could get to the new entry
+		}
+		c = clause{kind: theirs.kind, maxLen: theirs.maxLen, minID: theirs.minID, exact: theirs.exact}
+	case c.keepsMore(theirs):
+		d.Action = Loosened
+	default:
+		d.Action = Replaced
+	}
+
+	refs := r.referencesFor(x, server)
+	c.exact = c.exact || r.Exact || refs.NeedsExact()
+	if r.Limit != nil && !c.exact {
+		c.hasLimit, c.limit = true, *r.Limit
+	}
+	if d.Action != Kept || c != x.trim || refs != x.refs {
+		d.rewrite(x, refs, &c)
+	}
+}
+
+// clauseFor returns the threshold that r puts on x, or why it cannot.
+func (r *Rule) clauseFor(x *xadd, server *Server) (clause, Reason) {
+	length := r.MaxLen
+	if r.ProtectUnacked {
+		length = r.HardMaxLen
+	}
+	switch {
+	case length > 0:
+		return clause{kind: byLength, maxLen: length}, NoReason
+	case r.ProtectUnacked || r.MaxAge == 0 && r.MinID.IsZero():
+		return clause{}, NoReason
+	case server.Now == 0 && (r.MaxAge > 0 || x.autoID && r.MinID.Ms >= firstTimeID):
+		return clause{}, NoClock
+	}
+	floor := r.Floor(server.Now)
+	switch {
+	case x.mayFallBelow(floor, server):
+		return clause{}, BelowMinID
+	case r.MaxAge > 0 && !x.autoID && !x.id.IsTime(server.Now):
+		return clause{}, NotATime
+	}
+	return clause{kind: byID, minID: floor}, NoReason
+}
+
+// mayFallBelow reports whether the entry that x adds can get an ID below floor.
+func (x *xadd) mayFallBelow(floor ID, server *Server) bool {
+	lowest := x.id
+	if x.autoID {
+		lowest = ID{Ms: uint64(max(server.Now, firstTimeID))}
+	}
+	return lowest.Compare(floor) < 0
+}
+
+func (r *Rule) referencesFor(x *xadd, server *Server) References {
+	switch {
+	case r.References == KeepRef && !server.References:
+		return ProducerRefs // the default, on any server
+	case r.References != ProducerRefs:
+		return r.References
+	case r.ProtectUnacked && x.refs == Acked:
+		return ProducerRefs // ACKED would defeat hard_maxlen
+	}
+	return x.refs
+}

@@ -1,0 +1,132 @@
+// Package rules decides which trim clause an XADD carries. It does no I/O and
+// reads no clock: what it needs to know about the server comes in a [Server].
+package rules
+
+import (
+	"slices"
+	"time"
+)
+
+// A Rule is the retention policy for the keys it matches. A zero limit is unset.
+type Rule struct {
+	Name      string
+	Match     []string // Redis glob patterns
+	Databases []int    // empty means all
+
+	MaxLen     int64
+	MaxAge     time.Duration
+	MinID      ID
+	MaxBytes   int64
+	ExpireIdle time.Duration
+
+	ProtectUnacked bool
+	HardMaxLen     int64
+
+	Exact        bool
+	Limit        *int64 // nil leaves Redis's default; 0 lifts it
+	ProducerTrim ProducerTrim
+	References   References
+	Mode         Mode
+	Exempt       bool
+	Annotate     bool
+}
+
+// Covers reports whether the rule applies in database db.
+func (r *Rule) Covers(db int) bool {
+	return len(r.Databases) == 0 || slices.Contains(r.Databases, db)
+}
+
+// NeedsSweeper reports whether the rule asks for more than one XADD can carry.
+func (r *Rule) NeedsSweeper() bool {
+	if r.Exempt {
+		return false
+	}
+	twoClauses := r.MaxLen > 0 && (r.MaxAge > 0 || !r.MinID.IsZero())
+	return twoClauses || r.MaxBytes > 0 || r.ExpireIdle > 0 || r.ProtectUnacked
+}
+
+// Lacks returns what keeps the rule from being applied in full on s:
+// [NoClock], [UnknownCapabilities], [NoReferences], or [NoReason] if nothing does.
+func (r *Rule) Lacks(s Server) Reason {
+	if r.Exempt {
+		return NoReason
+	}
+	if s.Now == 0 && (r.MaxAge > 0 || r.ExpireIdle > 0 || r.MinID.Ms >= firstTimeID) {
+		return NoClock
+	}
+	return s.lacks(r.References)
+}
+
+// Floor returns the lowest ID that max_age or minid retains when Redis's clock
+// reads now, in Unix milliseconds. It is zero if the rule has neither.
+func (r *Rule) Floor(now int64) ID {
+	if r.MaxAge > 0 {
+		return ID{Ms: uint64(max(0, now-r.MaxAge.Milliseconds()))}
+	}
+	return r.MinID
+}
+
+// A Server is what is known about Redis. The zero value knows nothing.
+type Server struct {
+	Now int64 // Unix milliseconds, never ahead of Redis's clock; 0 if unknown
+
+	Known       bool // whether the capabilities below were learned
+	AutoSeq     bool // XADD takes an ID of the form ms-* (7.0)
+	References  bool // XADD takes KEEPREF, DELREF and ACKED (8.2)
+	Idempotency bool // XADD takes IDMP and IDMPAUTO
+}
+
+// lacks lets KEEPREF pass: it is what a server without the option does anyway.
+func (s Server) lacks(r References) Reason {
+	switch {
+	case !r.NeedsExact() || s.References:
+		return NoReason
+	case s.Known:
+		return NoReferences
+	default:
+		return UnknownCapabilities
+	}
+}
+
+// Mode says whether a rule changes anything.
+type Mode uint8
+
+// The modes.
+const (
+	Enforce Mode = iota
+	Observe
+)
+
+// String returns the mode as the configuration spells it.
+func (m Mode) String() string { return [...]string{"enforce", "observe"}[m] }
+
+// ProducerTrim says what becomes of a trim clause that the producer sent.
+type ProducerTrim uint8
+
+// The choices for a producer's clause.
+const (
+	Override ProducerTrim = iota // replace it
+	Stricter                     // keep it if it is of the rule's kind and tighter
+	Keep                         // leave it
+)
+
+// String returns the choice as the configuration spells it.
+func (p ProducerTrim) String() string { return [...]string{"override", "stricter", "keep"}[p] }
+
+// References says what a trim does about entries that consumer groups refer to.
+type References uint8
+
+// The choices for references. All but the first are options of XADD and XTRIM.
+const (
+	ProducerRefs References = iota // the producer's option, if any
+	KeepRef
+	DelRef
+	Acked
+)
+
+// String returns the choice as the configuration spells it; empty for [ProducerRefs].
+func (r References) String() string { return [...]string{"", "keepref", "delref", "acked"}[r] }
+
+// NeedsExact reports whether a trim with this option must use "=". With "~",
+// replicas diverge on Redis 8.8.0, and early 8.2 trims nothing.
+func (r References) NeedsExact() bool { return r == DelRef || r == Acked }
