@@ -1,0 +1,49 @@
+package metrics
+
+import (
+	"strings"
+	"sync"
+	"unicode/utf8"
+)
+
+// Other is the label of whatever does not get one of its own.
+const Other = "_other"
+
+const (
+	maxLabelLen   = 128
+	maxGroups     = 1000 // pairs of rule and group
+	maxErrorCodes = 100  // pairs of rule and code
+)
+
+// GroupLabel returns the label for a consumer group under a rule. Only a group
+// that is known to exist can take one of the limited places.
+func (m *Metrics) GroupLabel(rule, group string, exists bool) string {
+	return m.groups.label(rule, group, exists)
+}
+
+// A labelSet hands out a limited number of label values.
+type labelSet struct {
+	limit int
+	mu    sync.Mutex
+	taken map[[2]string]string
+}
+
+func (s *labelSet) label(rule, value string, admit bool) string {
+	if len(value) > maxLabelLen {
+		return Other
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if label, ok := s.taken[[2]string{rule, value}]; ok {
+		return label
+	}
+	if !admit || len(s.taken) >= s.limit {
+		return Other
+	}
+	if s.taken == nil {
+		s.taken = make(map[[2]string]string)
+	}
+	label := strings.ToValidUTF8(value, string(utf8.RuneError))
+	s.taken[[2]string{rule, value}] = label
+	return label
+}

@@ -1,0 +1,80 @@
+// Package metrics holds weir's Prometheus collectors, and the recent activity
+// that is too detailed for them. Key names are never labels, and labels that come
+// from clients are capped in number and length.
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+// Metrics is one weir's collectors, in a registry of their own.
+type Metrics struct {
+	Registry *prometheus.Registry
+	Activity *Activity
+	Commands *Commands
+
+	RequestBytes, ReplyBytes prometheus.Counter
+	Clients                  prometheus.Gauge
+	Untracked                prometheus.Counter
+	Closed                   *prometheus.CounterVec // by reason
+
+	UpstreamUp       prometheus.Gauge
+	RuleActive       *prometheus.GaugeVec // by rule
+	ReloadSuccessful prometheus.Gauge
+	ConfigInfo       *prometheus.GaugeVec // by hash
+
+	xadds, xaddErrors, xaddBytes                       *prometheus.CounterVec
+	claimCalls, claimErrors, claimed, deleted, scanned *prometheus.CounterVec
+	nilEntries                                         *prometheus.CounterVec
+
+	groups, errorCodes labelSet
+}
+
+// New returns collectors that have counted nothing.
+func New() *Metrics {
+	registry := prometheus.NewRegistry()
+	commands := newCommands()
+	registry.MustRegister(commands, collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
+		return promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
+	}
+	traffic := counter("weir_bytes_total", "Bytes read from clients (in) and passed to them (out).", "direction")
+
+	return &Metrics{
+		Registry: registry,
+		Activity: new(Activity),
+		Commands: commands,
+
+		RequestBytes: traffic.WithLabelValues("in"),
+		ReplyBytes:   traffic.WithLabelValues("out"),
+		Clients:      gauge("weir_client_connections", "Open client connections.").WithLabelValues(),
+		Untracked:    counter("weir_untracked_connections_total", "Connections on which weir stopped pairing replies with requests.").WithLabelValues(),
+		Closed:       counter("weir_connections_closed_total", "Client connections closed or refused.", "reason"),
+
+		UpstreamUp:       gauge("weir_upstream_up", "1 if Redis answered the last probe.").WithLabelValues(),
+		RuleActive:       gauge("weir_rule_active", "0 while the rule is suspended, else 1.", "rule"),
+		ReloadSuccessful: gauge("weir_config_last_reload_successful", "0 if the last reload was refused, else 1.").WithLabelValues(),
+		ConfigInfo:       gauge("weir_config_info", "Always 1; the label identifies the rules in force.", "hash"),
+
+		xadds:      counter("weir_xadd_total", "XADD commands, by what weir did or, when observing, would do.", "rule", "mode", "action"),
+		xaddErrors: counter("weir_xadd_errors_total", "Error replies to XADD, by first word.", "rule", "code"),
+		xaddBytes:  counter("weir_xadd_bytes_total", "Bytes of XADD requests as producers sent them.", "rule"),
+
+		claimCalls:  counter("weir_xautoclaim_calls_total", "XAUTOCLAIM commands answered, errors included.", "rule", "group"),
+		claimErrors: counter("weir_xautoclaim_errors_total", "Error replies to XAUTOCLAIM.", "rule", "group"),
+		claimed:     counter("weir_xautoclaim_claimed_total", "Entries claimed by XAUTOCLAIM, nils left out.", "rule", "group"),
+		deleted:     counter("weir_xautoclaim_deleted_total", "Pending entries that XAUTOCLAIM reported as deleted.", "rule", "group"),
+		scanned:     counter("weir_xautoclaim_scans_completed_total", "XAUTOCLAIM replies with cursor 0-0.", "rule", "group"),
+		nilEntries:  counter("weir_nil_entries_total", "Sightings of pending entries that have no body any more.", "rule", "group", "command"),
+
+		groups:     labelSet{limit: maxGroups},
+		errorCodes: labelSet{limit: maxErrorCodes},
+	}
+}

@@ -1,0 +1,66 @@
+package metrics
+
+import (
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"weir/rules"
+)
+
+// XAdds counts the XADDs of one rule without a label lookup for each.
+type XAdds struct {
+	metrics    *Metrics
+	rule, mode string
+	bytes      prometheus.Counter
+	actions    [rules.Malformed + 1]atomic.Pointer[prometheus.Counter]
+}
+
+// XAdds returns the counters for a rule or, given nil, for keys that have none.
+func (m *Metrics) XAdds(rule *rules.Rule) *XAdds {
+	x := &XAdds{metrics: m}
+	if rule != nil {
+		x.rule, x.mode = rule.Name, rule.Mode.String()
+	}
+	x.bytes = m.xaddBytes.WithLabelValues(x.rule)
+	return x
+}
+
+// Add counts n XADDs that met the same fate, and their size in all.
+func (x *XAdds) Add(action rules.Action, n, bytes int) {
+	counter := x.actions[action].Load()
+	if counter == nil {
+		counter = new(x.metrics.xadds.WithLabelValues(x.rule, x.mode, action.String()))
+		x.actions[action].Store(counter)
+	}
+	(*counter).Add(float64(n))
+	x.bytes.Add(float64(bytes))
+}
+
+// Failed counts an error reply by its first word.
+func (x *XAdds) Failed(code string) {
+	x.metrics.xaddErrors.WithLabelValues(x.rule, x.metrics.errorCodes.label(x.rule, code, true)).Inc()
+}
+
+// AutoClaimed counts one successful XAUTOCLAIM.
+func (m *Metrics) AutoClaimed(rule, group string, claimed, deleted int, scanCompleted bool) {
+	group = m.GroupLabel(rule, group, true)
+	m.claimCalls.WithLabelValues(rule, group).Inc()
+	m.claimed.WithLabelValues(rule, group).Add(float64(claimed))
+	m.deleted.WithLabelValues(rule, group).Add(float64(deleted))
+	if scans := m.scanned.WithLabelValues(rule, group); scanCompleted {
+		scans.Inc()
+	}
+}
+
+// AutoClaimFailed counts an error reply to XAUTOCLAIM.
+func (m *Metrics) AutoClaimFailed(rule, group string) {
+	group = m.GroupLabel(rule, group, false)
+	m.claimCalls.WithLabelValues(rule, group).Inc()
+	m.claimErrors.WithLabelValues(rule, group).Inc()
+}
+
+// NilEntries counts n entries without a body in one reply to command.
+func (m *Metrics) NilEntries(rule, group, command string, n int) {
+	m.nilEntries.WithLabelValues(rule, m.GroupLabel(rule, group, true), command).Add(float64(n))
+}
