@@ -1,0 +1,99 @@
+package redistest
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"net"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+)
+
+// A Certificate is a key pair, in memory and as PEM files.
+type Certificate struct {
+	tls.Certificate
+	CertFile, KeyFile string
+}
+
+// A CA is a certificate authority that lasts as long as the test.
+type CA struct {
+	File string // its certificate, as PEM
+
+	root Certificate
+}
+
+// NewCA makes a certificate authority.
+func NewCA(t testing.TB) *CA {
+	t.Helper()
+	root := issue(t, nil, &x509.Certificate{
+		Subject:               pkix.Name{CommonName: "test authority"},
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		KeyUsage:              x509.KeyUsageCertSign,
+	})
+	return &CA{File: root.CertFile, root: root}
+}
+
+// Issue returns a certificate for localhost and the loopback addresses, good for servers and clients.
+func (ca *CA) Issue(t testing.TB, commonName string) Certificate {
+	t.Helper()
+	return issue(t, &ca.root, &x509.Certificate{
+		Subject:     pkix.Name{CommonName: commonName},
+		DNSNames:    []string{"localhost"},
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+	})
+}
+
+// ClientConfig trusts this authority alone, and presents the given certificates.
+func (ca *CA) ClientConfig(present ...Certificate) *tls.Config {
+	config := &tls.Config{RootCAs: x509.NewCertPool()}
+	config.RootCAs.AddCert(ca.root.Leaf)
+	for _, cert := range present {
+		config.Certificates = append(config.Certificates, cert.Certificate)
+	}
+	return config
+}
+
+// issue has signer sign the template, or the new key itself if signer is nil.
+func issue(t testing.TB, signer *Certificate, template *x509.Certificate) Certificate {
+	t.Helper()
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(t, err)
+	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
+	parent := tls.Certificate{Leaf: template, PrivateKey: key}
+	if signer != nil {
+		parent = signer.Certificate
+	}
+	certDER, err := x509.CreateCertificate(rand.Reader, template, parent.Leaf, key.Public(), parent.PrivateKey)
+	must(t, err)
+	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
+	must(t, err)
+
+	dir := t.TempDir()
+	cert := Certificate{CertFile: filepath.Join(dir, "cert.pem"), KeyFile: filepath.Join(dir, "key.pem")}
+	must(t, os.WriteFile(cert.CertFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), 0o600))
+	must(t, os.WriteFile(cert.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
+	cert.Certificate, err = tls.LoadX509KeyPair(cert.CertFile, cert.KeyFile)
+	must(t, err)
+	return cert
+}
+
+// StartTLS starts a server that speaks only TLS. It demands a client certificate from ca,
+// unless args include --tls-auth-clients no.
+func StartTLS(t testing.TB, ca *CA, args ...string) *Server {
+	t.Helper()
+	cert := ca.Issue(t, "redis")
+	s := start(t, "", "--tls-port", append([]string{
+		"--port", "0", "--tls-cert-file", cert.CertFile, "--tls-key-file", cert.KeyFile, "--tls-ca-cert-file", ca.File,
+	}, args...))
+	s.tls = ca.ClientConfig(cert)
+	return s
+}
