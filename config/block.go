@@ -1,0 +1,191 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agext/levenshtein"
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+)
+
+// A schema lists what may stand in one kind of block.
+type schema struct {
+	settings, blocks []string
+}
+
+// schemas is the whole language, by the path of each block.
+var schemas = map[string]schema{
+	"":                      {[]string{"drain_timeout"}, []string{"listen", "upstream", "admin", "sweeper", "rule"}},
+	"listen":                {[]string{"address", "allow", "max_clients"}, []string{"tls"}},
+	"listen.tls":            serverTLSSchema,
+	"upstream":              {[]string{"address", "username", "password", "lanes"}, []string{"tls", "sentinel", "cluster"}},
+	"upstream.tls":          clientTLSSchema,
+	"upstream.sentinel":     {[]string{"master", "addresses", "username", "password"}, []string{"tls"}},
+	"upstream.sentinel.tls": clientTLSSchema,
+	"upstream.cluster":      {settings: []string{"seeds", "advertise_host", "ports"}},
+	"admin":                 {[]string{"address", "username", "password", "allow_reload"}, []string{"tls"}},
+	"admin.tls":             serverTLSSchema,
+	"sweeper":               {settings: []string{"interval", "commands_per_second", "enabled"}},
+	"rule": {settings: []string{
+		"match", "databases", "maxlen", "max_age", "minid", "exact", "limit", "producer_trim", "references",
+		"mode", "exempt", "annotate", "max_bytes", "protect_unacked", "hard_maxlen", "expire_idle",
+	}},
+}
+
+var (
+	serverTLSSchema = schema{settings: []string{"cert_file", "key_file", "client_ca_file"}}
+	clientTLSSchema = schema{settings: []string{"ca_file", "cert_file", "key_file", "server_name"}}
+
+	allNames = func() (names []string) {
+		for _, s := range schemas {
+			names = append(names, s.names()...)
+		}
+		slices.Sort(names)
+		return slices.Compact(names)
+	}()
+)
+
+func (s schema) names() []string { return slices.Concat(s.settings, s.blocks) }
+
+// A block is one block of the file, or its top level, being decoded.
+type block struct {
+	*evaluator
+	path   string // its key in schemas
+	label  string
+	header hcl.Range
+	body   *hclsyntax.Body
+	values map[string]*value // the settings evaluated so far; nil for those not set
+}
+
+func (b *block) String() string {
+	if b.path == "" {
+		return "the top level"
+	}
+	return "the " + b.path + " block"
+}
+
+// checkNames reports every setting and block that does not belong in b.
+func (b *block) checkNames() {
+	s := schemas[b.path]
+	for name, attr := range b.body.Attributes {
+		switch {
+		case slices.Contains(s.blocks, name):
+			b.fail(attr.NameRange, name+" is a block, not a setting", fmt.Sprintf("Write %s { ... }, with no equals sign.", name))
+		case !slices.Contains(s.settings, name):
+			b.fail(attr.NameRange, fmt.Sprintf("%s has no setting %q", b, name), b.suggest(name))
+		}
+	}
+	for _, child := range b.body.Blocks {
+		switch {
+		case slices.Contains(s.settings, child.Type):
+			b.fail(child.TypeRange, child.Type+" is a setting, not a block", fmt.Sprintf("Write %s = followed by its value.", child.Type))
+		case !slices.Contains(s.blocks, child.Type):
+			b.fail(child.TypeRange, fmt.Sprintf("%s has no block %q", b, child.Type), b.suggest(child.Type))
+		}
+	}
+}
+
+func (b *block) suggest(name string) string {
+	known := schemas[b.path].names()
+	if near := nearest(name, known); near != "" {
+		return fmt.Sprintf("Did you mean %q?", near)
+	}
+	var homes []string
+	for _, path := range slices.Sorted(maps.Keys(schemas)) {
+		if slices.Contains(schemas[path].names(), name) {
+			homes = append(homes, (&block{path: path}).String())
+		}
+	}
+	if homes != nil {
+		return "It belongs in " + strings.Join(homes, " or ") + "."
+	}
+	return "It takes " + strings.Join(known, ", ") + "."
+}
+
+// nearest returns the known name that name is probably a slip for, or "".
+func nearest(name string, known []string) string {
+	best, least := "", min(2, len(name)/3)+1
+	for _, candidate := range known {
+		if len(name) > len(candidate)+least {
+			continue
+		}
+		if distance := levenshtein.Distance(strings.ToLower(name), candidate, nil); distance < least {
+			best, least = candidate, distance
+		}
+	}
+	return best
+}
+
+// children returns the blocks of one type within b.
+func (b *block) children(name string) []*block {
+	var found []*block
+	for _, c := range b.body.Blocks {
+		if c.Type != name {
+			continue
+		}
+		child := &block{
+			evaluator: b.evaluator,
+			path:      strings.TrimPrefix(b.path+"."+name, "."),
+			header:    c.DefRange(),
+			body:      c.Body,
+			values:    map[string]*value{},
+		}
+		switch {
+		case name != "rule" && len(c.Labels) > 0:
+			b.fail(c.LabelRanges[0], name+" takes no name", fmt.Sprintf("Write %s { ... }.", name))
+		case name == "rule" && (len(c.Labels) != 1 || c.Labels[0] == ""):
+			b.fail(child.header, "a rule needs one name", `Write rule "orders" { ... }. The name labels its metrics.`)
+		case name == "rule":
+			child.label = c.Labels[0]
+		}
+		child.checkNames()
+		found = append(found, child)
+	}
+	return found
+}
+
+// child returns the only block of one type within b, or nil.
+func (b *block) child(name string) *block {
+	found := b.children(name)
+	if found == nil {
+		return nil
+	}
+	for _, extra := range found[1:] {
+		b.fail(extra.header, "a second "+name+" block", fmt.Sprintf("Merge it into the one on line %d.", found[0].header.Start.Line))
+	}
+	return found[0]
+}
+
+// get returns a setting's value, or nil if it is absent or null.
+func (b *block) get(name string) *value {
+	v, evaluated := b.values[name]
+	if attr := b.body.Attributes[name]; !evaluated && attr != nil {
+		v = b.evaluate(name, attr.Expr)
+		b.values[name] = v
+	}
+	return v
+}
+
+// attempted reports whether a setting is there, perhaps misspelt: one slip deserves one error.
+func (b *block) attempted(name string) bool {
+	if b.get(name) != nil {
+		return true
+	}
+	for written := range b.body.Attributes {
+		if written != name && nearest(written, schemas[b.path].settings) == name {
+			return true
+		}
+	}
+	return false
+}
+
+// require is get for a setting that must be there.
+func (b *block) require(name, example string) *value {
+	if !b.attempted(name) {
+		b.fail(b.header, fmt.Sprintf("%s needs %s", b, name), fmt.Sprintf("Add a line such as %s = %s.", name, example))
+	}
+	return b.get(name)
+}

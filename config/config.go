@@ -1,0 +1,97 @@
+// Package config reads weir's HCL configuration file into validated values,
+// or into a list of everything that is wrong with it.
+package config
+
+import (
+	"crypto/tls"
+	"net/netip"
+	"time"
+
+	"weir/rules"
+)
+
+// Config is a valid configuration, with defaults filled in and certificates loaded.
+// An address is "host:port" or "unix:path", and a nil TLS means plain text.
+type Config struct {
+	DrainTimeout time.Duration
+	Listeners    []Listener
+	Upstream     Upstream
+	Admin        *Admin   // nil without an admin block
+	Sweeper      *Sweeper // nil without a sweeper block
+	Rules        *rules.Set
+	Warnings     Diagnostics
+}
+
+// A Listener is an address at which weir accepts Redis clients.
+type Listener struct {
+	Address    string
+	Allow      []netip.Prefix // nil admits everyone
+	MaxClients int
+	TLS        *tls.Config
+}
+
+// Upstream says where Redis is. Exactly one of Address, Sentinel and Cluster is set.
+type Upstream struct {
+	Address            string
+	Sentinel           *Sentinel
+	Cluster            *Cluster
+	Username, Password string // for weir's own queries
+	Lanes              bool
+	TLS                *tls.Config
+}
+
+// Sentinel says whom to ask for the primary's address.
+type Sentinel struct {
+	Master             string
+	Addresses          []string
+	Username, Password string
+	TLS                *tls.Config
+}
+
+// Cluster says how to find a Redis Cluster and how to present it to clients.
+type Cluster struct {
+	Seeds               []string
+	AdvertiseHost       string
+	FirstPort, LastPort int
+}
+
+// Admin describes the HTTP port.
+type Admin struct {
+	Address            string
+	Username, Password string
+	AllowReload        bool
+	TLS                *tls.Config
+}
+
+// Sweeper describes background trimming.
+type Sweeper struct {
+	Enabled           bool // false: another weir sweeps
+	Interval          time.Duration
+	CommandsPerSecond int // 0 leaves it to the sweeper
+}
+
+// A Scope is the part of a file that Load reads. The rest is not evaluated,
+// so the secrets and certificates that it names need not be at hand.
+type Scope int
+
+// The scopes, from the widest.
+const (
+	Serving   Scope = iota // everything, as a running proxy needs it
+	Sweeping               // Upstream, Sweeper and Rules; no rule demands a sweeper block
+	RulesOnly              // Rules
+)
+
+// Load reads a configuration file. An error is of type Diagnostics, and includes the warnings.
+func Load(path string, scope Scope) (*Config, error) {
+	s := &source{name: path}
+	var c *Config
+	if body := s.parse(); body != nil {
+		c = decode(&block{evaluator: newEvaluator(s), body: body, values: map[string]*value{}}, scope)
+	}
+	s.found.sort()
+	if s.found.hasErrors() {
+		return nil, s.found
+	}
+	c.Warnings = s.found
+	return c, nil
+}

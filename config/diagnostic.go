@@ -1,0 +1,88 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// A Diagnostic is one problem with a configuration file. It holds no secret
+// and no control character, so it is safe to log or print.
+type Diagnostic struct {
+	Warning bool // the file is usable all the same
+	File    string
+	Line    int // from 1; 0 if the problem concerns the whole file
+	Column  int
+	Summary string // what is wrong
+	Fix     string // what to do about it
+
+	snippet, underline string
+}
+
+// Position returns "file:line:column", or the file alone.
+func (d Diagnostic) Position() string {
+	if d.Line == 0 {
+		return d.File
+	}
+	return fmt.Sprintf("%s:%d:%d", d.File, d.Line, d.Column)
+}
+
+// String returns the position and summary, the source line and the fix, as several lines.
+func (d Diagnostic) String() string {
+	severity := "error"
+	if d.Warning {
+		severity = "warning"
+	}
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s: %s: %s\n", d.Position(), severity, d.Summary)
+	if d.snippet != "" {
+		fmt.Fprintf(&b, "%5d | %s\n%5s | %s\n", d.Line, d.snippet, "", d.underline)
+	}
+	fmt.Fprintf(&b, "  %s", d.Fix)
+	return b.String()
+}
+
+// Diagnostics is every problem with a file, in the order of its lines.
+// It is the type of the error that Load returns.
+type Diagnostics []Diagnostic
+
+// Error returns all the diagnostics in full.
+func (ds Diagnostics) Error() string {
+	texts := make([]string, len(ds))
+	for i, d := range ds {
+		texts[i] = d.String()
+	}
+	return strings.Join(texts, "\n\n")
+}
+
+func (ds Diagnostics) hasErrors() bool {
+	return slices.ContainsFunc(ds, func(d Diagnostic) bool { return !d.Warning })
+}
+
+func (ds Diagnostics) sort() {
+	slices.SortStableFunc(ds, func(a, b Diagnostic) int {
+		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
+	})
+}
+
+// printable escapes whatever a terminal would act on instead of showing. A tab becomes a space.
+func printable(s string) string {
+	var b strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		switch {
+		case r == '\t':
+			b.WriteByte(' ')
+		case strconv.IsPrint(r) && (r != utf8.RuneError || size > 1):
+			b.WriteRune(r)
+		default:
+			quoted := strconv.Quote(s[:size])
+			b.WriteString(quoted[1 : len(quoted)-1])
+		}
+		s = s[size:]
+	}
+	return b.String()
+}

@@ -1,0 +1,158 @@
+package config
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"weir/rules"
+)
+
+var (
+	limitSettings = []string{"maxlen", "max_age", "minid", "max_bytes", "hard_maxlen", "expire_idle"}
+	trimSettings  = []string{"exact", "limit", "producer_trim", "references", "protect_unacked"}
+)
+
+func decodeRules(blocks []*block, scope Scope, hasSweeper bool) *rules.Set {
+	list := make([]rules.Rule, len(blocks))
+	lines := map[string]int{}
+	for i, b := range blocks {
+		list[i] = decodeRule(b)
+		r := &list[i]
+		if line, taken := lines[r.Name]; taken && r.Name != "" {
+			b.fail(b.header, fmt.Sprintf("there is already a rule %q, on line %d", r.Name, line), "Rename one of them.")
+		}
+		lines[r.Name] = b.header.Start.Line
+		if r.Exempt {
+			checkExempt(b)
+			continue
+		}
+		checkLimits(b, r)
+		checkTrimming(b, r)
+		if hasSweeper && r.ProducerTrim == rules.Keep {
+			b.get("producer_trim").caution(`"keep" does not bind the sweeper`,
+				"The sweeper cannot see producers' options, and trims to this rule's limits. Exempt the keys that producers manage.")
+		}
+		if scope == Serving && !hasSweeper && r.NeedsSweeper() {
+			b.fail(b.header, fmt.Sprintf("rule %q needs the sweeper: an XADD cannot carry %s", r.Name, beyondXADD(r)),
+				"Add sweeper {} to the file, or sweeper { enabled = false } if another weir sweeps.")
+		}
+	}
+	warnOfShadows(blocks, list)
+	return rules.NewSet(list)
+}
+
+func decodeRule(b *block) rules.Rule {
+	r := rules.Rule{
+		Name:           b.label,
+		MaxLen:         b.get("maxlen").integer(1, math.MaxInt64),
+		MaxAge:         b.get("max_age").duration(time.Millisecond),
+		MinID:          b.get("minid").pastID(),
+		MaxBytes:       b.get("max_bytes").size(),
+		ExpireIdle:     b.get("expire_idle").duration(time.Millisecond),
+		ProtectUnacked: b.get("protect_unacked").bool(false),
+		HardMaxLen:     b.get("hard_maxlen").integer(1, math.MaxInt64),
+		Exact:          b.get("exact").bool(false),
+		ProducerTrim:   choose(b.get("producer_trim"), rules.Override, rules.Stricter, rules.Keep),
+		References:     choose(b.get("references"), rules.KeepRef, rules.DelRef, rules.Acked),
+		Mode:           choose(b.get("mode"), rules.Enforce, rules.Observe),
+		Exempt:         b.get("exempt").bool(false),
+		Annotate:       b.get("annotate").bool(false),
+	}
+	if printable(r.Name) != r.Name {
+		b.fail(b.header, "the rule's name holds a character that cannot be shown", "Remove it: the name goes into logs and metrics.")
+	}
+	for _, v := range b.require("match", `["orders:*"]`).list() {
+		if pattern := v.pattern(); v.ok() {
+			r.Match = append(r.Match, pattern)
+		}
+	}
+	for _, v := range b.get("databases").list() {
+		r.Databases = append(r.Databases, int(v.integer(0, math.MaxInt32)))
+	}
+	if v := b.get("limit"); v != nil {
+		r.Limit = new(v.integer(0, math.MaxInt64))
+	}
+	return r
+}
+
+func (v *value) pastID() rules.ID {
+	id, err := rules.ParseID(v.word())
+	if err != nil || id.IsZero() {
+		v.reject("is not a stream ID above 0-0", `Write one such as "1700000000000-0".`)
+	} else if id.Ms > uint64(time.Now().UnixMilli()) {
+		v.reject("lies in the future, so it would delete every entry", "Its first part is a Unix time in milliseconds. For a cutoff that moves, use max_age.")
+	}
+	return id
+}
+
+func checkExempt(b *block) {
+	for _, name := range slices.Concat(limitSettings, trimSettings) {
+		b.get(name).reject("has no effect in an exempt rule", "Remove it, or remove exempt.")
+	}
+}
+
+func checkLimits(b *block, r *rules.Rule) {
+	if !slices.ContainsFunc(limitSettings, b.attempted) && (!b.attempted("exempt") || b.get("exempt").ok()) {
+		b.fail(b.header, fmt.Sprintf("rule %q has no limit", r.Name),
+			"Set maxlen, max_age, minid, max_bytes or expire_idle. To leave its keys alone, set exempt = true.")
+	}
+	if b.get("max_age") != nil {
+		b.get("minid").reject("cannot be combined with max_age", "Keep one: both set the lowest ID that stays.")
+	}
+	switch hard := b.get("hard_maxlen"); {
+	case !r.ProtectUnacked:
+		hard.reject("applies only with protect_unacked", "Set protect_unacked = true, or use maxlen.")
+	case !b.attempted("hard_maxlen"):
+		b.get("protect_unacked").caution("has no ceiling", "One dead consumer group can fill Redis. Set hard_maxlen.")
+	case r.HardMaxLen < r.MaxLen:
+		hard.reject("is below maxlen, so nothing would be protected", "Raise it above maxlen by the backlog that you can afford.")
+	}
+}
+
+func checkTrimming(b *block, r *rules.Rule) {
+	const nodeEntries = 100 // Redis's default stream-node-max-entries
+	switch limit := b.get("limit"); {
+	case limit == nil:
+	case r.Exact:
+		limit.reject("cannot be combined with exact", "Remove one: Redis takes LIMIT only with an approximate trim.")
+	case r.References.NeedsExact():
+		limit.reject(fmt.Sprintf("cannot be combined with references = %q", r.References),
+			"Remove one: such trims are always exact, and Redis takes LIMIT only with an approximate trim.")
+	case *r.Limit > 0 && *r.Limit < nodeEntries:
+		limit.caution("is so low that it may trim nothing", "Redis removes whole nodes, of up to 100 entries by default. Write 100 or more.")
+	}
+
+	switch references := b.get("references"); {
+	case r.References == rules.Acked && r.ProtectUnacked:
+		references.reject(`"acked" cannot be combined with protect_unacked`, "Remove it: it would defeat hard_maxlen.")
+	case r.References == rules.Acked:
+		references.caution(`"acked" makes every XADD scan a stuck group's whole backlog`, "protect_unacked keeps unacknowledged entries without that cost.")
+	case r.References == rules.DelRef:
+		references.caution(`"delref" hides loss from XAUTOCLAIM`, `Neither consumers nor weir will learn of pending entries that were trimmed. "keepref" reveals them.`)
+	}
+
+	if r.ProtectUnacked && r.ProducerTrim != rules.Override {
+		b.get("producer_trim").reject(`must be "override" with protect_unacked`, "Remove it: a producer's own clause would delete unacknowledged entries.")
+	}
+}
+
+// beyondXADD names what makes a rule need the sweeper.
+func beyondXADD(r *rules.Rule) string {
+	var parts []string
+	if r.ProtectUnacked {
+		parts = append(parts, "protect_unacked")
+	}
+	if r.MaxBytes > 0 {
+		parts = append(parts, "max_bytes")
+	}
+	if r.ExpireIdle > 0 {
+		parts = append(parts, "expire_idle")
+	}
+	if parts == nil {
+		return "a second limit beside maxlen"
+	}
+	return strings.Join(parts, " or ")
+}
