@@ -1,0 +1,128 @@
+package upstream
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// A server is one address for one term. What was learned about it ends with the term,
+// so a late answer from an old primary is never taken for the new one's.
+type server struct {
+	endpoint
+	node    *Node
+	term    context.Context
+	endTerm context.CancelFunc
+
+	facts   atomic.Pointer[facts]
+	reprobe *trigger
+	probed  chan struct{} // closed after the first probe
+
+	mu      sync.Mutex
+	clients map[int]*redis.Client
+	closed  bool
+}
+
+func (n *Node) newServer(addr string) *server {
+	s := &server{
+		endpoint: n.upstream.endpoint(addr),
+		node:     n,
+		reprobe:  newTrigger(),
+		probed:   make(chan struct{}),
+		clients:  map[int]*redis.Client{},
+	}
+	s.hostname = func() string {
+		name, _ := n.hostname.Load().(string)
+		return name
+	}
+	s.term, s.endTerm = context.WithCancel(context.Background())
+	status := Status{Address: addr, Error: "not probed yet"}
+	if addr == "" {
+		status.Error = errNoPrimary.Error()
+		close(s.probed)
+	}
+	s.facts.Store(&facts{status: status})
+	return s
+}
+
+// watch probes the server until ctx or the term ends.
+func (s *server) watch(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.term, cancel)()
+	defer s.closeClients()
+	probed := sync.OnceFunc(func() { close(s.probed) })
+	defer probed()
+	p := prober{server: s}
+	defer p.disconnect()
+
+	u := s.node.upstream
+	var before *Status
+	s.reprobe.run(ctx, func(suspected bool) time.Duration {
+		f := p.probe(ctx, suspected)
+		if ctx.Err() != nil {
+			return 0
+		}
+		if f.status.Role == Primary {
+			s.node.NotePrimary()
+		}
+		f.status.logChanges(u.log.With("address", s.addr), before)
+		s.facts.Store(f)
+		if before != nil && (before.Up != f.status.Up || before.Role != f.status.Role) {
+			u.rediscover.request()
+		}
+		before = &f.status
+		probed()
+		return probeInterval
+	})
+}
+
+// admit decides whether a connection that presented certificate may carry a client.
+// If the last probe is no basis for that, it waits briefly for a new one.
+func (s *server) admit(ctx context.Context, certificate string) error {
+	f := s.facts.Load()
+	if !f.status.Up || f.welcome.certificate != certificate || f.unfit != nil {
+		select {
+		case <-s.reprobe.request():
+		case <-time.After(probeWait):
+		case <-s.term.Done():
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		f = s.facts.Load()
+	}
+	switch {
+	case s.term.Err() != nil:
+		return errTermOver
+	case f.welcome.certificate != certificate:
+		return errUnverified
+	default:
+		return f.unfit
+	}
+}
+
+func (s *server) client(db int) *redis.Client {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if client, ok := s.clients[db]; ok {
+		return client
+	}
+	client := redis.NewClient(s.options(db))
+	if s.closed || s.addr == "" { // go-redis would take "" for localhost
+		client.Close()
+	}
+	s.clients[db] = client
+	return client
+}
+
+func (s *server) closeClients() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	for _, client := range s.clients {
+		client.Close()
+	}
+}

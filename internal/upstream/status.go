@@ -1,0 +1,65 @@
+package upstream
+
+import (
+	"log/slog"
+	"slices"
+)
+
+// Status is what the last probe of a node found.
+type Status struct {
+	Address string // empty until Sentinel has named a primary
+	Up      bool   // it answered, if only to refuse
+	Role    Role
+	Server  string // "redis" or "valkey"; empty if unknown
+	Version string
+	Error   string   // why it is down, or why it is up and weir carries no clients to it
+	Denied  []Denial // what it would not tell weir
+	Warning string   // set if clients can find their way around weir
+}
+
+// A Denial is a question that Redis refused to answer, and what to do about it.
+type Denial struct {
+	What, Fix string
+}
+
+// Role is a server's part in replication.
+type Role uint8
+
+// The roles.
+const (
+	UnknownRole Role = iota
+	Primary
+	Replica
+)
+
+func (r Role) String() string { return [...]string{"unknown", "primary", "replica"}[r] }
+
+// logChanges says what is new since the probe before, which is nil for the first.
+func (s *Status) logChanges(log *slog.Logger, before *Status) {
+	first := before == nil
+	if first {
+		before = &Status{}
+	}
+	switch {
+	case !s.Up && (before.Up || first):
+		log.Error("Redis is unreachable", "error", s.Error)
+	case s.Up && !before.Up:
+		log.Info("Redis is up", "server", s.Server, "version", s.Version, "role", s.Role.String())
+	case s.Up && s.Role != before.Role && s.Role != UnknownRole:
+		log.Info("Redis has a new role", "role", s.Role.String())
+	}
+	if s.Up && s.Error != "" && s.Error != before.Error {
+		log.Error("carrying no new clients to Redis", "error", s.Error)
+	}
+	if s.Warning != "" && s.Warning != before.Warning {
+		log.Warn(s.Warning)
+	}
+	for _, d := range s.Denied {
+		if !slices.Contains(before.Denied, d) {
+			log.Warn("Redis refuses a query of weir's own", "what", d.What, "fix", d.Fix)
+		}
+	}
+	if s.Up && len(s.Denied) == 0 && len(before.Denied) > 0 {
+		log.Info("Redis answers weir's own queries again")
+	}
+}
