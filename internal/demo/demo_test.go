@@ -1,0 +1,100 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"weir/internal/redistest"
+)
+
+// watchTempDir fails the test if the demo leaves a file behind.
+func watchTempDir(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("TMPDIR", dir)
+	t.Cleanup(func() {
+		if left, err := os.ReadDir(dir); len(left) > 0 || err != nil {
+			t.Errorf("left behind: %v, %v", left, err)
+		}
+	})
+}
+
+func TestReport(t *testing.T) {
+	watchTempDir(t)
+	var out strings.Builder
+	if err := run(t.Context(), &out, false); err != nil {
+		t.Fatal(err)
+	}
+	for _, line := range []string{
+		`stream length +20,050 +1,000`,
+		`orders recovered +50 +0`,
+		`deleted references .* 0 +50`,
+		`weir_xadd_total{action="added"} +20,050`,
+		`weir_(xautoclaim_deleted|nil_entries)_total{group="billing"} +50`,
+	} {
+		if !regexp.MustCompile(`(?m)^ +` + line + `$`).MatchString(out.String()) {
+			t.Errorf("no line matches %q in:\n%s", line, &out)
+		}
+	}
+}
+
+func TestKeep(t *testing.T) {
+	watchTempDir(t)
+	ctx, interrupt := context.WithCancel(t.Context())
+	out, w := io.Pipe()
+	ended := make(chan struct{})
+	var err error
+	go func() {
+		defer close(ended)
+		err = run(ctx, w, true)
+		w.Close()
+	}()
+	stop := func() { interrupt(); <-ended }
+	defer stop()
+
+	printed := map[string]string{}
+	for lines := bufio.NewScanner(out); lines.Scan() && !strings.HasPrefix(lines.Text(), "Ctrl-C"); {
+		name, value, _ := strings.Cut(lines.Text(), ": ")
+		printed[name] = value
+	}
+	if printed["status"] == "" {
+		stop()
+		t.Fatalf("the demo printed no status address, and ended with: %v", err)
+	}
+	admin := strings.TrimSuffix(strings.TrimPrefix(printed["status"], "http://"), "/")
+
+	for _, series := range [][]string{
+		{"weir_xadd_total", "rule", "clicks", "action", "added"},
+		{"weir_xadd_total", "rule", "logs", "action", "replaced"},
+		{"weir_xadd_total", "rule", "telemetry", "mode", "observe"},
+		{"weir_xadd_total", "action", "exempt"},
+		{"weir_xadd_total", "action", "unmatched"},
+		{"weir_xadd_errors_total"},
+		{"weir_xautoclaim_claimed_total", "group", billing},
+		{"weir_streams", "rule", "payments"},
+		{"weir_group_backlog_ratio", "group", "shipping"},
+	} {
+		redistest.Eventually(t, strings.Join(series, " "), func() bool {
+			samples, err := redistest.Scrape(admin)
+			return err == nil && samples.Sum(series[0], series[1:]...) > 0
+		})
+	}
+
+	stop()
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("the demo ended with %v, want it to run until interrupted", err)
+	}
+	for _, addr := range []string{printed["redis"], printed["weir"], admin} {
+		l, err := net.Listen("tcp", addr)
+		if err != nil || l.Addr().String() != addr {
+			t.Fatalf("%q is not a port that the demo has given up: %v", addr, err)
+		}
+		l.Close()
+	}
+}
