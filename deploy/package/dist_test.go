@@ -1,0 +1,178 @@
+//go:build dist
+
+// Package dist checks what `make dist` leaves in dist/, and the other ways to install weir. Run it with `make test-dist`.
+package dist
+
+import (
+	"crypto/sha256"
+	"debug/buildinfo"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/redis/go-redis/v9"
+
+	"weir/internal/redistest"
+)
+
+const root = "../.."
+
+var version = os.Getenv("WEIR_VERSION")
+
+func stem(goos, goarch string) string { return fmt.Sprintf("weir_%s_%s_%s", version, goos, goarch) }
+
+func artifact(name string) string { return filepath.Join(root, "dist", name) }
+
+func TestChecksums(t *testing.T) {
+	var want strings.Builder
+	for _, goos := range []string{"darwin", "linux"} {
+		for _, goarch := range []string{"amd64", "arm64"} {
+			for _, format := range []string{".deb", ".rpm", ".tar.gz"} {
+				if name := stem(goos, goarch) + format; goos == "linux" || format == ".tar.gz" {
+					fmt.Fprintf(&want, "%x  %s\n", sha256.Sum256([]byte(read(t, artifact(name)))), name)
+				}
+			}
+		}
+	}
+	if diff := cmp.Diff(want.String(), read(t, artifact("SHA256SUMS"))); diff != "" {
+		t.Errorf("SHA256SUMS (-want +got):\n%s", diff)
+	}
+}
+
+func TestArchives(t *testing.T) {
+	for _, goos := range []string{"darwin", "linux"} {
+		for _, goarch := range []string{"amd64", "arm64"} {
+			dir, name := t.TempDir(), stem(goos, goarch)
+			run(t, "tar", "-xzf", artifact(name+".tar.gz"), "-C", dir)
+			binary := filepath.Join(dir, name, "weir")
+			info, err := buildinfo.ReadFile(binary)
+			must(t, err)
+			for key, value := range map[string]string{"GOOS": goos, "GOARCH": goarch, "CGO_ENABLED": "0"} {
+				if !slices.Contains(info.Settings, debug.BuildSetting{Key: key, Value: value}) {
+					t.Errorf("%s was not built with %s=%s", name, key, value)
+				}
+			}
+			if !strings.Contains(read(t, binary), version) {
+				t.Errorf("%s does not hold its version", name)
+			}
+		}
+	}
+}
+
+func TestDeb(t *testing.T) {
+	deb, dir := artifact(stem("linux", runtime.GOARCH)+".deb"), t.TempDir()
+	run(t, "dpkg-deb", "--raw-extract", deb, dir)
+	binary := filepath.Join(dir, "usr/bin/weir")
+
+	if got := run(t, binary, "version"); !strings.Contains(got, version) {
+		t.Errorf("weir version = %q, want %s", got, version)
+	}
+	if got := read(t, filepath.Join(dir, "DEBIAN/conffiles")); strings.TrimSpace(got) != "/etc/weir/proxy.hcl" {
+		t.Errorf("conffiles = %q: an upgrade must keep the operator's configuration", got)
+	}
+	run(t, binary, "check", "--config", filepath.Join(dir, "etc/weir/proxy.hcl"))
+
+	t.Run("unit", func(t *testing.T) {
+		// systemd-analyze looks for the unit's programs, so it gets a copy that names the unpacked one.
+		unit := filepath.Join(t.TempDir(), "weir.service")
+		packaged := read(t, filepath.Join(dir, "usr/lib/systemd/system/weir.service"))
+		must(t, os.WriteFile(unit, []byte(strings.ReplaceAll(packaged, "/usr/bin/weir", binary)), 0o644))
+		// A misspelt setting is only a warning.
+		if complaints := run(t, "systemd-analyze", "verify", unit); strings.Contains(complaints, "weir.service") {
+			t.Error(complaints)
+		}
+		run(t, "systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
+	})
+	t.Run("traffic", func(t *testing.T) { expectService(t, binary) })
+}
+
+// The clone holds the last commit, and nothing that is uncommitted or ignored.
+func TestGoInstallFromAFreshClone(t *testing.T) {
+	clone, bin := t.TempDir(), t.TempDir()
+	run(t, "git", "clone", "--quiet", root, clone)
+	t.Setenv("GOBIN", bin)
+	run(t, "go", "-C", clone, "install", "./cmd/weir")
+	must(t, os.RemoveAll(clone))
+	expectService(t, filepath.Join(bin, "weir"))
+}
+
+func TestKubernetesConfiguration(t *testing.T) {
+	binary, err := redistest.BuildWeir(t.TempDir())
+	must(t, err)
+	t.Setenv("REDIS_ADDRESS", "redis:6379")
+	run(t, binary, "check", "--config", "../kubernetes/proxy.hcl")
+	t.Setenv("WEIR_SWEEP", "true")
+	run(t, binary, "check", "--config", "../kubernetes/proxy.hcl")
+}
+
+// expectService runs binary outside the checkout, and signals it as the systemd unit does.
+func expectService(t *testing.T, binary string) {
+	t.Chdir(t.TempDir())
+	server := redistest.Start(t)
+	addr, err := redistest.FreeAddr()
+	must(t, err)
+	config := func(maxlen int) string {
+		return fmt.Sprintf(`
+			listen { address = %q }
+			upstream { address = %q }
+			rule "orders" {
+				match  = ["orders"]
+				maxlen = %d
+				exact  = true
+			}`, addr, server.Addr, maxlen)
+	}
+	weir, err := redistest.LaunchWeir(binary, config(10))
+	must(t, err)
+	defer weir.Close()
+
+	client, direct := redis.NewClient(&redis.Options{Addr: addr}), server.Client(t)
+	defer client.Close()
+	lengthAfterAdding := func() int64 {
+		for range 30 {
+			must(t, client.Do(t.Context(), "XADD", "orders", "*", "f", "v").Err())
+		}
+		return direct.XLen(t.Context(), "orders").Val()
+	}
+	if got := lengthAfterAdding(); got != 10 {
+		t.Errorf("XLEN = %d, want 10", got)
+	}
+
+	must(t, os.WriteFile(weir.ConfigPath, []byte(config(20)), 0o600))
+	must(t, weir.Signal(syscall.SIGHUP))
+	redistest.Eventually(t, "the reloaded limit", func() bool { return lengthAfterAdding() == 20 })
+
+	must(t, weir.Signal(syscall.SIGTERM))
+	must(t, weir.Wait())
+}
+
+func run(t *testing.T, name string, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), name, args...)
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", cmd, err, output)
+	}
+	return string(output)
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	must(t, err)
+	return string(content)
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
