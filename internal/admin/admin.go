@@ -1,0 +1,96 @@
+// Package admin serves weir's HTTP port: metrics, health, reload and the status page.
+package admin
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"weir/internal/metrics"
+	"weir/internal/sweep"
+	"weir/internal/upstream"
+	"weir/rules"
+)
+
+const (
+	readTimeout    = 10 * time.Second // for a TLS handshake, and for a whole request
+	writeTimeout   = time.Minute      // long enough for a reload that has to ask a slow Redis
+	idleTimeout    = 2 * time.Minute  // longer than the usual scrape intervals
+	maxHeaderBytes = 64 << 10
+)
+
+// Options is what the admin port serves. Its functions are called from many goroutines.
+type Options struct {
+	Address            string             // host:port
+	Username, Password string             // both empty: no authentication
+	TLS                func() *tls.Config // nil: plain HTTP; called for each handshake
+	Version            string
+	Metrics            *metrics.Metrics
+	Upstream           *upstream.Upstream
+	Log                *slog.Logger
+
+	Rules     func() *rules.Set
+	Suspended func() map[string]string // rule name to what weir lacks for it, and the fix
+	LastSweep func() *sweep.Report     // nil: this weir does not sweep
+	Ready     func() bool
+	Reload    func(force bool) error // nil: not allowed
+}
+
+// Server is a running admin port.
+type Server struct {
+	opts     Options
+	listener net.Listener
+	http     *http.Server
+	running  sync.WaitGroup
+}
+
+// Listen binds the address and serves in the background until Shutdown.
+func Listen(opts Options) (*Server, error) {
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", opts.Address)
+	if err != nil {
+		return nil, fmt.Errorf("admin port: %w", err)
+	}
+	if opts.TLS != nil {
+		listener = tls.NewListener(listener, &tls.Config{
+			GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return opts.TLS(), nil },
+		})
+	}
+	s := &Server{opts: opts, listener: listener}
+	s.http = &http.Server{
+		Handler:           s.routes(newAccess(opts.Username, opts.Password, listener.Addr())),
+		ReadHeaderTimeout: readTimeout,
+		ReadTimeout:       readTimeout,
+		WriteTimeout:      writeTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeaderBytes,
+		// Anyone who can reach the port can cause these, with a failed handshake for instance.
+		ErrorLog: slog.NewLogLogger(opts.Log.Handler(), slog.LevelDebug),
+	}
+	s.running.Go(s.serve)
+	return s, nil
+}
+
+func (s *Server) serve() {
+	if err := s.http.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
+		s.opts.Log.Error("the admin port stopped serving", "error", err)
+	}
+}
+
+// Addr returns the bound address.
+func (s *Server) Addr() net.Addr { return s.listener.Addr() }
+
+// Shutdown stops listening and waits for requests in progress. If ctx ends first, it
+// closes their connections and returns ctx's error.
+func (s *Server) Shutdown(ctx context.Context) error {
+	defer s.running.Wait()
+	if err := s.http.Shutdown(ctx); err != nil {
+		return errors.Join(err, s.http.Close())
+	}
+	return nil
+}

@@ -1,0 +1,73 @@
+package admin
+
+import (
+	"log/slog"
+	"net/http"
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// contentPolicy lets the page load its own script and style, and talk to its own origin.
+// Trusted Types makes the browser refuse to parse any string as markup.
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+func (s *Server) routes(a access) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(s.opts.Metrics.Registry, promhttp.HandlerOpts{
+		ErrorLog:      slog.NewLogLogger(s.opts.Log.Handler(), slog.LevelWarn),
+		ErrorHandling: promhttp.ContinueOnError, // out of descriptors, the process collector fails when the rest matters most
+	}))
+	mux.HandleFunc("GET /-/healthy", healthy)
+	mux.HandleFunc("GET /-/ready", s.ready)
+
+	mux.Handle("POST /-/reload", http.NewCrossOriginProtection().Handler(a.guard(http.HandlerFunc(s.reload))))
+	return withSafeHeaders(mux)
+}
+
+func withSafeHeaders(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h := w.Header()
+		h.Set("Content-Security-Policy", contentPolicy)
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("Referrer-Policy", "no-referrer")
+		h.Set("Cache-Control", "no-store")
+		next.ServeHTTP(w, r)
+	})
+}
+
+func healthy(w http.ResponseWriter, _ *http.Request) {
+	reply(w, http.StatusOK, "weir is healthy.")
+}
+
+func (s *Server) ready(w http.ResponseWriter, _ *http.Request) {
+	if !s.opts.Ready() {
+		reply(w, http.StatusServiceUnavailable, "weir is not ready: it is starting or draining.")
+		return
+	}
+	reply(w, http.StatusOK, "weir is ready.")
+}
+
+func (s *Server) reload(w http.ResponseWriter, r *http.Request) {
+	if s.opts.Reload == nil {
+		reply(w, http.StatusForbidden, "Reloading over HTTP is off. Send SIGHUP, or set allow_reload = true in the admin block and restart weir.")
+		return
+	}
+	var force bool
+	if query := r.URL.Query(); query.Has("force") {
+		var err error
+		if force, err = strconv.ParseBool(query.Get("force")); err != nil {
+			reply(w, http.StatusBadRequest, "force must be true or false. Nothing was reloaded.")
+			return
+		}
+	}
+	if err := s.opts.Reload(force); err != nil {
+		reply(w, http.StatusInternalServerError, "The reload failed, and the old configuration stays in force:\n"+err.Error())
+		return
+	}
+	reply(w, http.StatusOK, "Reloaded.")
+}
+
+// reply sends one plain-text message. Despite its name, http.Error does just that.
+func reply(w http.ResponseWriter, code int, message string) { http.Error(w, message, code) }
