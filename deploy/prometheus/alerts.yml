@@ -1,0 +1,87 @@
+# Alert rules for weir. Give the weirs in front of one Redis one `job`, and no
+# other weir that job: the rules compare and merge weirs within a job.
+groups:
+  - name: weir
+    rules:
+      # A loss counter can first appear above zero, which increase() does not see;
+      # each `unless` catches that first loss.
+      - alert: WeirMessagesLost
+        expr: |
+          group by (job, rule, group) (
+               increase(weir_xautoclaim_deleted_total[10m]) > 0
+            or increase(weir_unread_trimmed_entries_total[10m]) > 0
+            or increase(weir_nil_entries_total[10m]) > 0
+            or (weir_xautoclaim_deleted_total > 0 unless weir_xautoclaim_deleted_total offset 10m)
+            or (weir_unread_trimmed_entries_total > 0 unless weir_unread_trimmed_entries_total offset 10m)
+            or (weir_nil_entries_total > 0 unless weir_nil_entries_total offset 10m)
+          )
+        labels:
+          severity: critical
+        annotations:
+          summary: Group {{ $labels.group }} lost messages {{ with $labels.rule }}under rule {{ . }}{{ else }}on a stream with no rule{{ end }}
+          description: The status page and the log name the stream. Revive the consumers, raise the limit or set protect_unacked.
+
+      - alert: WeirGroupNearLoss
+        expr: max by (job, rule, group) (weir_group_backlog_ratio) >= 0.8
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: Group {{ $labels.group }} is behind by {{ $value | humanizePercentage }} of what rule {{ $labels.rule }} retains
+          description: Loss starts at 100%. Add consumers or raise the limit.
+
+      # An observed rule is not meant to hold.
+      - alert: WeirLimitNotMet
+        expr: max by (job, rule, reason) (weir_streams_over_limit{reason!="observe"}) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Rule {{ $labels.rule }} has {{ $value }} stream(s) over its limit ({{ $labels.reason }})
+          description: The status page and the log name the streams and what blocks the trim.
+
+      - alert: WeirRuleSuspended
+        expr: weir_rule_active == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Rule {{ $labels.rule }} is suspended on {{ $labels.instance }}
+          description: Its streams can grow without limit. `weir check --connect` names what is missing.
+
+      # One working sweeper is enough. Looking back keeps the alert alive when the only one is gone.
+      - alert: WeirSweeperStalled
+        expr: time() - max by (job) (max_over_time(weir_sweep_last_success_timestamp_seconds[6h])) > 15 * 60
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: No weir in {{ $labels.job }} has finished a clean sweep for 15 minutes
+          description: Idle streams and those written from Lua may be growing. See weir_sweep_errors_total and the log.
+
+      - alert: WeirRulesDiffer
+        expr: count by (job) (group by (job, hash) (weir_config_info)) > 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The weirs in {{ $labels.job }} run {{ $value }} different sets of rules
+          description: The tightest of them decides what is kept. weir_config_info shows which weir has which.
+
+      - alert: WeirUpstreamDown
+        expr: weir_upstream_up == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: weir on {{ $labels.instance }} cannot reach Redis
+          description: The status page shows the node and its last error.
+
+      - alert: WeirReloadFailed
+        expr: weir_config_last_reload_successful == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: weir on {{ $labels.instance }} refused its new configuration
+          description: The old rules stay in force, but a restart would read the new file. The log says what is wrong.
