@@ -56,7 +56,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: No weir in {{ $labels.job }} has finished a clean sweep for 15 minutes
+          summary: No weir in {{ $labels.job }} has finished a sweep for 15 minutes
           description: Idle streams and those written from Lua may be growing. See weir_sweep_errors_total and the log.
 
       - alert: WeirRulesDiffer

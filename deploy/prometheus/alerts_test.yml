@@ -124,7 +124,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, job: j }
             exp_annotations:
-              summary: No weir in j has finished a clean sweep for 15 minutes
+              summary: No weir in j has finished a sweep for 15 minutes
               description: Idle streams and those written from Lua may be growing. See weir_sweep_errors_total and the log.
 
   - name: the only sweeper disappears
