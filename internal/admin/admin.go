@@ -40,6 +40,8 @@ type Options struct {
 	LastSweep func() *sweep.Report     // nil: this weir does not sweep
 	Ready     func() bool
 	Reload    func(force bool) error // nil: not allowed
+
+	SweepInterval time.Duration // the pause between sweeps, by which a report is judged stale
 }
 
 // Server is a running admin port.
