@@ -2,8 +2,11 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/alecthomas/kong"
 )
@@ -18,6 +21,7 @@ type commands struct {
 	globals
 
 	Check   checkCmd   `cmd:"" help:"Report every problem in the configuration."`
+	Explain explainCmd `cmd:"" help:"Show which rule a key gets, and what becomes of an XADD."`
 	Version versionCmd `cmd:"" help:"Print weir's version."`
 }
 
@@ -30,6 +34,7 @@ func run(args []string) int {
 	parser := kong.Must(&cli,
 		kong.Name("weir"),
 		kong.Description("A proxy that gives Redis Streams a central retention policy."),
+		kong.BindToProvider(interruptible),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 	)
 	command, err := parser.Parse(args)
@@ -42,4 +47,12 @@ func run(args []string) int {
 		return exitFailure
 	}
 	return exitOK
+}
+
+// interruptible provides the context of each command that asks for one.
+// The first SIGINT or SIGTERM ends it, and the second ends the process.
+func interruptible() context.Context {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx
 }

@@ -1,0 +1,146 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"weir/config"
+	"weir/rules"
+)
+
+type explainCmd struct {
+	DB      int     `name:"db" placeholder:"N" help:"The database number (default: 0)."`
+	Subject subject `arg:"" name:"key-or-xadd" help:"A key, or a whole XADD command. Put flags before XADD."`
+}
+
+// A subject is the XADD to explain. A key stands for a plain XADD to it.
+type subject struct{ args [][]byte }
+
+// Decode takes everything after the word XADD as it is, so that a value may look like a flag.
+// Followed by nothing, or by one of weir's flags, that word is a key.
+func (s *subject) Decode(ctx *kong.DecodeContext) error {
+	first := ctx.Scan.Pop().String()
+	next := ctx.Scan.Peek()
+	flag, _, _ := strings.Cut(next.String(), "=")
+	if !strings.EqualFold(first, "xadd") || next.IsEOL() || flag == "--db" || flag == "--config" {
+		s.args = [][]byte{[]byte("XADD"), []byte(first), []byte("*"), []byte("field"), []byte("value")}
+		return nil
+	}
+	s.args = [][]byte{[]byte(first)}
+	for !ctx.Scan.Peek().IsEOL() {
+		s.args = append(s.args, []byte(ctx.Scan.Pop().String()))
+	}
+	return nil
+}
+
+func (c *explainCmd) Validate() error {
+	if c.DB < 0 {
+		return errors.New("--db must be 0 or more")
+	}
+	return nil
+}
+
+func (c *explainCmd) Run(g *globals) error {
+	cfg, err := g.load(config.RulesOnly)
+	if err != nil {
+		return err
+	}
+	explain(os.Stdout, cfg.Rules, c.Subject.args, c.DB)
+	return nil
+}
+
+// explain decides as the proxy would, for a server that has every option and this machine's clock.
+func explain(w io.Writer, set *rules.Set, args [][]byte, db int) {
+	server := rules.Server{Now: time.Now().UnixMilli(), Known: true, AutoSeq: true, References: true, Idempotency: true}
+	var d rules.Decision
+	set.Decide(&d, args, len(args), db, server)
+
+	line := func(label, text string) { fmt.Fprintf(w, "%-9s %s\n", label+":", text) }
+	line("key", fmt.Sprintf("%s in database %d", quote(args[1]), db))
+	if d.Rule == nil {
+		line("rule", "none")
+	}
+	for i, r := range set.Matching(args[1], db) {
+		label := "shadows"
+		if i == 0 {
+			label = "rule"
+		}
+		line(label, fmt.Sprintf("%s (match %s)", r.Name, matchingPattern(r, args[1])))
+	}
+	line("receives", spell(args))
+	sent := args
+	if d.Rewrite {
+		sent = slices.Concat(args[:2], d.Options, args[d.IDAt:])
+	}
+	line("sends", spell(sent))
+	line("action", d.Action.String()+": "+why(&d))
+
+	r := d.Rule
+	if r == nil || r.Exempt {
+		return
+	}
+	if r.Mode == rules.Observe {
+		line("note", "the rule only observes: the action is counted, and nothing is changed")
+		if !d.Rewrite && d.IDAt > 0 {
+			line("enforced", spell(slices.Concat(args[:2], d.Options, args[d.IDAt:])))
+		}
+	}
+	if r.NeedsSweeper() {
+		line("note", "the rule asks for more than an XADD can carry; the sweeper does the rest")
+	}
+	if r.Lacks(rules.Server{Now: server.Now, Known: true}) != rules.NoReason {
+		line("note", "the rule needs Redis 8.2 or later, and is suspended on any other server")
+	}
+}
+
+func why(d *rules.Decision) string {
+	switch d.Action {
+	case rules.Unmatched:
+		return "no rule matches this key in this database"
+	case rules.Added:
+		return "the command has no trim clause, so it gets the rule's"
+	case rules.Replaced:
+		return "the rule's clause takes the place of the producer's"
+	case rules.Loosened:
+		return "the producer's clause gives way to the rule, which may keep more"
+	case rules.Deferred:
+		return "the rule has no clause for an XADD"
+	case rules.Exempt:
+		return "the rule leaves its keys alone"
+	default:
+		return d.Reason.String()
+	}
+}
+
+// matchingPattern returns the first of a matching rule's patterns that matches key, quoted.
+func matchingPattern(r *rules.Rule, key []byte) string {
+	i := slices.IndexFunc(r.Match, func(pattern string) bool {
+		return rules.NewSet([]rules.Rule{{Match: []string{pattern}}}).Match(key, 0) != nil
+	})
+	return strconv.Quote(r.Match[i])
+}
+
+func spell(args [][]byte) string {
+	words := make([]string, len(args))
+	for i, arg := range args {
+		words[i] = quote(arg)
+	}
+	return strings.Join(words, " ")
+}
+
+// quote leaves a plain word bare, and escapes anything that a terminal would not show as it is.
+func quote(arg []byte) string {
+	word := string(arg)
+	if quoted := strconv.Quote(word); word == "" || strings.ContainsAny(word, " '") || quoted[1:len(quoted)-1] != word {
+		return quoted
+	}
+	return word
+}

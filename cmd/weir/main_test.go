@@ -1,0 +1,87 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strconv"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"weir/internal/redistest"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"weir": main})
+}
+
+// TestScripts runs testdata/script. Beside testscript's own commands, a script has:
+//
+//	exits N PROGRAM...    runs a program, which must exit with status N
+//	redis [FLAG...]       starts a server, and sets $REDIS to its address
+//	redis-do COMMAND...   sends that server a command, and prints the reply
+//
+// $UNUSED is an address at which nothing listens, and [has:COMMAND] tests for a Redis command.
+func TestScripts(t *testing.T) {
+	sample := redistest.Start(t)
+	testscript.Run(t, testscript.Params{
+		Dir:                 "testdata/script",
+		RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			unused, err := redistest.FreeAddr()
+			env.Setenv("UNUSED", unused)
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			return err
+		},
+		Condition: func(condition string) (bool, error) {
+			var command string
+			if _, err := fmt.Sscanf(condition, "has:%s", &command); err != nil {
+				return false, fmt.Errorf("unknown condition %q", condition)
+			}
+			return sample.Has(t, command), nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits":    scriptExits,
+			"redis":    scriptRedis,
+			"redis-do": scriptRedisDo,
+		},
+	})
+}
+
+func scriptExits(ts *testscript.TestScript, _ bool, args []string) {
+	status := 0
+	err := ts.Exec(args[1], args[2:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		status = exit.ExitCode()
+	} else {
+		ts.Check(err)
+	}
+	if strconv.Itoa(status) != args[0] {
+		ts.Fatalf("exit status %d, want %s", status, args[0])
+	}
+}
+
+func scriptRedis(ts *testscript.TestScript, _ bool, flags []string) {
+	server, err := redistest.Launch(flags...)
+	ts.Check(err)
+	ts.Defer(server.Close)
+	ts.Setenv("REDIS", server.Addr)
+}
+
+func scriptRedisDo(ts *testscript.TestScript, _ bool, words []string) {
+	if ts.Getenv("REDIS") == "" {
+		ts.Fatalf("no server was started") // go-redis would dial its default address
+	}
+	client := redis.NewClient(&redis.Options{Addr: ts.Getenv("REDIS")})
+	defer client.Close()
+	args := make([]any, len(words))
+	for i, word := range words {
+		args[i] = word
+	}
+	reply, err := client.Do(context.Background(), args...).Result()
+	ts.Check(err)
+	fmt.Fprintln(ts.Stdout(), reply)
+}
