@@ -19,13 +19,13 @@ type evaluator struct {
 	*source
 	context *hcl.EvalContext
 
-	// fetched is what env or file last returned. HCL brings every string to Unicode's
-	// composed form, but Redis compares keys and passwords byte by byte.
-	fetched string
+	// fetched holds what env and file have read, by the text that HCL makes of it. HCL brings every
+	// string to Unicode's composed form, but Redis compares keys and passwords byte by byte.
+	fetched map[string]string
 }
 
 func newEvaluator(s *source) *evaluator {
-	e := &evaluator{source: s}
+	e := &evaluator{source: s, fetched: map[string]string{}}
 	text := function.Parameter{Name: "argument", Type: cty.String}
 	returnsText := function.StaticReturnType(cty.String)
 	e.context = &hcl.EvalContext{Functions: map[string]function.Function{
@@ -47,8 +47,7 @@ func (e *evaluator) env(args []cty.Value, _ cty.Type) (cty.Value, error) {
 	case len(args) > 2:
 		return cty.NilVal, callError{"env takes a name and at most one default", `Write env("NAME") or env("NAME", "default").`}
 	case set:
-		e.fetched = text
-		return cty.StringVal(text), nil
+		return e.remember(text), nil
 	case len(args) == 2:
 		return args[1], nil
 	}
@@ -66,8 +65,12 @@ func (e *evaluator) file(args []cty.Value, _ cty.Type) (cty.Value, error) {
 	case isUTF16(text):
 		return cty.NilVal, callError{"the file that this names is encoded as UTF-16", "Save it as UTF-8."}
 	}
-	e.fetched = strings.TrimRight(text, "\r\n")
-	return cty.StringVal(e.fetched), nil
+	return e.remember(strings.TrimRight(text, "\r\n")), nil
+}
+
+func (e *evaluator) remember(text string) cty.Value {
+	e.fetched[cty.NormalizeString(text)] = text
+	return cty.StringVal(text)
 }
 
 const fixPath = "Check the path and its permissions. A relative path starts at the configuration file's folder."
@@ -116,7 +119,7 @@ func (e *evaluator) explain(p *hcl.Diagnostic) {
 func (e *evaluator) original(expr hclsyntax.Expression, text string) string {
 	raw, err := strconv.Unquote(e.text[expr.Range().Start.Byte:expr.Range().End.Byte])
 	if err != nil {
-		raw = e.fetched
+		raw = e.fetched[text]
 	}
 	if cty.NormalizeString(raw) == text {
 		return raw
