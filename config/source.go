@@ -34,6 +34,9 @@ func (s *source) adopt(d *hcl.Diagnostic) {
 		at = *d.Subject
 	}
 	fix := d.Detail
+	if d.Summary == "Missing newline after argument" {
+		fix = `Write one setting to a line, and put durations, sizes and addresses in quotes: "7d".`
+	}
 	if start, line := s.lineAt(at.Start.Byte); s.publicLength(start, line) < len(line) {
 		fix = `Write name = "value". Inside the quotes, write \\ for \, \" for ", $${ for ${ and %%{ for %{.`
 	}

@@ -197,7 +197,7 @@ func (v *value) size() int64 {
 		n = int64(parsed)
 	}
 	if n < 1024 {
-		v.reject("is under 1 KiB, about what an empty stream takes", fix)
+		v.reject("is under 1 KiB, which suggests a missing unit", fix)
 	}
 	return n
 }
