@@ -21,7 +21,6 @@ var (
 	errNoPrimary  = errors.New("no Sentinel has named a primary yet")
 	errNotPrimary = errors.New("the server that Sentinel names as the primary is a replica")
 	errUnverified = errors.New("weir could not yet check whom its upstream certificate logs in as")
-	errTermOver   = errors.New("the server was replaced or has left the cluster")
 )
 
 // probeWait bounds how long a client waits for a probe before it goes ahead without one.
@@ -51,20 +50,15 @@ func (n *Node) Addr() string { return n.current.Load().addr }
 // The connection must be closed when term ends, which is when Sentinel names another primary
 // or the node leaves its cluster. Until then every call returns the same term.
 func (n *Node) Dial(ctx context.Context) (conn net.Conn, term context.Context, err error) {
-	s := n.current.Load()
-	if s.addr == "" {
-		return nil, nil, errNoPrimary
+	for {
+		s := n.current.Load()
+		if conn, err = s.dialForClient(ctx); err == nil {
+			return conn, s.term, nil
+		}
+		if n.current.Load() == s { // else a failover overtook the dial
+			return nil, nil, err
+		}
 	}
-	conn, certificate, err := s.dial(ctx)
-	if err != nil {
-		n.Suspect()
-		return nil, nil, err
-	}
-	if err := s.admit(ctx, certificate); err != nil {
-		conn.Close()
-		return nil, nil, err
-	}
-	return conn, s.term, nil
 }
 
 // Server returns what is known of Redis at the moment now, which must come from time.Now.

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -50,9 +51,8 @@ func (n *Node) newServer(addr string) *server {
 
 // watch probes the server until ctx or the term ends.
 func (s *server) watch(ctx context.Context) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := s.withinTerm(ctx)
 	defer cancel()
-	defer context.AfterFunc(s.term, cancel)()
 	defer s.closeClients()
 	probed := sync.OnceFunc(func() { close(s.probed) })
 	defer probed()
@@ -80,6 +80,33 @@ func (s *server) watch(ctx context.Context) {
 	})
 }
 
+func (s *server) withinTerm(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(s.term, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
+func (s *server) dialForClient(ctx context.Context) (net.Conn, error) {
+	if s.addr == "" {
+		return nil, errNoPrimary
+	}
+	ctx, cancel := s.withinTerm(ctx)
+	defer cancel()
+	conn, certificate, err := s.dial(ctx)
+	if err != nil {
+		s.reprobe.request()
+		return nil, err
+	}
+	if err := s.admit(ctx, certificate); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
 // admit decides whether a connection that presented certificate may carry a client.
 // If the last probe is no basis for that, it waits briefly for a new one.
 func (s *server) admit(ctx context.Context, certificate string) error {
@@ -88,20 +115,15 @@ func (s *server) admit(ctx context.Context, certificate string) error {
 		select {
 		case <-s.reprobe.request():
 		case <-time.After(probeWait):
-		case <-s.term.Done():
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 		f = s.facts.Load()
 	}
-	switch {
-	case s.term.Err() != nil:
-		return errTermOver
-	case f.welcome.certificate != certificate:
+	if f.welcome.certificate != certificate {
 		return errUnverified
-	default:
-		return f.unfit
 	}
+	return f.unfit
 }
 
 func (s *server) client(db int) *redis.Client {

@@ -1,0 +1,69 @@
+package upstream
+
+import (
+	"crypto/tls"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"weir/internal/redistest"
+)
+
+func TestTLS(t *testing.T) {
+	t.Parallel()
+	ca := redistest.NewCA(t)
+	s, cert := redistest.StartTLS(t, ca), ca.Issue(t, "weir")
+
+	u := run(t, Config{Address: s.Addr, TLS: fixed(ca.ClientConfig(cert))})
+	conn, _ := dial(t, u.node())
+	if secured, ok := conn.(*tls.Conn); !ok || !secured.ConnectionState().HandshakeComplete || !u.Up() {
+		t.Errorf("%T to %+v, want a finished handshake", conn, u.node().Status())
+	}
+	wantReply(t, conn, "PING", "+PONG")
+
+	misnamed := ca.ClientConfig(cert)
+	misnamed.ServerName = "other.test"
+	for want, config := range map[string]*tls.Config{
+		"unknown authority": redistest.NewCA(t).ClientConfig(cert),
+		"not other.test":    misnamed,
+		"":                  ca.ClientConfig(), // the server's alert races with its reset
+	} {
+		if status := run(t, Config{Address: s.Addr, TLS: fixed(config)}).node().Status(); status.Up || !strings.Contains(status.Error, want) {
+			t.Errorf("Status = %+v, want down with %q", status, want)
+		}
+	}
+}
+
+func TestCertificateThatLogsInCarriesNoClients(t *testing.T) {
+	t.Parallel()
+	ca := redistest.NewCA(t)
+	s := redistest.StartTLS(t, ca, "--requirepass", "root")
+	do(t, s, "ACL", "SETUSER", "admin", "on", "+@all", "~*")
+	do(t, s, "ACL", "SETUSER", "writer", "on", "+xadd", "~*")
+	logsIn := s.Client(t).ConfigSet(t.Context(), "tls-auth-clients-user", "CN").Err() == nil
+
+	var current atomic.Pointer[tls.Config]
+	current.Store(ca.ClientConfig(ca.Issue(t, "nobody")))
+	n := run(t, Config{Address: s.Addr, Password: "root", TLS: current.Load}).node()
+
+	for _, name := range []string{"admin", "nobody", "writer", "nobody"} {
+		current.Store(ca.ClientConfig(ca.Issue(t, name))) // not even the first dial after a renewal may slip through
+		if !logsIn || name == "nobody" {
+			conn, _ := dial(t, n)
+			wantReply(t, conn, "XADD s * f v", "-NOAUTH")
+		} else if _, _, err := n.Dial(t.Context()); !errors.Is(err, ErrCertificateLogin) || n.Status().Error != err.Error() {
+			t.Errorf("as %s: Dial = %v with %+v, want ErrCertificateLogin", name, err, n.Status())
+		}
+	}
+}
+
+func TestUncheckedCertificateCarriesNoClients(t *testing.T) {
+	t.Parallel()
+	ca := redistest.NewCA(t)
+	u := run(t, Config{Address: redistest.StartTLS(t, ca).Addr, TLS: fixed(ca.ClientConfig(ca.Issue(t, "weir")))})
+	u.stop()
+	if err := u.node().current.Load().admit(t.Context(), "another certificate"); !errors.Is(err, errUnverified) {
+		t.Errorf("admit = %v, want %v", err, errUnverified)
+	}
+}
