@@ -49,6 +49,9 @@ type Server struct {
 	opts     Options
 	listener net.Listener
 	http     *http.Server
+	started  time.Time
+	history  history // never empty
+	stop     context.CancelFunc
 	running  sync.WaitGroup
 }
 
@@ -63,7 +66,9 @@ func Listen(opts Options) (*Server, error) {
 			GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return opts.TLS(), nil },
 		})
 	}
-	s := &Server{opts: opts, listener: listener}
+	ctx, stop := context.WithCancel(context.Background())
+	s := &Server{opts: opts, listener: listener, started: time.Now(), stop: stop}
+	s.history.add(takeSample(opts.Metrics.Registry, s.started))
 	s.http = &http.Server{
 		Handler:           s.routes(newAccess(opts.Username, opts.Password, listener.Addr())),
 		ReadHeaderTimeout: readTimeout,
@@ -75,6 +80,7 @@ func Listen(opts Options) (*Server, error) {
 		ErrorLog: slog.NewLogLogger(opts.Log.Handler(), slog.LevelDebug),
 	}
 	s.running.Go(s.serve)
+	s.running.Go(func() { s.history.record(ctx, opts.Metrics.Registry) })
 	return s, nil
 }
 
@@ -91,6 +97,7 @@ func (s *Server) Addr() net.Addr { return s.listener.Addr() }
 // closes their connections and returns ctx's error.
 func (s *Server) Shutdown(ctx context.Context) error {
 	defer s.running.Wait()
+	s.stop()
 	if err := s.http.Shutdown(ctx); err != nil {
 		return errors.Join(err, s.http.Close())
 	}

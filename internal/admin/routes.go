@@ -1,12 +1,18 @@
 package admin
 
 import (
+	"embed"
+	"encoding/json"
 	"log/slog"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
+
+//go:embed page
+var pageFiles embed.FS
 
 // contentPolicy lets the page load its own script and style, and talk to its own origin.
 // Trusted Types makes the browser refuse to parse any string as markup.
@@ -23,6 +29,10 @@ func (s *Server) routes(a access) http.Handler {
 	mux.HandleFunc("GET /-/ready", s.ready)
 
 	mux.Handle("POST /-/reload", http.NewCrossOriginProtection().Handler(a.guard(http.HandlerFunc(s.reload))))
+	mux.Handle("GET /{$}", a.guard(http.HandlerFunc(servePage)))
+	mux.Handle("GET /page/{file}", a.guard(http.FileServerFS(pageFiles)))
+	mux.Handle("GET /api/v1/status", a.guard(http.HandlerFunc(s.serveStatus)))
+	mux.Handle("GET /api/v1/explain", a.guard(http.HandlerFunc(s.serveExplanation)))
 	return withSafeHeaders(mux)
 }
 
@@ -67,6 +77,25 @@ func (s *Server) reload(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	reply(w, http.StatusOK, "Reloaded.")
+}
+
+func servePage(w http.ResponseWriter, r *http.Request) {
+	http.ServeFileFS(w, r, pageFiles, "page/status.html")
+}
+
+func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request) {
+	s.replyJSON(w, s.status(time.Now()))
+}
+
+func (s *Server) replyJSON(w http.ResponseWriter, value any) {
+	body, err := json.Marshal(value)
+	if err != nil {
+		s.opts.Log.Error("the admin port cannot encode a reply", "error", err)
+		reply(w, http.StatusInternalServerError, err.Error())
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(append(body, '\n')) // the client has left
 }
 
 // reply sends one plain-text message. Despite its name, http.Error does just that.

@@ -1,0 +1,69 @@
+package admin
+
+import (
+	"bytes"
+	"cmp"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"weir/rules"
+)
+
+// An explanation is what the rules make of a plain XADD to one key, now.
+type explanation struct {
+	Key      name      `json:"key"`
+	DB       int       `json:"db"`
+	Rule     *settings `json:"rule"` // nil if none matches
+	Shadowed []string  `json:"shadowed"`
+	Action   string    `json:"action"`
+	Reason   string    `json:"reason,omitempty"`
+	Clause   string    `json:"clause,omitempty"` // what goes before the ID or, when observing, would
+}
+
+func (s *Server) serveExplanation(w http.ResponseWriter, r *http.Request) {
+	query := r.URL.Query()
+	if !query.Has("key") {
+		reply(w, http.StatusBadRequest, "Name a key, as in ?key=orders:1&db=0.")
+		return
+	}
+	db, err := strconv.Atoi(cmp.Or(query.Get("db"), "0"))
+	if err != nil || db < 0 {
+		reply(w, http.StatusBadRequest, "The database must be a number, 0 or more.")
+		return
+	}
+	key := query.Get("key")
+	if strings.HasPrefix(key, `"`) { // the form in which the page shows a key that is not one plain word
+		if key, err = strconv.Unquote(key); err != nil {
+			reply(w, http.StatusBadRequest, `A key that starts with a quote must be a whole quoted string, such as "a b\xff" or "\"a".`)
+			return
+		}
+	}
+	var server rules.Server
+	if primaries := s.opts.Upstream.Primaries(); len(primaries) > 0 {
+		server = primaries[0].Server(time.Now())
+	}
+	s.replyJSON(w, explain(s.opts.Rules(), key, db, server))
+}
+
+func explain(set *rules.Set, key string, db int, server rules.Server) explanation {
+	args := [][]byte{[]byte("XADD"), []byte(key), []byte("*"), []byte("field"), []byte("value")}
+	var d rules.Decision
+	set.Decide(&d, args, len(args), db, server)
+
+	shadowed := slices.DeleteFunc(set.Matching(args[1], db), func(r *rules.Rule) bool { return r == d.Rule })
+	e := explanation{
+		Key:      nameOf(key),
+		DB:       db,
+		Shadowed: convert(shadowed, func(r *rules.Rule) string { return r.Name }),
+		Action:   d.Action.String(),
+		Reason:   d.Reason.String(),
+		Clause:   string(bytes.Join(d.Options, []byte(" "))),
+	}
+	if d.Rule != nil {
+		e.Rule = new(settingsOf(d.Rule))
+	}
+	return e
+}

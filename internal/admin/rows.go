@@ -1,0 +1,115 @@
+package admin
+
+import (
+	"slices"
+	"time"
+
+	"weir/internal/metrics"
+	"weir/internal/sweep"
+	"weir/rules"
+)
+
+// A name is someone else's bytes made printable: as they are if they are one plain
+// word, else quoted with Go's escapes. Different bytes give different names.
+type name string
+
+func nameOf[T ~string](raw T) name { return name(sweep.Name(raw).String()) }
+
+// optionalName is nameOf for a name that is empty when there is none.
+func optionalName[T ~string](raw T) name {
+	if raw == "" {
+		return ""
+	}
+	return nameOf(raw)
+}
+
+type streamRef struct {
+	DB   int    `json:"db"` // -1 if it was not certain
+	Key  name   `json:"key"`
+	Rule string `json:"rule,omitempty"`
+}
+
+func newStreamRef(r sweep.Ref) streamRef { return streamRef{r.DB, nameOf(r.Key), r.Rule} }
+
+type streamRow struct {
+	streamRef
+	Length    int64          `json:"length"`
+	Bytes     int64          `json:"bytes,omitempty"`
+	OldestAge float64        `json:"oldest_age_seconds,omitempty"`
+	Fullness  float64        `json:"fullness"`
+	Excess    int64          `json:"excess"`
+	Obstacle  sweep.Obstacle `json:"obstacle,omitempty"`
+	Blocker   name           `json:"blocking_group,omitempty"`
+}
+
+func newStreamRow(s sweep.Stream) streamRow {
+	return streamRow{newStreamRef(s.Ref), s.Length, s.Bytes, s.OldestAge, s.Fullness, s.Excess, s.Obstacle, optionalName(s.Blocker)}
+}
+
+type backlogRow struct {
+	streamRef
+	Group   name    `json:"group"`
+	Unread  int64   `json:"unread"`
+	Pending int64   `json:"pending"`
+	Ratio   float64 `json:"ratio"`
+}
+
+func newBacklogRow(b sweep.Backlog) backlogRow {
+	return backlogRow{newStreamRef(b.Ref), nameOf(b.Group), b.Unread, b.Pending, b.Ratio}
+}
+
+type failureRow struct {
+	DB     int         `json:"db"`
+	Key    name        `json:"key,omitempty"` // empty if a whole database or server failed
+	Server string      `json:"server"`
+	Cause  sweep.Cause `json:"cause"`
+	Error  string      `json:"error"`
+}
+
+func newFailureRow(f sweep.Failure) failureRow {
+	return failureRow{f.DB, optionalName(f.Key), f.Server, f.Cause, f.Error}
+}
+
+type lossRow struct {
+	streamRef
+	Time     time.Time `json:"time"`
+	Kind     string    `json:"kind"`
+	Group    name      `json:"group"`
+	Consumer name      `json:"consumer,omitempty"`
+	Count    int64     `json:"count"`
+}
+
+func newLossRow(l metrics.Loss) lossRow {
+	return lossRow{streamRef{l.DB, nameOf(l.Stream), l.Rule}, l.Time, l.Kind.String(), nameOf(l.Group), optionalName(l.Consumer), l.Count}
+}
+
+type uncoveredRow struct {
+	streamRef
+	XAdds    int64     `json:"xadds"`
+	LastSeen time.Time `json:"last_seen"`
+}
+
+func newUncoveredRow(r metrics.Ranked[metrics.Stream]) uncoveredRow {
+	return uncoveredRow{streamRef{DB: r.Item.DB, Key: nameOf(r.Item.Key)}, r.Count, r.LastSeen}
+}
+
+// stillUncovered drops the streams that a reload has since given a rule.
+func stillUncovered(ranked []metrics.Ranked[metrics.Stream], set *rules.Set) []metrics.Ranked[metrics.Stream] {
+	return slices.DeleteFunc(ranked, func(r metrics.Ranked[metrics.Stream]) bool {
+		return set.Match([]byte(r.Item.Key), r.Item.DB) != nil
+	})
+}
+
+type producerRow struct {
+	Address  name      `json:"address"`
+	Name     name      `json:"name,omitempty"`
+	Rule     string    `json:"rule"`
+	Loosened bool      `json:"loosened"`
+	XAdds    int64     `json:"xadds"`
+	LastSeen time.Time `json:"last_seen"`
+}
+
+func newProducerRow(r metrics.Ranked[metrics.Producer]) producerRow {
+	p := r.Item
+	return producerRow{optionalName(p.Address), optionalName(p.Name), p.Rule, p.Loosened, r.Count, r.LastSeen}
+}

@@ -1,0 +1,193 @@
+package admin
+
+import (
+	"time"
+
+	"weir/internal/sweep"
+	"weir/internal/upstream"
+	"weir/rules"
+)
+
+// status is the body of /api/v1/status, and all that the page shows. Its fields
+// are described in docs/monitoring.md.
+type status struct {
+	Time    time.Time `json:"time"`
+	Started time.Time `json:"started"`
+	Version string    `json:"version"`
+	Ready   bool      `json:"ready"`
+	Clients int64     `json:"clients"`
+
+	Verdicts verdicts       `json:"verdicts"`
+	Config   configStatus   `json:"config"`
+	Upstream upstreamStatus `json:"upstream"`
+	Sweep    sweepStatus    `json:"sweep"`
+
+	Rules     []ruleStatus `json:"rules"`
+	GraphStep float64      `json:"graph_step_seconds"`
+
+	// These three are nil until there is a sweep to report: unknown, as against empty.
+	Largest   []streamRow  `json:"largest"`
+	OverLimit []streamRow  `json:"over_limit"`
+	NearLoss  []backlogRow `json:"near_loss"`
+
+	Losses     []lossRow      `json:"losses"`
+	Uncovered  []uncoveredRow `json:"uncovered"`
+	Overridden []producerRow  `json:"overridden"`
+
+	Untracked int64 `json:"recently_untracked_connections"`
+}
+
+type configStatus struct {
+	Hash         string `json:"hash"`
+	ReloadFailed bool   `json:"reload_failed"`
+}
+
+type upstreamStatus struct {
+	Topology string       `json:"topology"`
+	Up       bool         `json:"up"`
+	Error    string       `json:"discovery_error,omitempty"`
+	Nodes    []nodeStatus `json:"nodes"`
+}
+
+type nodeStatus struct {
+	Address string   `json:"address"`
+	Up      bool     `json:"up"`
+	Role    string   `json:"role"`
+	Server  string   `json:"server,omitempty"`
+	Version string   `json:"version,omitempty"`
+	Error   string   `json:"error,omitempty"`
+	Denied  []denial `json:"denied,omitempty"`
+	Warning string   `json:"warning,omitempty"`
+}
+
+type denial struct {
+	What string `json:"what"`
+	Fix  string `json:"fix"`
+}
+
+type sweepStatus struct {
+	State    sweepState   `json:"state"`
+	Finished time.Time    `json:"finished,omitzero"`
+	Duration float64      `json:"duration_seconds,omitempty"`
+	Failed   int          `json:"failed"`
+	Failures []failureRow `json:"failures,omitempty"`
+}
+
+// A sweepState says how far the last sweep can be trusted.
+type sweepState string
+
+const (
+	sweepOff        sweepState = "off"
+	sweepPending    sweepState = "pending"
+	sweepIncomplete sweepState = "incomplete"
+	sweepStale      sweepState = "stale"
+	sweepCurrent    sweepState = "current"
+)
+
+type ruleStatus struct {
+	settings
+	Suspended string      `json:"suspended,omitempty"`
+	Skipped   int64       `json:"recently_skipped_xadds"`
+	Swept     *ruleTotals `json:"last_sweep"` // nil: unknown
+	Graph     graph       `json:"graph"`
+}
+
+type ruleTotals struct {
+	Streams   int64                    `json:"streams"`
+	Entries   int64                    `json:"entries"`
+	Excess    int64                    `json:"excess"`
+	OverLimit map[sweep.Obstacle]int64 `json:"over_limit,omitempty"`
+}
+
+func (s *Server) status(now time.Time) *status {
+	set, samples, activity := s.opts.Rules(), s.history.recent(), s.opts.Metrics.Activity
+	oldest, latest := samples[0], takeSample(s.opts.Metrics.Registry, now)
+	st := &status{
+		Time:       now,
+		Started:    s.started,
+		Version:    s.opts.Version,
+		Ready:      s.opts.Ready(),
+		Clients:    int64(latest.clients),
+		Config:     configStatus{Hash: set.Hash(), ReloadFailed: latest.reloadFailed},
+		Upstream:   describeUpstream(s.opts.Upstream),
+		Sweep:      sweepStatus{State: sweepOff},
+		GraphStep:  sampleEvery.Seconds(),
+		Losses:     convert(activity.Losses(), newLossRow),
+		Uncovered:  convert(stillUncovered(activity.Uncovered(), set), newUncoveredRow),
+		Overridden: convert(activity.Overridden(), newProducerRow),
+		Untracked:  int64(latest.untracked - oldest.untracked),
+	}
+	suspended := s.opts.Suspended()
+	st.Rules = convert(set.Rules(), func(r *rules.Rule) ruleStatus {
+		return ruleStatus{
+			settings:  settingsOf(r),
+			Suspended: suspended[r.Name],
+			Skipped:   int64(latest.rules[r.Name].skipped - oldest.rules[r.Name].skipped),
+			Graph:     graphOf(samples, r.Name),
+		}
+	})
+	if s.opts.LastSweep != nil {
+		st.addSweep(s.opts.LastSweep(), s.opts.SweepInterval)
+	}
+	st.Verdicts = verdicts{Retention: judgeRetention(st), Loss: judgeLoss(st), Redis: judgeRedis(st)}
+	return st
+}
+
+func (st *status) addSweep(report *sweep.Report, interval time.Duration) {
+	if report == nil {
+		st.Sweep.State = sweepPending
+		return
+	}
+	took := report.Finished.Sub(report.Started)
+	st.Sweep = sweepStatus{
+		State:    sweepCurrent,
+		Finished: report.Finished,
+		Duration: took.Seconds(),
+		Failed:   report.Failed,
+		Failures: convert(report.Failures[:min(report.Failed, len(report.Failures))], newFailureRow),
+	}
+	switch {
+	case st.Time.Sub(report.Finished) > 2*(interval+took)+time.Minute:
+		st.Sweep.State = sweepStale
+	case !report.Complete:
+		st.Sweep.State = sweepIncomplete
+	}
+
+	st.Largest = convert(report.Largest, newStreamRow)
+	st.OverLimit = convert(report.OverLimit, newStreamRow)
+	st.NearLoss = convert(report.NearLoss, newBacklogRow)
+
+	totals := make(map[string]*ruleTotals, len(report.Rules))
+	for _, t := range report.Rules {
+		totals[t.Rule] = &ruleTotals{Streams: t.Streams, Entries: t.Entries, Excess: t.Excess, OverLimit: t.OverLimit}
+	}
+	for i := range st.Rules {
+		st.Rules[i].Swept = totals[st.Rules[i].Name]
+	}
+}
+
+func describeUpstream(u *upstream.Upstream) upstreamStatus {
+	described := upstreamStatus{Topology: u.Topology().String(), Up: u.Up(), Nodes: convert(u.Nodes(), describeNode)}
+	if err := u.DiscoveryError(); err != nil {
+		described.Error = err.Error()
+	}
+	return described
+}
+
+func describeNode(node *upstream.Node) nodeStatus {
+	s := node.Status()
+	return nodeStatus{
+		Address: s.Address, Up: s.Up, Role: s.Role.String(), Server: s.Server, Version: s.Version,
+		Error: s.Error, Warning: s.Warning,
+		Denied: convert(s.Denied, func(d upstream.Denial) denial { return denial(d) }),
+	}
+}
+
+// convert maps a list. The result is never nil, so that JSON has [] for an empty one.
+func convert[From, To any](list []From, f func(From) To) []To {
+	converted := make([]To, len(list))
+	for i, item := range list {
+		converted[i] = f(item)
+	}
+	return converted
+}
