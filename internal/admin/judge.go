@@ -84,8 +84,7 @@ func judgeLoss(st *status) verdict {
 	for _, l := range st.Losses {
 		if g := (group{l.streamRef, l.Group}); st.Time.Sub(l.Time) < recently && !slices.Contains(losing, g) {
 			losing = append(losing, g)
-			f.add(critical, "Messages are being lost", "Group %s lost entries of %s, last seen %s.",
-				l.Group, l.Key, humanize.RelTime(l.Time.Add(-time.Second), st.Time, "ago", "from now"))
+			f.add(critical, "Messages are being lost", "Group %s lost entries of %s, last seen %s.", l.Group, l.Key, ago(l.Time, st.Time))
 		}
 	}
 	for _, b := range st.NearLoss {
@@ -120,7 +119,7 @@ func (f *findings) aboutSight(st *status, summary, subject string) {
 	case sweepIncomplete:
 		f.add(unknown, summary, "The last sweep did not reach every stream.")
 	case sweepStale:
-		f.add(unknown, summary, "The last sweep ended %s; the next is overdue.", humanize.RelTime(st.Sweep.Finished, st.Time, "ago", "from now"))
+		f.add(unknown, summary, "The last sweep ended %s; the next is overdue.", ago(st.Sweep.Finished, st.Time))
 	case sweepCurrent:
 		if st.Sweep.Failed > 0 {
 			f.add(unknown, summary, "The last sweep had %s.", count(int64(st.Sweep.Failed), "failure"))
@@ -165,3 +164,5 @@ func judgeRedis(st *status) verdict {
 func count(n int64, noun string) string { return english.Plural(int(n), noun, "") }
 
 func minutes(d time.Duration) string { return count(int64(d/time.Minute), "minute") }
+
+func ago(then, now time.Time) string { return humanize.RelTime(then, now, "ago", "from now") }

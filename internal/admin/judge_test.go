@@ -1,0 +1,130 @@
+package admin
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"weir/internal/metrics"
+	"weir/internal/redistest"
+	"weir/internal/sweep"
+	"weir/internal/upstream"
+	"weir/rules"
+)
+
+// wantVerdicts checks the levels of retention, loss and Redis, and that some finding has the text.
+func wantVerdicts(t *testing.T, s *Server, levels, text string) {
+	t.Helper()
+	r := call(t, s, "GET /api/v1/status")
+	r.want(t, http.StatusOK, "")
+	v := decode[struct {
+		Verdicts map[string]struct {
+			Level    string
+			Findings []struct{ Text string }
+		}
+	}](t, r.body).Verdicts
+	if got := v["retention"].Level + " " + v["loss"].Level + " " + v["redis"].Level; got != levels || !strings.Contains(fmt.Sprint(v), text) {
+		t.Errorf("got %v, want %s and %q", v, levels, text)
+	}
+}
+
+func TestVerdicts(t *testing.T) {
+	swept := func(edit func(*sweep.Report)) func(*Options) {
+		return func(o *Options) {
+			report := cleanSweep()
+			edit(report)
+			o.LastSweep = func() *sweep.Report { return report }
+		}
+	}
+	over := func(rule int, obstacle sweep.Obstacle) func(*Options) {
+		return swept(func(r *sweep.Report) { r.Rules[rule].OverLimit = map[sweep.Obstacle]int64{obstacle: 2} })
+	}
+	behind := func(ratio float64) func(*Options) {
+		return swept(func(r *sweep.Report) {
+			r.NearLoss = []sweep.Backlog{{Ref: sweep.Ref{Key: "orders:1", Rule: "orders"}, Group: "billing", Ratio: ratio}}
+		})
+	}
+	lost := func(age time.Duration) func(*Options) {
+		return func(o *Options) {
+			o.Metrics.Activity.RecordLoss(metrics.Loss{Time: time.Now().Add(-age), Stream: "orders:1", Group: "billing", Count: 1})
+		}
+	}
+
+	u := startUpstream(t)
+	for _, tc := range []struct {
+		name         string
+		edit         func(*Options)
+		levels, text string
+	}{
+		{"all is well", func(*Options) {}, "ok ok ok", "3 streams under 3 enforced rules"},
+		{"no sweeper", func(o *Options) { o.LastSweep = nil }, "unknown unknown ok", "does not sweep"},
+		{"no sweep yet", func(o *Options) { o.LastSweep = func() *sweep.Report { return nil } }, "unknown unknown ok", "first sweep"},
+		{"incomplete sweep", swept(func(r *sweep.Report) { r.Complete = false }), "unknown unknown ok", "did not reach"},
+		{"failed stream", swept(func(r *sweep.Report) { r.Failed = 1 }), "unknown unknown ok", "1 failure"},
+		{"routine race", swept(func(r *sweep.Report) { r.Skipped = 1 }), "ok ok ok", ""},
+		{"stale sweep", swept(func(r *sweep.Report) {
+			r.Started, r.Finished = r.Started.Add(-3*time.Minute), r.Finished.Add(-3*time.Minute)
+		}), "unknown unknown ok", "3 minutes ago"},
+		{"slow sweeps are not stale", swept(func(r *sweep.Report) {
+			r.Started, r.Finished = r.Started.Add(-time.Hour), r.Finished.Add(-3*time.Minute)
+		}), "ok ok ok", ""},
+		{"rule newer than the sweep", swept(func(r *sweep.Report) { r.Rules = r.Rules[:4] }), "unknown ok ok", "events has not been swept"},
+		{"trim failed", over(1, sweep.Errored), "critical ok ok", "orders has 2 streams over"},
+		{"counter IDs", over(4, sweep.IDsNotTime), "critical ok ok", "not times"},
+		{"protected excess", over(2, sweep.Unacked), "warning ok ok", "jobs has 2 streams over"},
+		{"no groups", over(2, sweep.NoGroups), "warning ok ok", "until there is a group"},
+		{"observed excess", over(3, sweep.Observing), "ok ok ok", ""},
+		{"suspended, and no sweeper", func(o *Options) {
+			o.LastSweep, o.Suspended = nil, func() map[string]string { return map[string]string{"events": "grant TIME"} }
+		}, "critical unknown ok", "events is suspended: grant TIME"},
+		{"no rules", func(o *Options) { o.Rules = func() *rules.Set { return rules.NewSet(nil) } }, "warning ok ok", "No rule trims"},
+		{"refused reload", func(o *Options) { o.Metrics.ReloadSuccessful.Set(0) }, "warning ok ok", "reload was refused"},
+		{"a little behind", behind(0.79), "ok ok ok", ""},
+		{"far behind", behind(0.8), "ok warning ok", "billing is behind on orders:1 by 80%"},
+		{"recent loss", lost(9 * time.Minute), "ok critical ok", "billing lost entries of orders:1"},
+		{"old loss", lost(11 * time.Minute), "ok ok ok", ""},
+		{"draining", func(o *Options) { o.Ready = func() bool { return false } }, "ok ok warning", "draining"},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			opts := healthyOptions(u)
+			tc.edit(&opts)
+			wantVerdicts(t, listen(t, opts), tc.levels, tc.text)
+		})
+	}
+}
+
+func TestVerdictsFollowRecentTraffic(t *testing.T) {
+	opts := healthyOptions(startUpstream(t))
+	s := listen(t, opts)
+	opts.Metrics.XAdds(testRules.Rules()[1]).Add(rules.Skipped, 3, 0)
+	opts.Metrics.Untracked.Inc()
+	wantVerdicts(t, s, "warning unknown ok", "applied to 3 XADDs")
+
+	for i := range maxSamples {
+		s.history.add(takeSample(opts.Metrics.Registry, time.Now().Add(time.Duration(i+1)*sampleEvery)))
+	}
+	wantVerdicts(t, s, "ok ok ok", "")
+}
+
+func TestVerdictsFollowRedis(t *testing.T) {
+	server := redistest.Start(t)
+	u := probed(t, upstream.Config{Address: server.Addr})
+	s := listen(t, healthyOptions(u))
+
+	if err := server.Client(t).Do(t.Context(), "ACL", "SETUSER", "default", "-time").Err(); err != nil {
+		t.Fatal(err)
+	}
+	redistest.Eventually(t, "the denial", func() bool { return len(u.Nodes()[0].Status().Denied) > 0 })
+	wantVerdicts(t, s, "ok ok warning", "TIME")
+
+	server.Kill()
+	redistest.Eventually(t, "the outage", func() bool { return !u.Up() })
+	wantVerdicts(t, s, "unknown unknown critical", server.Addr+" is down")
+
+	noCluster := probed(t, upstream.Config{Seeds: []string{server.Addr}})
+	s = listen(t, healthyOptions(noCluster))
+	wantVerdicts(t, s, "unknown unknown critical", server.Addr)
+	call(t, s, "GET /api/v1/explain?key=events:1&db=2").want(t, http.StatusOK, "clock is not known")
+}
