@@ -1,0 +1,253 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	"weir/resp"
+	"weir/rules"
+)
+
+var errRetired = errors.New("the session is retiring")
+
+// A forwarder sends one client's requests upstream. It works in batches, one for
+// each read, and never waits for the client to read a reply.
+type forwarder struct {
+	*session
+	guard resp.Guard
+	names nameCache
+	rewriter
+	rider
+
+	// What is read once for each batch.
+	now    time.Duration // uptime
+	policy *policy
+	view   view
+
+	// The batch.
+	staged   []byte
+	requests []request
+	ownOnly  bool // it has something that may not ride a lane
+
+	// The number of requests sent on the own connection, and what it was at the
+	// last of each kind whose outcome matters to an XADD.
+	sequence                          uint64
+	lastSelect, lastReset, lastImport uint64
+
+	// What the client has asked for, whether or not Redis agreed.
+	inMulti, watching, skipsReplies bool
+}
+
+func newForwarder(s *session) *forwarder { return &forwarder{session: s} }
+
+func (f *forwarder) run(done chan<- struct{}) {
+	defer close(done)
+	defer f.leaveLane()
+	err := f.forwardAll()
+	f.awaitLane()
+	if errors.Is(err, errRetired) && f.ledger.seal() {
+		bare(f.own.Conn).Close()
+	}
+	// Reading on keeps a client that writes before it reads from getting stuck.
+	for f.read() == nil {
+		f.client.drop(len(f.client.input()))
+	}
+	f.note(closedByClient)
+	closeWrite(f.own.Conn)
+}
+
+// forwardAll returns when there is no more to forward, or nowhere to send it.
+func (f *forwarder) forwardAll() error {
+	for {
+		if f.mayStop() {
+			return errRetired
+		}
+		if err := f.read(); err != nil {
+			// Redis may have an error for the start of a request.
+			f.stageOpaque(f.client.input())
+			_ = f.flush()
+			return err
+		}
+		if err := f.forwardBatch(); err != nil {
+			return err
+		}
+	}
+}
+
+// read waits for input, or for the session to be told to retire.
+func (f *forwarder) read() error {
+	before := len(f.client.input())
+	err := f.client.fill()
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return f.conn.SetReadDeadline(time.Time{})
+	}
+	f.server.metrics.RequestBytes.Add(float64(len(f.client.input()) - before))
+	return err
+}
+
+// mayStop reports whether the session is retiring and has reached a place to do
+// so. One whose replies cannot be paired never does: they might be cut off.
+func (f *forwarder) mayStop() bool {
+	return f.retiring.Load() && !f.inMulti && !f.watching && !f.guard.Streaming() && f.ledger.view().tracking == tracked
+}
+
+func (f *forwarder) forwardBatch() error {
+	f.now, f.policy, f.view = f.server.uptime(), f.server.policy.Load(), f.ledger.view()
+	if f.view.tracking == piped {
+		f.stageOpaque(f.client.input())
+		f.client.drop(len(f.client.input()))
+		return f.flush()
+	}
+	f.redis = f.node.Server(f.server.started.Add(f.now))
+	defer f.guard.Release()
+	for !f.mayStop() {
+		r := f.guard.Next(f.client.input())
+		if r == nil {
+			break
+		}
+		f.client.drop(len(r.Raw))
+		if err := f.handle(r); err != nil {
+			return err
+		}
+	}
+	return f.flush()
+}
+
+func (f *forwarder) handle(r *resp.Request) error {
+	if r.Form == resp.Rest {
+		f.countRest(len(r.Raw))
+		f.stageOpaque(r.Raw)
+		return nil
+	}
+	f.streaming = false
+	if len(r.Args) == 0 {
+		f.handleNameless(r)
+		return nil
+	}
+
+	name := f.names.lookup(r.Args[0], f.server.metrics.Commands)
+	req := request{kind: name.kind, command: name.command, detail: name.detail}
+	switch {
+	case name.kind == plain:
+	case name.kind == xadd && !name.erratic:
+		f.handleXAdd(r, req)
+		return nil
+	case name.kind == wait:
+		return f.handleWait(r, req)
+	default:
+		req.kind, req.detail = classify(name.kind, r)
+		f.anticipate(name.kind, req.kind)
+		if name.erratic && req.kind != plain {
+			req.kind = unpairable
+		}
+	}
+	f.stageOpaque(r.Raw)
+	f.expect(req)
+	return nil
+}
+
+func (f *forwarder) handleNameless(r *resp.Request) {
+	f.stageOpaque(r.Raw)
+	switch {
+	case r.Form == resp.Invalid:
+		f.note(closedProtocol)
+		fallthrough
+	case r.Form == resp.Head:
+		f.expect(request{command: f.server.metrics.Commands.Other()})
+	case f.skipsReplies:
+		f.expect(request{kind: blank})
+	}
+}
+
+// anticipate notes what a command is about to change, ahead of its reply.
+func (f *forwarder) anticipate(byName, k kind) {
+	next := f.sequence + 1
+	switch {
+	case byName == selectDB:
+		f.lastSelect = next
+	case k == reset:
+		f.lastSelect, f.lastReset = next, next
+		f.inMulti, f.watching = false, false
+	case k == syncSlots:
+		f.lastImport = next
+	case k == multi:
+		f.inMulti = true
+	case (k == exec || k == discard) && f.inMulti:
+		f.inMulti, f.watching = false, false
+	case (k == watch || k == unwatch) && !f.inMulti:
+		f.watching = k == watch
+	case k == replySkip:
+		f.skipsReplies = true
+	case k == quit:
+		f.note(closedByClient)
+	}
+}
+
+// db returns the database that the next command will run in.
+func (f *forwarder) db() int {
+	if f.view.settled < f.lastSelect {
+		return rules.UnknownDB
+	}
+	return f.view.db
+}
+
+// buffer returns the staged bytes, to append to.
+func (f *forwarder) buffer() []byte {
+	if f.staged == nil {
+		f.staged = getBuffer()
+	}
+	return f.staged
+}
+
+// stageOpaque adds bytes that must take the client's own connection.
+func (f *forwarder) stageOpaque(p []byte) {
+	if len(p) > 0 {
+		f.staged, f.ownOnly = append(f.buffer(), p...), true
+	}
+}
+
+// expect adds the request that the bytes just staged begin.
+func (f *forwarder) expect(r request) {
+	f.sequence++
+	if n := len(f.requests); n > 0 && f.requests[n-1].like(&r) {
+		f.requests[n-1].count++
+		return
+	}
+	r.count, r.sent = 1, f.now
+	f.requests = append(f.requests, r)
+}
+
+// flush sends the batch, on a lane if all of it may ride.
+func (f *forwarder) flush() (err error) {
+	f.flushTally()
+	if len(f.staged) == 0 {
+		return nil
+	}
+	switch {
+	case f.hungUp.Load():
+		err = io.ErrClosedPipe
+	case !f.ownOnly && f.ride():
+		err = f.keepOwnAlive()
+	default:
+		err = f.sendOwn()
+	}
+	putBuffer(f.staged)
+	clear(f.requests)
+	f.staged, f.requests, f.ownOnly = nil, recycle(f.requests), false
+	return err
+}
+
+func (f *forwarder) sendOwn() error {
+	if !f.awaitLane() {
+		return f.ctx.Err()
+	}
+	f.leaveLaneIfDone()
+	if !f.ledger.add(f.requests) {
+		f.abort(closedUntracked)
+		return f.ctx.Err()
+	}
+	f.view.mayRide, f.lastOwnWrite = false, f.now
+	return f.own.write(f.staged)
+}

@@ -1,0 +1,155 @@
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/tidwall/redcon"
+	"golang.org/x/time/rate"
+
+	"weir/internal/upstream"
+)
+
+const (
+	maxAcceptPause = 250 * time.Millisecond
+	maxRefusals    = 64 // past this many at once, refused clients get no explanation
+)
+
+// A gate is the listener that redcon's server sees. It keeps out the clients that
+// are not allowed or are too many, and pauses when accepting fails, where redcon
+// would spin.
+type gate struct {
+	net.Listener
+	server   *Server
+	config   Listener
+	node     *upstream.Node // the cluster node behind it; nil for any primary
+	clients  atomic.Int64
+	errorLog rate.Sometimes
+}
+
+func openGate(s *Server, config Listener, node *upstream.Node) (*gate, error) {
+	ln, err := bind(config.Address)
+	if err != nil {
+		return nil, err
+	}
+	return &gate{Listener: ln, server: s, config: config, node: node, errorLog: rate.Sometimes{Interval: 10 * time.Second}}, nil
+}
+
+func bind(address string) (net.Listener, error) {
+	path, isUnix := strings.CutPrefix(address, "unix:")
+	if !isUnix {
+		return net.Listen("tcp", address)
+	}
+	ln, err := net.Listen("unix", path)
+	if !errors.Is(err, syscall.EADDRINUSE) || !isStaleSocket(path) {
+		return ln, err
+	}
+	if err := os.Remove(path); err != nil {
+		return nil, fmt.Errorf("remove a stale socket: %w", err)
+	}
+	return net.Listen("unix", path)
+}
+
+// isStaleSocket reports whether path is a socket that a dead process left behind.
+func isStaleSocket(path string) bool {
+	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
+		return false
+	}
+	conn, err := net.DialTimeout("unix", path, time.Second)
+	if err == nil {
+		conn.Close()
+	}
+	return errors.Is(err, syscall.ECONNREFUSED)
+}
+
+// serve returns when the gate is closed.
+func (g *gate) serve() {
+	// Each connection is taken over as it is accepted. redcon's own read loop
+	// would allocate for every command and close at EOF, before the replies are in.
+	takeOver := func(c redcon.Conn) (redconReads bool) {
+		g.server.start(g, c.NetConn().(shielded).Conn)
+		return false
+	}
+	_ = redcon.Serve(g, nil, takeOver, nil) // it has no error to return
+}
+
+// shielded keeps redcon from flushing to a connection or closing it.
+type shielded struct{ net.Conn }
+
+func (shielded) Write(p []byte) (int, error) { return len(p), nil }
+func (shielded) Close() error                { return nil }
+
+// Accept returns the next client that may come in. It fails only once the gate is closed.
+func (g *gate) Accept() (net.Conn, error) {
+	for pause := time.Millisecond; ; {
+		conn, err := g.Listener.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return nil, err
+		case err != nil:
+			g.errorLog.Do(func() { g.server.log.Error("cannot accept clients; retrying", "error", err) })
+			time.Sleep(pause)
+			pause = min(2*pause, maxAcceptPause)
+		case !g.allows(conn.RemoteAddr()):
+			g.refuse(conn, closedDenied, errNotAllowed)
+		case g.config.MaxClients > 0 && g.clients.Load() >= int64(g.config.MaxClients):
+			g.refuse(conn, closedMaxClients, errMaxClients)
+		default:
+			return shielded{conn}, nil
+		}
+	}
+}
+
+func (g *gate) allows(peer net.Addr) bool {
+	tcp, ok := peer.(*net.TCPAddr)
+	if !ok || len(g.config.Allow) == 0 {
+		return true
+	}
+	ip := tcp.AddrPort().Addr().Unmap().WithZone("")
+	return slices.ContainsFunc(g.config.Allow, func(p netip.Prefix) bool { return p.Contains(ip) })
+}
+
+func (g *gate) refuse(conn net.Conn, reason closeReason, reply string) {
+	s := g.server
+	s.metrics.Closed.WithLabelValues(reason.String()).Inc()
+	select {
+	case s.refusals <- struct{}{}:
+		s.background.Go(func() {
+			defer context.AfterFunc(s.ctx, func() { conn.Close() })()
+			turnAway(g.secure(conn), reply)
+			conn.Close()
+			<-s.refusals
+		})
+	default:
+		conn.Close()
+	}
+}
+
+// secure wraps conn in TLS if the gate has it. The handshake comes later.
+func (g *gate) secure(conn net.Conn) net.Conn {
+	if g.config.TLS == nil {
+		return conn
+	}
+	return tls.Server(conn, g.config.TLS())
+}
+
+// turnAway gives a client its one error, and the time to read it.
+func turnAway(conn net.Conn, reply string) {
+	conn.SetDeadline(time.Now().Add(linger))
+	if _, err := io.WriteString(conn, reply); err == nil {
+		closeWrite(conn)
+		_, _ = io.Copy(io.Discard, conn)
+	}
+}

@@ -1,0 +1,230 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"weir/resp"
+)
+
+const (
+	laneLoginTimeout = 5 * time.Second
+	maxLaneBacklog   = 4 << 20 // bytes waiting to be written
+)
+
+type laneState uint32
+
+const (
+	laneOpening laneState = iota
+	laneOpen
+	laneRetired // takes no more XADDs, but still answers WAIT
+	laneClosed
+)
+
+// A lane is an upstream connection that carries many clients' XADDs, so that Redis
+// reads and answers them in batches. Replies come in the order of its tickets.
+// Nothing on a lane ever waits for a client.
+type lane struct {
+	server *Server
+	route  route
+	riders int // guarded by the pool's lock
+	ctx    context.Context
+	cancel context.CancelFunc
+	state  atomic.Uint32 // a laneState; changes under mu
+	wake   chan struct{} // tells the writer that unsent has grown
+
+	mu      sync.Mutex
+	unsent  []byte
+	tickets []ticket // issued, and not yet taken over by the reader
+}
+
+// A ticket says who gets the next replies.
+type ticket struct {
+	request
+	rider  *session
+	answer chan<- []int64 // in place of a rider: gets the numbers in the reply
+}
+
+func newLane(s *Server, r route) *lane {
+	l := &lane{server: s, route: r, wake: make(chan struct{}, 1)}
+	l.ctx, l.cancel = context.WithCancel(s.ctx)
+	return l
+}
+
+func (l *lane) is(state laneState) bool { return laneState(l.state.Load()) == state }
+func (l *lane) hasEnded() bool          { return laneState(l.state.Load()) >= laneRetired }
+
+// advance moves the lane on to a later state.
+func (l *lane) advance(state laneState) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.state.Store(max(l.state.Load(), uint32(state)))
+}
+
+// submit sends a rider's commands and returns their number; 0 if the lane cannot take them.
+func (l *lane) submit(rider *session, commands []byte, requests []request) (n int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.is(laneOpen) || len(l.unsent) > maxLaneBacklog {
+		return 0
+	}
+	for _, r := range requests {
+		l.tickets = append(l.tickets, ticket{request: r, rider: rider})
+		n += r.count
+	}
+	rider.riding.Add(int64(n))
+	l.enqueue(commands)
+	return n
+}
+
+// ask sends a command of weir's own. The channel gets the integers in its reply,
+// or is closed if the lane is.
+func (l *lane) ask(command []byte) <-chan []int64 {
+	answer := make(chan []int64, 1)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.is(laneClosed) {
+		close(answer)
+		return answer
+	}
+	l.tickets = append(l.tickets, ticket{request: request{count: 1}, answer: answer})
+	l.enqueue(command)
+	return answer
+}
+
+func (l *lane) enqueue(p []byte) {
+	if len(l.unsent) == 0 {
+		select {
+		case l.wake <- struct{}{}:
+		default:
+		}
+	}
+	l.unsent = append(l.unsent, p...)
+}
+
+func (l *lane) run() {
+	defer l.cancel()
+	conn, err := l.open()
+	if err != nil {
+		l.server.log.Debug("cannot open a lane; its clients use their own connections", "error", err)
+		select { // its riders stay with it meanwhile, and so do not try again
+		case <-time.After(retryAfter):
+		case <-l.ctx.Done():
+		}
+		l.advance(laneClosed)
+		return
+	}
+	l.advance(laneOpen)
+
+	var workers sync.WaitGroup
+	workers.Go(func() { l.write(conn) })
+	workers.Go(l.keepAlive)
+	reader := laneReader{lane: l, conn: conn}
+	reader.run()
+	l.advance(laneClosed)
+	l.cancel()
+	reader.abandon()
+	workers.Wait()
+}
+
+// open dials the route's server and takes on its identity.
+func (l *lane) open() (*socket, error) {
+	dialed, term, err := l.route.node.Dial(l.ctx)
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(l.ctx, func() { bare(dialed).Close() })
+	conn := newSocket(dialed)
+	if term != l.route.term || dialed.RemoteAddr().String() != l.route.peer {
+		err = errors.New("the address now leads to another server")
+	} else {
+		err = logIn(conn, l.route.identity)
+	}
+	if err != nil {
+		bare(dialed).Close()
+	}
+	return conn, err
+}
+
+// logIn always sends HELLO, which needs no permission and fails unless the
+// connection is logged in.
+func logIn(conn *socket, id identity) error {
+	commands, replies := appendCommand([]byte(id.login), "HELLO", strconv.Itoa(id.protocol)), 1
+	if id.login != "" {
+		replies++
+	}
+	if id.db != 0 {
+		commands, replies = appendCommand(commands, "SELECT", strconv.Itoa(id.db)), replies+1
+	}
+	conn.SetDeadline(time.Now().Add(laneLoginTimeout))
+	defer conn.SetDeadline(time.Time{})
+	err := conn.write(commands)
+
+	var scanner resp.Scanner
+	var t resp.Token
+	for err == nil && replies > 0 {
+		var n int
+		n, err = scanner.Next(&t, conn.input())
+		conn.drop(n)
+		switch {
+		case err != nil:
+		case t.Kind == resp.None:
+			err = conn.fill()
+		case t.Kind == resp.Error:
+			err = fmt.Errorf("the server answered %s", errorCode(t.Text)) // the rest may quote the password
+		case t.Open:
+			scanner.Skip()
+		default:
+			replies--
+		}
+	}
+	return err
+}
+
+func (l *lane) write(conn *socket) {
+	defer l.cancel()
+	var batch []byte
+	for {
+		select {
+		case <-l.wake:
+		case <-l.ctx.Done():
+			return
+		}
+		// The other clients that have input get to add to this batch. That is the
+		// whole gain of a lane, and needs no timer.
+		runtime.Gosched()
+		if cap(batch) > 4*bufferSize {
+			batch = nil
+		}
+		l.mu.Lock()
+		batch, l.unsent = l.unsent, batch[:0]
+		l.mu.Unlock()
+		if conn.write(batch) != nil {
+			return
+		}
+	}
+}
+
+// keepAlive keeps Redis's timeout from closing the lane just as a command sets out.
+func (l *lane) keepAlive() {
+	ticker := time.NewTicker(keepAliveEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			l.mu.Lock()
+			if len(l.unsent) == 0 {
+				l.enqueue(blankLine)
+			}
+			l.mu.Unlock()
+		case <-l.ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,143 @@
+package proxy
+
+import (
+	"strconv"
+	"time"
+
+	"weir/resp"
+)
+
+// A laneReader hands a lane's replies to the holders of its tickets.
+type laneReader struct {
+	*lane
+	conn    *socket
+	scanner resp.Scanner
+	token   resp.Token
+	now     time.Duration // uptime when the input was read
+	timings timings
+
+	due     []ticket // taken over from the lane; due[next] gets the next reply
+	next    int
+	numbers []int64 // of a reply to ask
+
+	// Consecutive replies for one rider go out in one write.
+	rider   *session
+	replies []byte
+	count   int64
+	bytes   int // of all riders' replies, since they were last counted
+}
+
+// run returns when the lane has broken or been closed.
+func (r *laneReader) run() {
+	for r.conn.fill() == nil {
+		r.now = r.server.uptime()
+		inStep := r.scan()
+		r.timings.flush()
+		r.deliver()
+		r.server.metrics.ReplyBytes.Add(float64(r.bytes))
+		r.bytes = 0
+		if !inStep {
+			return
+		}
+	}
+}
+
+// scan reports false if Redis sent something that no ticket accounts for.
+func (r *laneReader) scan() bool {
+	t := &r.token
+	for {
+		input := r.conn.input()
+		n, err := r.scanner.Next(t, input)
+		r.conn.drop(n)
+		if n == 0 && t.Kind == resp.None {
+			return err == nil
+		}
+		ticket := r.ticket()
+		if err != nil || ticket == nil || t.Kind == resp.Push {
+			return false
+		}
+		if ticket.rider != nil {
+			r.collect(ticket, input[:n])
+		} else if t.Kind == resp.Integer {
+			number, _ := strconv.ParseInt(string(t.Text), 10, 64)
+			r.numbers = append(r.numbers, number)
+		}
+		if t.Kind != resp.None && r.scanner.Between() {
+			r.complete(ticket)
+		}
+	}
+}
+
+// ticket returns the ticket for the current reply, or nil.
+func (r *laneReader) ticket() *ticket {
+	if r.next == len(r.due) {
+		clear(r.due)
+		r.mu.Lock()
+		r.due, r.tickets, r.next = r.tickets, r.due[:0], 0
+		r.mu.Unlock()
+		if len(r.due) == 0 {
+			return nil
+		}
+	}
+	return &r.due[r.next]
+}
+
+func (r *laneReader) collect(ticket *ticket, p []byte) {
+	if ticket.rider != r.rider {
+		r.deliver()
+		r.rider = ticket.rider
+	}
+	if t := &r.token; t.Kind == resp.Error {
+		code := errorCode(t.Text)
+		ticket.account.Failed(code)
+		if with := ticket.rider.editError(code, t); with != nil && !t.Open {
+			p = with
+		}
+		if code == "READONLY" {
+			r.advance(laneRetired) // the address may lead to the new primary by now
+		}
+	}
+	r.replies = append(r.replies, p...)
+}
+
+func (r *laneReader) complete(ticket *ticket) {
+	if ticket.rider != nil {
+		r.timings.add(ticket.command, r.now-ticket.sent)
+		r.count++
+	} else {
+		ticket.answer <- r.numbers
+		r.numbers = nil
+	}
+	if ticket.count--; ticket.count == 0 {
+		r.next++
+	}
+}
+
+func (r *laneReader) deliver() {
+	if r.rider == nil {
+		return
+	}
+	r.rider.out.offer(r.replies)
+	if r.rider.riding.Add(-r.count) == 0 {
+		select {
+		case r.rider.landed <- struct{}{}:
+		default:
+		}
+	}
+	r.bytes += len(r.replies)
+	r.rider, r.replies, r.count = nil, r.replies[:0], 0
+}
+
+// abandon closes the clients that have commands on a closed lane. Whether those
+// ran cannot be known, and they are never sent again.
+func (r *laneReader) abandon() {
+	for ticket := r.ticket(); ticket != nil; ticket = r.ticket() {
+		if ticket.rider != nil {
+			ticket.command.Count(ticket.count)
+			ticket.rider.abort(closedLane)
+		} else {
+			close(ticket.answer)
+		}
+		r.next++
+	}
+}

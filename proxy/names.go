@@ -1,0 +1,67 @@
+package proxy
+
+import (
+	"bytes"
+
+	"weir/internal/metrics"
+)
+
+const maxNameLen = 64 // no command has a longer name
+
+// A name is what a command's name alone says.
+type name struct {
+	spelled string // as the client sent it
+	kind    kind
+	command *metrics.Command // nil until Redis has accepted it
+	detail  *detail          // carries the name until then
+
+	// erratic marks a name with a NUL in it, which Redis may or may not run as
+	// the command that it starts with.
+	erratic bool
+}
+
+// A nameCache remembers the last few names that a client used, which spares most
+// commands the lookups.
+type nameCache struct {
+	recent [4]name
+	next   int
+}
+
+func (c *nameCache) lookup(spelled []byte, commands *metrics.Commands) *name {
+	spelled = spelled[:min(len(spelled), maxNameLen+1)]
+	for i := range c.recent {
+		if n := &c.recent[i]; n.spelled == string(spelled) && (n.command != nil || n.detail != nil) {
+			if n.command == nil {
+				n.admit(commands)
+			}
+			return n
+		}
+	}
+	n := &c.recent[c.next]
+	c.next = (c.next + 1) % len(c.recent)
+
+	var buf [maxNameLen + 1]byte
+	head, _, erratic := bytes.Cut(spelled, []byte{0})
+	folded := buf[:len(head)]
+	for i, c := range head {
+		folded[i] = lower(c)
+	}
+	*n = name{spelled: string(spelled), kind: kindsByName[string(folded)], erratic: erratic}
+	switch {
+	case erratic || len(folded) > maxNameLen:
+		n.command = commands.Other()
+	case n.kind != plain:
+		n.command = commands.Admit(string(folded))
+	default:
+		if n.command = commands.Lookup(folded); n.command == nil {
+			n.detail = &detail{name: string(folded)}
+		}
+	}
+	return n
+}
+
+func (n *name) admit(commands *metrics.Commands) {
+	if n.command = commands.Lookup([]byte(n.detail.name)); n.command != nil {
+		n.detail = nil
+	}
+}

@@ -1,0 +1,82 @@
+package proxy
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// An outlet puts the replies from a client's own connection and from its lane in
+// one order: that of the calls to acquire and offer. Once a write has failed it
+// discards them, so that the requests of a client that has gone still get through.
+type outlet struct {
+	client *socket
+	bytes  prometheus.Counter
+	failed bool // belongs to whoever may write
+
+	mu      sync.Mutex
+	free    sync.Cond
+	held    bool
+	backlog []byte       // offered while held
+	waiting atomic.Int64 // offered and not yet written
+}
+
+func (o *outlet) init(client *socket, bytes prometheus.Counter) {
+	o.client, o.bytes, o.free.L = client, bytes, &o.mu
+}
+
+// acquire waits until all earlier replies are written, and allows calls to write.
+func (o *outlet) acquire() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for o.held {
+		o.free.Wait()
+	}
+	o.held = true
+}
+
+func (o *outlet) write(p []byte) {
+	if len(p) > 0 {
+		o.bytes.Add(float64(len(p)))
+		o.send(p)
+	}
+}
+
+func (o *outlet) send(p []byte) { o.failed = o.failed || o.client.write(p) != nil }
+
+// release writes what was offered meanwhile, and lets the next writer in.
+func (o *outlet) release() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for len(o.backlog) > 0 {
+		p := o.backlog
+		o.backlog = nil
+		o.mu.Unlock()
+		o.send(p)
+		o.waiting.Add(-int64(len(p)))
+		o.mu.Lock()
+	}
+	o.held = false
+	o.free.Signal()
+}
+
+// offer delivers p without ever waiting for the client. The caller counts the bytes.
+func (o *outlet) offer(p []byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.held {
+		if o.failed {
+			return
+		}
+		var err error
+		p, err = o.client.tryWrite(p)
+		if o.failed = err != nil; o.failed || len(p) == 0 {
+			return
+		}
+		o.held = true
+		go o.release()
+	}
+	o.backlog = append(o.backlog, p...)
+	o.waiting.Add(int64(len(p)))
+}

@@ -1,0 +1,158 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"weir/internal/upstream"
+)
+
+const refreshTimeout = time.Second
+
+var (
+	errOutOfPorts  = errors.New("no port is left")
+	errNoSuchNode  = errors.New("not a node of the cluster")
+	errNotNodeList = errors.New("not a list of nodes")
+)
+
+// A portal gives each node of a cluster a listener, and knows which port stands for which.
+type portal struct {
+	server   *Server
+	cluster  Cluster
+	template Listener
+	bindHost string
+	errorLog rate.Sometimes
+
+	mu     sync.Mutex
+	gates  map[*upstream.Node]*gate
+	owners map[int]string // the address of the node that each port was last given to
+	closed bool
+}
+
+func newPortal(s *Server, cluster Cluster, template Listener) (*portal, error) {
+	host, _, err := net.SplitHostPort(template.Address)
+	if err != nil || host == "unix" {
+		return nil, fmt.Errorf("in front of a cluster the first listener must be TCP, not %q", template.Address)
+	}
+	return &portal{
+		server: s, cluster: cluster, template: template, bindHost: host,
+		errorLog: rate.Sometimes{Interval: 10 * time.Second},
+		gates:    make(map[*upstream.Node]*gate), owners: make(map[int]string),
+	}, nil
+}
+
+// follow keeps the listeners in step with the cluster until the server stops.
+func (p *portal) follow() {
+	for {
+		changed := p.server.upstream.Changed()
+		p.closeDeparted()
+		// Primaries come first, in case the ports run out.
+		for _, node := range slices.Concat(p.server.upstream.Primaries(), p.server.upstream.Nodes()) {
+			_, _ = p.port(node) // it logs the failure
+		}
+		select {
+		case <-changed:
+		case <-p.server.ctx.Done():
+			return
+		}
+	}
+}
+
+func (p *portal) closeDeparted() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	nodes := p.server.upstream.Nodes()
+	for node, g := range p.gates {
+		if !slices.Contains(nodes, node) {
+			g.Close()
+			delete(p.gates, node)
+		}
+	}
+}
+
+func (p *portal) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	for _, g := range p.gates {
+		g.Close()
+	}
+}
+
+// resolve returns weir's port for an address in a reply from a node. Only members
+// of the cluster get one: a script can make a reply name any address it likes.
+func (p *portal) resolve(ctx context.Context, from *upstream.Node, host string, port int) (int, error) {
+	if host == "" || host == "?" { // Redis's ways to say "the host that you are talking to"
+		host, _, _ = net.SplitHostPort(from.Addr())
+	}
+	node := p.server.upstream.Lookup(host, port)
+	if node == nil {
+		ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
+		defer cancel()
+		p.server.upstream.Refresh(ctx)
+		if node = p.server.upstream.Lookup(host, port); node == nil {
+			return 0, errNoSuchNode
+		}
+	}
+	return p.port(node)
+}
+
+// port returns the port of a node's listener, opening one if need be.
+func (p *portal) port(node *upstream.Node) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if g := p.gates[node]; g != nil {
+		return g.Addr().(*net.TCPAddr).Port, nil
+	}
+	if p.closed {
+		return 0, errNoSuchNode
+	}
+	cause := errOutOfPorts
+	for _, port := range p.candidates(node.Addr()) {
+		config := p.template
+		config.Address = net.JoinHostPort(p.bindHost, strconv.Itoa(port))
+		g, err := openGate(p.server, config, node)
+		if err != nil {
+			cause = err
+			continue
+		}
+		p.gates[node], p.owners[port] = g, node.Addr()
+		p.server.background.Go(g.serve)
+		p.server.log.Info("listening for a cluster node", "node", node.Addr(), "address", config.Address)
+		return port, nil
+	}
+	p.errorLog.Do(func() {
+		p.server.log.Error("no port is left for a cluster node; clients that need it get an error",
+			"node", node.Addr(), "error", cause, "fix", "widen ports in the cluster block, and restart")
+	})
+	return 0, errOutOfPorts
+}
+
+// candidates lists the ports that a node may get: the one it had, then unused
+// ones, and last those of nodes that have left.
+func (p *portal) candidates(addr string) []int {
+	present := make(map[string]bool)
+	for node := range p.gates {
+		present[node.Addr()] = true
+	}
+	var own, unused, vacated []int
+	for port := p.cluster.FirstPort; port <= p.cluster.LastPort; port++ {
+		switch owner := p.owners[port]; {
+		case owner == addr:
+			own = append(own, port)
+		case owner == "":
+			unused = append(unused, port)
+		case !present[owner]:
+			vacated = append(vacated, port)
+		}
+	}
+	return slices.Concat(own, unused, vacated)
+}

@@ -1,0 +1,212 @@
+package proxy
+
+import (
+	"strconv"
+
+	"github.com/tidwall/redcon"
+
+	"weir/resp"
+)
+
+// This file acts on a reply whose request is known. The relay holds the ledger's lock.
+
+// A reading is the progress through a reply of more than one token.
+type reading struct {
+	open bool
+	request
+	depth    int // of the reply itself: 1 inside EXEC
+	elements int // its own elements so far
+	claims   *claimReading
+}
+
+// maxHeld returns how large a reply may be held back for its edit.
+func (rd *reading) maxHeld() int {
+	if rd.kind == xautoclaim {
+		return 1 << 20
+	}
+	return 16 << 20
+}
+
+// beginReply takes the first token of the reply to req.
+func (r *relay) beginReply(req request, t *resp.Token) {
+	if t.Kind == resp.Error {
+		r.failed(&req, t)
+	} else if req.count > 0 {
+		r.succeeded(&req, t)
+	}
+	r.ledger.settle()
+	if !t.Open {
+		return
+	}
+
+	r.reply = reading{open: true, request: req, depth: t.Depth}
+	switch {
+	case t.Kind == resp.Error:
+	case req.kind == xautoclaim, req.kind == xclaim, req.kind == xreadgroup:
+		r.beginClaims(t)
+		return
+	case req.kind == wait && req.detail != nil:
+		return
+	case req.kind.listsNodes() && r.server.portal != nil:
+		r.held = r.tokenStart()
+	}
+	r.scanner.Skip()
+}
+
+func (r *relay) continueReply(t *resp.Token) {
+	rd := &r.reply
+	if t.Kind == resp.End && t.Depth == rd.depth {
+		r.endReply()
+		return
+	}
+	if t.Kind != resp.End && t.Depth == rd.depth+1 {
+		rd.elements++
+	}
+	switch {
+	case rd.claims != nil:
+		r.continueClaims(t)
+	case rd.kind == wait:
+		r.lowerWait(rd.detail.bounds, rd.elements-1, t)
+	}
+}
+
+func (r *relay) endReply() {
+	switch {
+	case r.reply.claims != nil:
+		r.endClaims()
+	case r.held != notHeld:
+		r.readdress(r.reply.kind, r.held)
+	}
+	r.reply, r.held = reading{}, notHeld
+}
+
+// readdress rewrites the list of nodes that starts at an offset and has just ended.
+func (r *relay) readdress(k kind, start int) {
+	r.replace(start, r.scanned, r.server.portal.rewriteNodes(r.ctx, r.node, k, r.own.input()[start:r.scanned]))
+}
+
+func (r *relay) failed(req *request, t *resp.Token) {
+	l := &r.ledger
+	code := errorCode(t.Text)
+	if with := r.editError(code, t); with != nil {
+		r.replaceToken(with)
+	}
+	switch req.kind {
+	case xadd, xaddIdempotent:
+		req.account.Failed(code)
+	case xautoclaim:
+		r.claimFailed(req.detail)
+	case exec:
+		if l.inMulti {
+			l.endTransaction()
+		}
+	case hello:
+		// It may have logged in before it failed.
+		l.customized = l.customized || len(req.detail.args) > 1
+		l.proven = false
+	case auth, selectDB, reset:
+		l.proven = false
+	default:
+	}
+}
+
+func (r *relay) succeeded(req *request, t *resp.Token) {
+	l := &r.ledger
+	l.loggedIn = true
+	switch req.kind {
+	case xadd:
+		if t.Kind == resp.Bulk {
+			if l.proven, l.writes = true, l.writes+1; l.writes == 1 {
+				r.node.NotePrimary()
+			}
+		}
+	case xaddIdempotent:
+		l.proven = l.proven || t.Kind == resp.Bulk
+	case wait:
+		if req.detail != nil && !t.Open {
+			r.lowerWait(req.detail.bounds, 0, t)
+		}
+	case clusterSlots, clusterShards, clusterNodes:
+		if r.server.portal != nil && !t.Open {
+			r.readdress(req.kind, r.tokenStart())
+		}
+	default:
+		l.apply(req, t)
+	}
+}
+
+// apply records what a command that succeeded did to the connection.
+func (l *ledger) apply(req *request, t *resp.Token) {
+	next := *l.identity
+	switch req.kind {
+	case auth:
+		next.login = encodeAuth(req.detail.args)
+		l.become(next)
+	case hello:
+		if name := req.detail.args[0]; name != "" {
+			l.name = clip(name)
+		}
+		if login := req.detail.args[1:]; len(login) > 0 {
+			next.login = encodeAuth(login)
+		}
+		if next.protocol = 2; t.Kind == resp.Map {
+			next.protocol = 3
+		}
+		l.become(next)
+	case selectDB:
+		var err error
+		if next.db, err = strconv.Atoi(req.detail.args[0]); err != nil {
+			l.lose()
+			return
+		}
+		l.become(next)
+	case reset:
+		l.endTransaction()
+		l.connState = connState{identity: anonymous, writes: l.writes}
+	case setName:
+		l.name = clip(req.detail.args[0])
+	case multi:
+		l.inMulti = true
+	case exec, discard:
+		l.endTransaction()
+	case watch, unwatch:
+		l.watching = req.kind == watch
+	case asking:
+		l.proven = false // the next command must follow on the same connection
+	case customize:
+		l.customized = true
+	case monitor:
+		l.monitoring = true
+	case syncData, syncSlots, unpairable:
+		l.lose()
+	default:
+	}
+}
+
+func (l *ledger) become(id identity) { l.identity, l.proven = &id, false }
+
+// settle notes that the state reflects every request answered, unless some are only queued.
+func (l *ledger) settle() {
+	if !l.inMulti && l.tracking == tracked {
+		l.settled = l.answered
+	}
+}
+
+func (l *ledger) endTransaction() {
+	for l.queued.len() > 0 {
+		l.size -= l.queued.front().size()
+		l.queued.pop()
+	}
+	l.inMulti, l.watching = false, false
+	l.settle()
+}
+
+func encodeAuth(args []string) string { return string(appendCommand(nil, "AUTH", args...)) }
+
+func appendCommand(dst []byte, name string, args ...string) []byte {
+	dst = redcon.AppendBulkString(redcon.AppendArray(dst, 1+len(args)), name)
+	for _, arg := range args {
+		dst = redcon.AppendBulkString(dst, arg)
+	}
+	return dst
+}

@@ -1,0 +1,95 @@
+package proxy
+
+import "time"
+
+const (
+	maxRiderSize = 16 << 10 // a larger XADD gains little from a lane, and holds up others
+
+	// A client goes back to its own connection when it has more than this on a lane.
+	maxRiding  = 1024     // commands
+	maxWaiting = 64 << 10 // bytes of replies that it has not read
+
+	// keepAliveEvery is well within the shortest timeout that Redis can have, a second.
+	keepAliveEvery = 400 * time.Millisecond
+)
+
+// blankLine resets Redis's idle timer. It is no command and has no reply.
+var blankLine = []byte("\r\n")
+
+// rider is the part of a forwarder that puts XADDs on a lane.
+//
+// A client changes path only with nothing outstanding on the other, which keeps
+// its commands and its replies in order. It stays with a lane for as long as that
+// carried its latest write, since only there can WAIT learn that write's fate.
+type rider struct {
+	lane         *lane
+	boardedAs    *identity
+	rode         bool
+	writesAtRide uint64 // the own connection's, at the last ride
+	barred       bool   // it has used WAIT
+	lastOwnWrite time.Duration
+}
+
+// ride puts the batch on a lane, if the client may use one and one is open.
+func (f *forwarder) ride() bool {
+	if f.server.lanes == nil || !f.view.mayRide || f.barred ||
+		f.riding.Load() > maxRiding || f.out.waiting.Load() > maxWaiting {
+		return false
+	}
+	if f.lane != nil && (f.boardedAs != f.view.identity || f.lane.hasEnded()) {
+		if f.laneHasLatestWrite() {
+			return false
+		}
+		f.leaveLane()
+	}
+	if f.lane == nil {
+		if f.lane, f.boardedAs = f.server.lanes.join(f.session, f.view.identity), f.view.identity; f.lane == nil {
+			return false
+		}
+	}
+	n := f.lane.submit(f.session, f.staged, f.requests)
+	if n == 0 {
+		return false
+	}
+	f.sequence -= uint64(n)
+	f.rode, f.writesAtRide = true, f.view.writes
+	return true
+}
+
+func (f *forwarder) laneHasLatestWrite() bool { return f.rode && f.view.writes == f.writesAtRide }
+
+// keepOwnAlive keeps Redis from taking a busy rider's own connection for idle.
+func (f *forwarder) keepOwnAlive() error {
+	if f.now-f.lastOwnWrite < keepAliveEvery {
+		return nil
+	}
+	f.lastOwnWrite = f.now
+	return f.own.write(blankLine)
+}
+
+// awaitLane waits until the lane has delivered all of the client's replies, which
+// takes Redis alone. It returns false if the session was aborted.
+func (f *forwarder) awaitLane() bool {
+	for f.riding.Load() > 0 {
+		select {
+		case <-f.landed:
+		case <-f.ctx.Done():
+			return false
+		}
+	}
+	return f.ctx.Err() == nil
+}
+
+// leaveLaneIfDone lets go of a lane that the client will not ride again.
+func (f *forwarder) leaveLaneIfDone() {
+	if f.lane != nil && f.barred && !f.laneHasLatestWrite() {
+		f.leaveLane()
+	}
+}
+
+func (f *forwarder) leaveLane() {
+	if f.lane != nil {
+		f.server.lanes.leave(f.lane)
+	}
+	f.lane, f.rode = nil, false
+}

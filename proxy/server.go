@@ -1,0 +1,203 @@
+// Package proxy carries clients' connections to Redis, giving each XADD its
+// rule's trim clause and watching the replies for signs of lost entries.
+//
+// Each client has a session with an upstream connection of its own. A forwarder
+// sends its requests and notes them in a ledger; a relay passes the replies back
+// and pairs them with the ledger. Plain XADDs may ride a lane instead, which is
+// an upstream connection shared between clients.
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"weir/internal/metrics"
+	"weir/internal/upstream"
+	"weir/rules"
+)
+
+// Options are what a [Server] needs. Only Lanes and Cluster may be left out.
+type Options struct {
+	Upstream  *upstream.Upstream
+	Metrics   *metrics.Metrics
+	Log       *slog.Logger
+	Rules     *rules.Set
+	Lanes     bool
+	Listeners []Listener
+	Cluster   *Cluster // required if Upstream is a cluster
+}
+
+// A Listener is a place where clients connect.
+type Listener struct {
+	Address    string             // host:port, or unix:path
+	Allow      []netip.Prefix     // TCP peers to accept; empty accepts all
+	MaxClients int                // 0 means no limit
+	TLS        func() *tls.Config // called for each handshake; nil means no TLS
+}
+
+// Cluster says how weir presents a cluster's nodes. Each gets a listener like the
+// first of [Options.Listeners], on a port of its own.
+type Cluster struct {
+	AdvertiseHost       string
+	FirstPort, LastPort int
+}
+
+// A Server is a running proxy.
+type Server struct {
+	upstream *upstream.Upstream
+	metrics  *metrics.Metrics
+	log      *slog.Logger
+	policy   atomic.Pointer[policy]
+	lanes    *lanePool // nil if lanes are off
+	portal   *portal   // nil unless the upstream is a cluster
+	gates    []*gate
+	started  time.Time
+
+	lossLog      *rate.Limiter
+	unloggedLoss atomic.Int64
+	dialLog      rate.Sometimes
+	refusals     chan struct{} // holds a token for each refusal being delivered
+
+	ctx        context.Context // ends when every connection must close
+	cancel     context.CancelFunc
+	background sync.WaitGroup
+
+	mu       sync.Mutex
+	sessions map[*session]struct{}
+	draining bool
+	serving  sync.WaitGroup // the sessions
+}
+
+// Listen binds the listeners and serves them until [Server.Shutdown]. Clients
+// wait until the first probe of Redis has ended.
+func Listen(o Options) (*Server, error) {
+	s := &Server{
+		upstream: o.Upstream,
+		metrics:  o.Metrics,
+		log:      o.Log,
+		started:  time.Now(),
+		lossLog:  rate.NewLimiter(lossEventsPerSecond, lossEventBurst),
+		dialLog:  rate.Sometimes{Interval: 10 * time.Second},
+		refusals: make(chan struct{}, maxRefusals),
+		sessions: make(map[*session]struct{}),
+	}
+	s.SetRules(o.Rules)
+	if o.Lanes {
+		s.lanes = newLanePool(s)
+	}
+	if o.Cluster != nil {
+		var err error
+		if s.portal, err = newPortal(s, *o.Cluster, o.Listeners[0]); err != nil {
+			return nil, err
+		}
+	}
+	for _, l := range o.Listeners {
+		g, err := openGate(s, l, nil)
+		if err != nil {
+			s.closeGates()
+			return nil, err
+		}
+		s.gates = append(s.gates, g)
+	}
+
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	for _, g := range s.gates {
+		s.background.Go(g.serve)
+	}
+	if s.portal != nil {
+		s.background.Go(s.portal.follow)
+	}
+	return s, nil
+}
+
+// Addrs returns the addresses of [Options.Listeners], in order.
+func (s *Server) Addrs() []net.Addr {
+	addrs := make([]net.Addr, len(s.gates))
+	for i, g := range s.gates {
+		addrs[i] = g.Addr()
+	}
+	return addrs
+}
+
+// SetRules puts new rules in force, on open connections too.
+func (s *Server) SetRules(set *rules.Set) { s.policy.Store(newPolicy(set, s.metrics)) }
+
+// Shutdown stops accepting clients, and closes each one once it has its replies
+// and is outside a transaction. If ctx ends first, it closes the rest and returns
+// ctx's error. No goroutine of the server outlasts it.
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.closeGates()
+	s.mu.Lock()
+	s.draining = true
+	for session := range s.sessions {
+		session.retire(closedDrain)
+	}
+	s.mu.Unlock()
+
+	var cut atomic.Bool
+	stop := context.AfterFunc(ctx, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		for session := range s.sessions {
+			if !session.hungUp.Load() {
+				cut.Store(true)
+			}
+			session.cancel()
+		}
+	})
+	s.serving.Wait()
+	stop()
+	s.cancel()
+	s.background.Wait()
+	if cut.Load() {
+		return ctx.Err()
+	}
+	return nil
+}
+
+func (s *Server) closeGates() {
+	for _, g := range s.gates {
+		g.Close()
+	}
+	if s.portal != nil {
+		s.portal.close()
+	}
+}
+
+// start serves a client that a gate has let in.
+func (s *Server) start(g *gate, conn net.Conn) {
+	session := newSession(g, conn)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.draining {
+		session.cancel()
+		conn.Close()
+		return
+	}
+	s.sessions[session] = struct{}{}
+	g.clients.Add(1)
+	s.metrics.Clients.Inc()
+	s.serving.Add(1)
+	go session.run()
+}
+
+func (s *Server) forget(session *session) {
+	s.metrics.Closed.WithLabelValues(closeReason(session.reason.Load()).String()).Inc()
+	s.metrics.Clients.Dec()
+	session.gate.clients.Add(-1)
+	s.mu.Lock()
+	delete(s.sessions, session)
+	s.mu.Unlock()
+	s.serving.Done()
+}
+
+// uptime is the clock for durations: cheaper to read and to store than a time.Time.
+func (s *Server) uptime() time.Duration { return time.Since(s.started) }

@@ -1,0 +1,177 @@
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"weir/internal/upstream"
+	"weir/resp"
+)
+
+const (
+	handshakeTimeout = 10 * time.Second
+
+	// linger is how long weir goes on reading from a client that it has hung up
+	// on. Closing with input unread resets the connection, which can destroy
+	// replies that are still on their way.
+	linger = time.Second
+)
+
+var errNoNode = errors.New("no primary is known")
+
+// A session is one client's connection, and its own connection to Redis.
+type session struct {
+	server *Server
+	gate   *gate
+	conn   net.Conn        // the client's, beneath any TLS
+	ctx    context.Context // ends when both connections must close at once
+	cancel context.CancelFunc
+
+	// Set by connect.
+	client, own *socket
+	node        *upstream.Node
+	term        context.Context
+
+	out    outlet
+	ledger ledger
+
+	riding atomic.Int64  // commands on a lane whose replies have yet to reach out
+	landed chan struct{} // signalled when that falls to 0
+
+	reason    atomic.Uint32 // the first closeReason given
+	connected atomic.Bool   // connect has succeeded
+	retiring  atomic.Bool   // forward nothing after the current transaction
+	hungUp    atomic.Bool   // the client will get no more replies
+}
+
+func newSession(g *gate, conn net.Conn) *session {
+	s := &session{server: g.server, gate: g, conn: conn, landed: make(chan struct{}, 1)}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	return s
+}
+
+func (s *session) run() {
+	defer s.server.forget(s)
+	defer s.conn.Close()
+	defer s.cancel()
+	context.AfterFunc(s.ctx, func() { s.conn.Close() })
+	if !s.connect() {
+		return
+	}
+	own := bare(s.own.Conn)
+	context.AfterFunc(s.ctx, func() { own.Close() })
+	defer context.AfterFunc(s.term, func() { s.abort(closedFailover) })()
+
+	forwarded := make(chan struct{})
+	go newForwarder(s).run(forwarded)
+	newRelay(s).run()
+
+	if s.note(closedByUpstream) {
+		s.node.Suspect()
+	}
+	own.Close()
+	s.out.acquire() // for good; it waits for what lanes have delivered
+	s.hungUp.Store(true)
+	closeWrite(s.client.Conn)
+	timer := time.AfterFunc(linger, s.cancel)
+	<-forwarded
+	timer.Stop()
+	s.ledger.close()
+}
+
+// connect completes the client's handshake and dials Redis.
+func (s *session) connect() bool {
+	client := s.gate.secure(s.conn)
+	if secured, ok := client.(*tls.Conn); ok {
+		ctx, cancel := context.WithTimeout(s.ctx, handshakeTimeout)
+		defer cancel()
+		if err := secured.HandshakeContext(ctx); err != nil {
+			s.note(closedTLS)
+			s.server.log.Debug("TLS handshake failed", "client", s.conn.RemoteAddr().String(), "error", err)
+			return false
+		}
+	}
+	own, err := s.dial()
+	if err != nil {
+		reply := errUnreachable
+		if errors.Is(err, upstream.ErrCertificateLogin) {
+			reply = errCertificate
+		}
+		if s.note(closedUnreachable) {
+			s.server.dialLog.Do(func() { s.server.log.Error("cannot connect clients to Redis", "error", err) })
+		}
+		turnAway(client, reply)
+		return false
+	}
+	s.client, s.own = newSocket(client), newSocket(own)
+	s.out.init(s.client, s.server.metrics.ReplyBytes)
+	s.ledger.init(s.server.metrics, s.server.portal != nil)
+	s.connected.Store(true)
+	return true
+}
+
+func (s *session) dial() (conn net.Conn, err error) {
+	select {
+	case <-s.server.upstream.Probed():
+	case <-s.ctx.Done():
+		return nil, s.ctx.Err()
+	}
+	nodes := []*upstream.Node{s.gate.node}
+	if s.gate.node == nil {
+		nodes = s.server.upstream.Primaries()
+	}
+	err = errNoNode
+	for _, s.node = range nodes {
+		if conn, s.term, err = s.node.Dial(s.ctx); err == nil {
+			break
+		}
+	}
+	return conn, err
+}
+
+// note records why the session ends, and reports whether that is the first reason.
+func (s *session) note(reason closeReason) bool {
+	return s.reason.CompareAndSwap(uint32(stillOpen), uint32(reason))
+}
+
+// abort closes both connections now.
+func (s *session) abort(reason closeReason) {
+	s.note(reason)
+	s.cancel()
+}
+
+// retire closes the session once its replies are delivered and it is outside a
+// transaction. It does not wait.
+func (s *session) retire(reason closeReason) {
+	s.note(reason)
+	if !s.retiring.Swap(true) && s.connected.Load() {
+		s.conn.SetReadDeadline(time.Now()) // wakes the forwarder
+	}
+}
+
+// editError acts on an error reply, and returns what the client must get in its
+// place so as not to be led around weir; nil if it may pass.
+func (s *session) editError(code string, t *resp.Token) []byte {
+	if code == "NOAUTH" && s.node.Open() {
+		s.node.Suspect()
+	}
+	if portal := s.server.portal; portal != nil {
+		if code == "MOVED" || code == "ASK" {
+			return portal.rewriteRedirect(s.ctx, s.node, string(t.Text))
+		}
+		return nil
+	}
+	// In front of what has only ever been a replica, these errors are no news.
+	if (code == "READONLY" || code == "REDIRECT") && s.node.WasPrimary() {
+		s.node.Suspect()
+		s.retire(closedDemoted)
+	}
+	if code == "REDIRECT" && s.server.upstream.Topology() == upstream.Sentineled {
+		return []byte(errReadOnly)
+	}
+	return nil
+}

@@ -1,0 +1,199 @@
+package proxy
+
+import (
+	"crypto/tls"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const bufferSize = 64 << 10
+
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+func getBuffer() []byte { return buffers.Get().(*[bufferSize]byte)[:0] }
+
+// putBuffer takes back a buffer. One that has grown is left to the collector.
+func putBuffer(b []byte) {
+	if cap(b) == bufferSize {
+		buffers.Put((*[bufferSize]byte)(b[:bufferSize]))
+	}
+}
+
+// A socket is a connection that holds a buffer only while it has input, and can
+// try a write without waiting. One goroutine may read and one may write at a time.
+type socket struct {
+	net.Conn
+	raw syscall.RawConn // nil under TLS
+
+	buf   []byte
+	start int    // the input is buf[start:]
+	small []byte // what a TLS connection waits with
+
+	// The callbacks for raw are bound once and pass their values here, because a
+	// closure for each call would allocate.
+	onReadable, onWritable func(fd uintptr) (done bool)
+	readErr, writeErr      error
+	unwritten              []byte
+	mayWait                bool
+}
+
+func newSocket(conn net.Conn) *socket {
+	s := &socket{Conn: conn, raw: rawConn(conn)}
+	s.onReadable, s.onWritable = s.readFD, s.writeFD
+	return s
+}
+
+func rawConn(conn net.Conn) syscall.RawConn {
+	if c, ok := conn.(syscall.Conn); ok {
+		if raw, err := c.SyscallConn(); err == nil {
+			return raw
+		}
+	}
+	return nil
+}
+
+// input returns what has been read and not dropped. It is valid until fill.
+func (s *socket) input() []byte { return s.buf[s.start:] }
+
+func (s *socket) drop(n int) { s.start += n }
+
+// fill waits for more input.
+func (s *socket) fill() error {
+	if s.raw == nil {
+		return s.fillTLS()
+	}
+	if err := s.raw.Read(s.onReadable); err != nil {
+		return err
+	}
+	return s.readErr
+}
+
+func (s *socket) readFD(fd uintptr) (done bool) {
+	n, err := readNow(fd, s.room())
+	switch {
+	case err == syscall.EAGAIN: //nolint:errorlint // a bare errno, on the hot path
+		s.releaseIfEmpty()
+		return false
+	case err != nil:
+		s.readErr = err
+	case n == 0:
+		s.readErr = io.EOF
+	default:
+		s.buf = s.buf[:len(s.buf)+n]
+	}
+	return true
+}
+
+func (s *socket) fillTLS() (err error) {
+	const smallSize = 4 << 10
+	var n int
+	if s.releaseIfEmpty(); s.buf != nil {
+		n, err = s.Read(s.room())
+	} else {
+		if s.small == nil {
+			s.small = make([]byte, smallSize)
+		}
+		if n, err = s.Read(s.small); n > 0 {
+			copy(s.room(), s.small[:n])
+		}
+	}
+	if n == 0 {
+		return err
+	}
+	s.buf = s.buf[:len(s.buf)+n]
+	return nil // a TLS error comes again with the next read
+}
+
+// room returns the free space after the input.
+func (s *socket) room() []byte {
+	switch {
+	case s.buf == nil:
+		s.buf = getBuffer()
+	case s.start > 0:
+		s.buf, s.start = s.buf[:copy(s.buf, s.input())], 0
+	case len(s.buf) == cap(s.buf):
+		s.buf = slices.Grow(s.buf, len(s.buf))
+	}
+	return s.buf[len(s.buf):cap(s.buf)]
+}
+
+func (s *socket) releaseIfEmpty() {
+	if s.start == len(s.buf) {
+		putBuffer(s.buf)
+		s.buf, s.start = nil, 0
+	}
+}
+
+// write writes all of p.
+func (s *socket) write(p []byte) error {
+	if s.raw == nil {
+		_, err := s.Write(p)
+		return err
+	}
+	_, err := s.writeRaw(p, true)
+	return err
+}
+
+// tryWrite writes as much of p as it can without waiting, and returns the rest.
+func (s *socket) tryWrite(p []byte) (rest []byte, err error) {
+	if s.raw == nil {
+		return p, nil
+	}
+	return s.writeRaw(p, false)
+}
+
+func (s *socket) writeRaw(p []byte, mayWait bool) (rest []byte, err error) {
+	s.unwritten, s.mayWait = p, mayWait
+	if err = s.raw.Write(s.onWritable); err == nil {
+		err = s.writeErr
+	}
+	rest, s.unwritten = s.unwritten, nil
+	return rest, err
+}
+
+func (s *socket) writeFD(fd uintptr) (done bool) {
+	for len(s.unwritten) > 0 {
+		n, err := writeNow(fd, s.unwritten)
+		if err == syscall.EAGAIN { //nolint:errorlint // a bare errno, on the hot path
+			return !s.mayWait
+		}
+		if err != nil {
+			s.writeErr = err
+			break
+		}
+		s.unwritten = s.unwritten[n:]
+	}
+	return true
+}
+
+// peerHasLeft reports, without reading, whether the other end has stopped writing.
+func (s *socket) peerHasLeft() (left bool) {
+	raw := rawConn(bare(s.Conn))
+	return raw == nil || raw.Control(func(fd uintptr) {
+		n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: pollHangUp}}, 0)
+		left = err == nil && n > 0
+	}) != nil || left
+}
+
+// bare returns the connection beneath any TLS, whose Close never waits for the peer.
+func bare(conn net.Conn) net.Conn {
+	if secured, ok := conn.(*tls.Conn); ok {
+		return secured.NetConn()
+	}
+	return conn
+}
+
+// closeWrite tells the peer that nothing more will come.
+func closeWrite(conn net.Conn) {
+	if c, ok := conn.(interface{ CloseWrite() error }); ok {
+		_ = c.CloseWrite() // if it fails, so will the next read
+	}
+	if under := bare(conn); under != conn {
+		closeWrite(under)
+	}
+}

@@ -1,0 +1,22 @@
+//go:build !linux
+
+package proxy
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
+
+const pollHangUp = unix.POLLHUP
+
+func readNow(fd uintptr, p []byte) (int, error)  { return transfer(unix.Read, fd, p) }
+func writeNow(fd uintptr, p []byte) (int, error) { return transfer(unix.Write, fd, p) }
+
+func transfer(call func(int, []byte) (int, error), fd uintptr, p []byte) (int, error) {
+	for {
+		if n, err := call(int(fd), p); !errors.Is(err, unix.EINTR) {
+			return n, err
+		}
+	}
+}
