@@ -101,6 +101,7 @@ func (c *Cluster) MoveSlot(t testing.TB, slot int, from, to *Server, halfway fun
 	c.do(t, to, "CLUSTER", "SETSLOT", slot, "NODE", c.ids[to])
 	c.do(t, from, "CLUSTER", "SETSLOT", slot, "NODE", c.ids[to])
 	c.await(t, "the slot's new owner", func(client *redis.Client) bool {
+		//nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS
 		return slices.ContainsFunc(client.ClusterSlots(t.Context()).Val(), func(r redis.ClusterSlot) bool {
 			return r.Start <= slot && slot <= r.End && r.Nodes[0].ID == c.ids[to]
 		})

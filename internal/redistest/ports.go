@@ -4,8 +4,10 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net"
+	"os"
 	"strconv"
 	"sync"
+	"testing"
 )
 
 // Ports come from below the kernel's ephemeral range, so that no outgoing connection takes
@@ -31,6 +33,15 @@ func FreePorts(n int) (int, error) {
 		}
 	}
 	return 0, errors.New("found no free loopback port")
+}
+
+// SocketDir returns a temporary directory whose path, unlike t.TempDir's, is short enough for a Unix socket.
+func SocketDir(t testing.TB) string {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "sock")
+	must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return dir
 }
 
 func claim(first, n int) bool {

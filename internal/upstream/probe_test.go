@@ -207,9 +207,7 @@ func TestSomethingElseOnThePort(t *testing.T) {
 
 func TestProbesFollowANameThatMoved(t *testing.T) {
 	t.Parallel()
-	dir, err := os.MkdirTemp("", "sock") // t.TempDir can be too long for a socket
-	must(t, err)
-	defer os.RemoveAll(dir)
+	dir := redistest.SocketDir(t)
 	first, second, name := filepath.Join(dir, "1"), filepath.Join(dir, "2"), filepath.Join(dir, "name")
 	redistest.StartReplica(t, redistest.Start(t, "--unixsocket", second), "--unixsocket", first)
 	must(t, os.Symlink(first, name))

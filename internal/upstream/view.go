@@ -50,7 +50,7 @@ func readView(ctx context.Context, client *redis.Client, addr string) (view, err
 	shards, _ := client.Do(ctx, "CLUSTER", "SHARDS").Slice()
 	ports := shardPorts(shards)
 	for i, m := range v.members {
-		v.members[i].ports = append(m.ports, ports[m.id]...)
+		v.members[i].ports = slices.Concat(m.ports, ports[m.id])
 	}
 	return v, nil
 }
