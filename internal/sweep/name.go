@@ -43,3 +43,9 @@ func (n Name) clipped() Name {
 	}
 	return n[:maxNameLen] + "…"
 }
+
+// printable escapes what a terminal would act on.
+func printable(text string) string {
+	quoted := strconv.Quote(string(Name(text).clipped()))
+	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
+}

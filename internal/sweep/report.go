@@ -63,13 +63,19 @@ type Stream struct {
 	OldestAge float64 `json:"oldest_age_seconds"` // 0 if the first ID is not a time
 	Fullness  float64 `json:"fullness"`           // against the nearest limit, which is 1; 0 if there is none
 
-	Trimmed int64 `json:"trimmed"`
-	Expired bool  `json:"expired,omitempty"`
-	Unread  int64 `json:"unread_lost"` // newly found to be trimmed before delivery, summed over the groups
+	Trimmed int64  `json:"trimmed"`
+	Expired bool   `json:"expired,omitempty"`
+	Lost    []Loss `json:"lost,omitempty"` // as found by this sweep; left out of a Report's rankings
 
 	Excess   int64    `json:"excess"` // entries still over the limit; an estimate when there are many
 	Obstacle Obstacle `json:"obstacle,omitempty"`
 	Blocker  Name     `json:"blocking_group,omitempty"` // with Unacked
+}
+
+// A Loss is a number of entries that were trimmed before a group read them.
+type Loss struct {
+	Group   Name  `json:"group"`
+	Entries int64 `json:"entries"`
 }
 
 // A Backlog is what one consumer group has yet to read.
@@ -92,6 +98,17 @@ const (
 	Observing  Obstacle = "observe"      // the rule only observes
 	Errored    Obstacle = "error"        // see the Failure
 )
+
+// Explain returns the obstacle as a phrase for people. blocker is the group that goes with Unacked.
+func (o Obstacle) Explain(blocker Name) string {
+	return map[Obstacle]string{
+		Unacked:    "group " + blocker.String() + " has yet to read or acknowledge the oldest entry",
+		NoGroups:   "protect_unacked keeps everything until there is a consumer group",
+		IDsNotTime: "its IDs are not times, so no age applies",
+		Observing:  "the rule only observes",
+		Errored:    "it could not be swept",
+	}[o]
+}
 
 // A Failure is a stream, a database or a server that was passed over.
 type Failure struct {
@@ -146,7 +163,7 @@ func (r *Report) addStream(s Stream) {
 	t.Excess += s.Excess
 	t.OldestAge = max(t.OldestAge, s.OldestAge)
 
-	s.Ref, s.Blocker = s.clipped(), s.Blocker.clipped()
+	s.Ref, s.Blocker, s.Lost = s.clipped(), s.Blocker.clipped(), nil
 	r.Largest = rank(r.Largest, s, func(a, b Stream) int {
 		return cmp.Or(cmp.Compare(a.Bytes, b.Bytes), cmp.Compare(a.Length, b.Length))
 	})

@@ -1,0 +1,111 @@
+package metrics
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+// Sweep is the sweeper's collectors. A weir that does not sweep has none.
+type Sweep struct {
+	Errors  *prometheus.CounterVec // by reason
+	Trimmed *prometheus.CounterVec // by rule
+
+	metrics     *Metrics
+	unread      *prometheus.CounterVec
+	lastSuccess prometheus.Gauge
+	duration    prometheus.Gauge
+	gauges      sweepGauges
+}
+
+// A RuleState is the streams of one rule, as a sweep left them.
+type RuleState struct {
+	Rule                     string
+	Streams, Entries, Excess int64
+	OldestAge                float64            // in seconds
+	OverLimit                map[string]int64   // streams, by reason
+	Backlog                  map[string]float64 // the worst ratio, by [Metrics.GroupLabel]
+}
+
+// NewSweep adds the sweeper's collectors to m.
+func NewSweep(m *Metrics) *Sweep {
+	auto := promauto.With(m.Registry)
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return auto.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	byRule := func(name, help string, labels ...string) *prometheus.Desc {
+		return prometheus.NewDesc(name, help, append([]string{"rule"}, labels...), nil)
+	}
+	s := &Sweep{
+		Errors:  counter("weir_sweep_errors_total", "Streams, databases and servers that a sweep passed over.", "reason"),
+		Trimmed: counter("weir_sweep_trimmed_entries_total", "Entries removed by the sweeper.", "rule"),
+
+		metrics: m,
+		unread:  counter("weir_unread_trimmed_entries_total", "Entries trimmed before a group read them; a lower bound.", "rule", "group"),
+		lastSuccess: auto.NewGauge(prometheus.GaugeOpts{
+			Name: "weir_sweep_last_success_timestamp_seconds", Help: "When a sweep last got through every database; 0 before the first.",
+		}),
+		duration: auto.NewGauge(prometheus.GaugeOpts{Name: "weir_sweep_duration_seconds", Help: "How long the last sweep took."}),
+		gauges: sweepGauges{
+			streams:   byRule("weir_streams", "Streams, as of the last sweep."),
+			entries:   byRule("weir_stream_entries", "Entries in all streams, as of the last sweep."),
+			excess:    byRule("weir_excess_entries", "Entries that the last sweep left over their limit."),
+			oldestAge: byRule("weir_oldest_entry_age_seconds", "Age of the oldest entry, as of the last sweep."),
+			overLimit: byRule("weir_streams_over_limit", "Streams that the last sweep left over their limit.", "reason"),
+			backlog:   byRule("weir_group_backlog_ratio", "Worst unread backlog as a share of what the rule retains; loss starts at 1.", "group"),
+		},
+	}
+	s.gauges.states.Store(new([]RuleState))
+	m.Registry.MustRegister(&s.gauges)
+	return s
+}
+
+// Unread counts entries that were trimmed before a group read them.
+func (s *Sweep) Unread(rule, group string, n int64) {
+	s.unread.WithLabelValues(rule, s.metrics.GroupLabel(rule, group, true)).Add(float64(n))
+}
+
+// Finished records the end of a sweep, and whether it got through every database.
+func (s *Sweep) Finished(took time.Duration, complete bool) {
+	s.duration.Set(took.Seconds())
+	if complete {
+		s.lastSuccess.SetToCurrentTime()
+	}
+}
+
+// Publish replaces the gauges by rule. The states must not change afterwards.
+func (s *Sweep) Publish(states []RuleState) { s.gauges.states.Store(&states) }
+
+// sweepGauges change all at once, so that no scrape sees half of a sweep, or a rule that is gone.
+type sweepGauges struct {
+	states                                                  atomic.Pointer[[]RuleState]
+	streams, entries, excess, oldestAge, overLimit, backlog *prometheus.Desc
+}
+
+// Describe implements [prometheus.Collector].
+func (g *sweepGauges) Describe(ch chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{g.streams, g.entries, g.excess, g.oldestAge, g.overLimit, g.backlog} {
+		ch <- desc
+	}
+}
+
+// Collect implements [prometheus.Collector].
+func (g *sweepGauges) Collect(ch chan<- prometheus.Metric) {
+	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
+		ch <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	for _, state := range *g.states.Load() {
+		gauge(g.streams, float64(state.Streams), state.Rule)
+		gauge(g.entries, float64(state.Entries), state.Rule)
+		gauge(g.excess, float64(state.Excess), state.Rule)
+		gauge(g.oldestAge, state.OldestAge, state.Rule)
+		for reason, n := range state.OverLimit {
+			gauge(g.overLimit, float64(n), state.Rule, reason)
+		}
+		for group, ratio := range state.Backlog {
+			gauge(g.backlog, ratio, state.Rule, group)
+		}
+	}
+}

@@ -1,0 +1,151 @@
+package sweep
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"weir/internal/upstream"
+	"weir/rules"
+)
+
+// pipelineBytes bounds the replies that one pipeline makes Redis buffer, unless a single stream's are larger.
+const pipelineBytes = 4 << 20
+
+// A database is one database of one primary, reached at a pace.
+type database struct {
+	node  *upstream.Node
+	index int
+	pacer *pacer
+}
+
+type command []any
+
+func (d *database) server() rules.Server { return d.node.Server(time.Now()) }
+
+// ask sends commands in one pipeline. It fails only if Redis does not answer
+// them all; an error reply is in its outline.
+func (d *database) ask(ctx context.Context, commands ...command) ([]outline, error) {
+	if err := d.pacer.wait(ctx, len(commands)); err != nil {
+		return nil, err
+	}
+	replies := make([]outline, len(commands))
+	pipe := d.node.Client(d.index).Pipeline()
+	for i, args := range commands {
+		_ = pipe.Process(ctx, redis.NewRawWriteToCmd(ctx, &replies[i], args...)) // only queues
+	}
+	_, err := pipe.Exec(ctx)
+	return replies, err
+}
+
+// do sends one command, and fails on an error reply too.
+func (d *database) do(ctx context.Context, args ...any) (*outline, error) {
+	replies, err := d.ask(ctx, args)
+	if err != nil {
+		return nil, err
+	}
+	return &replies[0], replies[0].err
+}
+
+// inspect fills in each stream and passes it on, with its error if Redis refused it.
+//
+// XINFO STREAM returns two whole entries. Even a sampled MEMORY USAGE counts the
+// first and the last node, so it tells how many streams may share a pipeline.
+func (d *database) inspect(ctx context.Context, streams []*stream, visit func(*stream, error) error) error {
+	var commands []command
+	for _, s := range streams {
+		commands = append(commands, command{"MEMORY", "USAGE", s.key})
+	}
+	sizes, err := d.ask(ctx, commands...)
+	if err != nil {
+		return err
+	}
+	start, load := 0, int64(0)
+	for i, s := range streams {
+		s.bytes = sizes[i].number()
+		load += s.bytes
+		if sizes[i].err != nil {
+			load += pipelineBytes / 8
+		}
+		if load >= pipelineBytes || i == len(streams)-1 {
+			if err := d.describe(ctx, streams[start:i+1], visit); err != nil {
+				return err
+			}
+			start, load = i+1, 0
+		}
+	}
+	return nil
+}
+
+// describe reads a stream before its groups, and not in a transaction, which Redis
+// refuses when it is full. A group that moves in between only seems to have lost less.
+func (d *database) describe(ctx context.Context, streams []*stream, visit func(*stream, error) error) error {
+	var commands []command
+	for _, s := range streams {
+		commands = append(commands, command{"XINFO", "STREAM", s.key}, command{"XINFO", "GROUPS", s.key})
+	}
+	replies, err := d.ask(ctx, commands...)
+	if err != nil {
+		return err
+	}
+	for i, s := range streams {
+		info, groups := &replies[2*i], &replies[2*i+1]
+		err := cmp.Or(info.err, groups.err)
+		if err == nil {
+			s.update(splitFields(slices.Concat(info.words, groups.words), &err))
+		}
+		if err := visit(s, err); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// measure replaces the sampled size, which can be off by orders of magnitude.
+func (d *database) measure(ctx context.Context, s *stream) error {
+	const sampledNodes = 5
+	if s.nodes <= sampledNodes || s.bytes == 0 {
+		return nil
+	}
+	reply, err := d.do(ctx, "MEMORY", "USAGE", s.key, "SAMPLES", 0)
+	if err != nil {
+		return err
+	}
+	d.pacer.charge(s.nodes)
+	s.bytes = reply.number()
+	return nil
+}
+
+// causeOf sorts an error. Scripts wrap the errors of their commands, in words that vary by server.
+func causeOf(err error) Cause {
+	if _, ok := errors.AsType[Problem](err); ok {
+		return Suspended
+	}
+	reply, ok := errors.AsType[redis.Error](err)
+	if !ok {
+		return Unreachable
+	}
+	code, _, _ := strings.Cut(reply.Error(), " ")
+	says := func(words string) bool { return strings.Contains(reply.Error(), words) }
+	switch {
+	case code == "MOVED" || code == "ASK" || code == "TRYAGAIN":
+		return Moved
+	case code == "NOPERM" || code == "NOAUTH" || code == "WRONGPASS" || says("ACL failure") || says("user executing the script"):
+		return Denied
+	case says("WRONGTYPE"):
+		return Retyped
+	case code == "NOGROUP" || says("no such key"):
+		return Deleted
+	}
+	return Refused
+}
+
+// failure describes an error. Redis may quote a key in it, so it is made printable.
+func (d *database) failure(ref Ref, err error) Failure {
+	return Failure{Ref: ref, Server: d.node.Addr(), Cause: causeOf(err), Error: printable(err.Error())}
+}

@@ -1,0 +1,112 @@
+package sweep
+
+import (
+	"cmp"
+	"context"
+	"math"
+
+	"weir/rules"
+)
+
+// excess counts the entries that lie over the rule's limits, whether or not a
+// group protects them. hard_maxlen is not among those limits.
+func (c counter) excess(ctx context.Context, now int64) (tally, error) {
+	if c.expired(now) {
+		return tally{n: c.length}, nil
+	}
+	byID, err := c.below(ctx, c.floor(now), c.length)
+	if err != nil {
+		return tally{}, err
+	}
+	bySize, err := c.overSize(ctx)
+	return larger(c.overLength(c.rule.MaxLen), larger(byID, bySize)), err
+}
+
+// overLength is an estimate under a rule that is not exact, which may leave part of a node.
+func (s *stream) overLength(limit int64) tally {
+	if limit == 0 || s.length <= limit {
+		return tally{}
+	}
+	return tally{s.length - limit, !s.rule.Exact && !s.rule.References.NeedsExact()}
+}
+
+// overSize estimates what max_bytes removes. It sizes the entries as measure in
+// trim.lua does, and takes them to be all alike. c.bytes must have been measured.
+func (c counter) overSize(ctx context.Context) (tally, error) {
+	limit := c.rule.MaxBytes
+	if limit == 0 || c.bytes <= limit || c.nodes <= 1 {
+		return tally{}, nil
+	}
+	records, pending := c.iids, int64(0)
+	for _, g := range c.groups {
+		records, pending = records+1+g.consumers, pending+g.pending
+	}
+	bytes := c.bytes - records*overhead.Record - pending*overhead.Pending
+	if pending > 0 {
+		sample, err := c.between(ctx, c.first, after(c.last), min(c.length, 100))
+		if err != nil {
+			return tally{}, err
+		}
+		bytes = max(bytes, min(c.length*(overhead.Entry+sample.values/max(1, sample.n)), c.bytes))
+	}
+	if bytes <= limit {
+		return tally{estimated: true}, nil
+	}
+	over := math.Ceil(float64(c.length) * float64(bytes-limit) / float64(bytes))
+	return tally{min(int64(over), c.length-1), true}, nil
+}
+
+// fullness returns how near the stream is to its nearest limit, which is 1.
+func (s *stream) fullness(now int64) float64 {
+	if !s.limited() {
+		return 0
+	}
+	byAge := 0.0
+	if s.timed(now) {
+		byAge = share(age(s.first, now), s.rule.MaxAge)
+	}
+	return max(byAge, share(s.length, s.rule.MaxLen), share(s.length, s.rule.HardMaxLen), share(s.bytes, s.rule.MaxBytes))
+}
+
+// backlog returns how many entries the group has yet to read, and how near the
+// oldest of them is to being trimmed, which is 1.
+func (c counter) backlog(ctx context.Context, g group, now int64, skipsGaps bool) (unread int64, ratio float64, err error) {
+	rule := c.rule
+	oldest := c.first
+	switch {
+	case c.length == 0 || g.delivered.Compare(c.last) >= 0:
+		return 0, 0, nil
+	case c.behind(g):
+		unread = c.length
+	default:
+		most, trustLag := c.length, skipsGaps && g.lag != unknown
+		if trustLag {
+			most = 1
+		}
+		s, err := c.between(ctx, after(g.delivered), after(c.last), most)
+		if err != nil || s.tally == (tally{}) {
+			return 0, 0, err
+		}
+		unread, oldest = s.n, cmp.Or(s.first, g.delivered)
+		if g.lag != unknown && (trustLag || s.estimated) {
+			unread = min(g.lag, c.length)
+		}
+	}
+
+	if rule.ProtectUnacked || rule.References == rules.Acked {
+		return unread, share(unread, rule.HardMaxLen), nil
+	}
+	ratio = max(share(unread, rule.MaxLen), share(unread, c.length)*share(c.bytes, rule.MaxBytes))
+	if c.timed(now) {
+		ratio = max(ratio, share(age(oldest, now), rule.MaxAge))
+	}
+	return unread, ratio, nil
+}
+
+// share returns part/limit, or 0 if the limit is unset.
+func share[T ~int64](part, limit T) float64 {
+	if limit == 0 {
+		return 0
+	}
+	return float64(part) / float64(limit)
+}

@@ -1,0 +1,243 @@
+package sweep
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"weir/internal/upstream"
+	"weir/rules"
+)
+
+const (
+	planPages = 100     // to read for one count, unless the rule is exact
+	largeCut  = 100_000 // entries that one XADD should not cut
+)
+
+// A Plan is what the rules would remove now, if all of them were enforced.
+type Plan struct {
+	Streams     []Forecast `json:"streams"`      // those with a rule, greatest removal first
+	Uncovered   []Forecast `json:"uncovered"`    // the largest of the others
+	Unmatched   int64      `json:"unmatched"`    // how many others there are
+	UnusedRules []string   `json:"unused_rules"` // those that win for no stream in scope
+	Failures    []Failure  `json:"failures"`
+}
+
+// A Forecast is what would become of one stream.
+type Forecast struct {
+	Ref
+	Observed bool `json:"observed,omitempty"` // the rule does not enforce yet
+	Exempt   bool `json:"exempt,omitempty"`
+
+	Length    int64   `json:"length"`
+	Bytes     int64   `json:"bytes,omitempty"` // 0 if MEMORY USAGE is denied
+	OldestID  string  `json:"oldest_id,omitempty"`
+	OldestAge float64 `json:"oldest_age_seconds,omitempty"` // 0 if the ID is not a time
+
+	Remove    int64 `json:"remove"`
+	Estimated bool  `json:"estimated"`
+	Expires   bool  `json:"expires,omitempty"` // the key itself goes
+
+	Groups   []GroupForecast `json:"groups,omitempty"`
+	Obstacle Obstacle        `json:"obstacle,omitempty"` // why it would not meet its rule even so
+	Blocker  Name            `json:"blocking_group,omitempty"`
+	Warnings []string        `json:"warnings,omitempty"`
+}
+
+// A GroupForecast is how many of the entries that would go a group has not finished.
+type GroupForecast struct {
+	Group      Name   `json:"group"`
+	GroupBytes []byte `json:"group_base64,omitempty"` // as in Ref
+	Unread     int64  `json:"unread"`
+	Unacked    int64  `json:"unacked"`
+	Estimated  bool   `json:"estimated"`
+}
+
+// Preview makes a plan, on an Upstream that has been probed. It sends only commands
+// that read, and no script. progress, unless nil, is called after each stream.
+func Preview(ctx context.Context, u *upstream.Upstream, set *rules.Set, scope Scope, commandsPerSecond int, progress func()) (*Plan, error) {
+	plan := &Plan{Streams: []Forecast{}, Uncovered: []Forecast{}, UnusedRules: []string{}, Failures: []Failure{}}
+	used := make(map[*rules.Rule]bool)
+	w := walk{set: set, scope: scope, pacer: newPacer(commandsPerSecond)}
+	w.fail = func(f Failure) { plan.Failures = append(plan.Failures, f) }
+	w.visit = func(ctx context.Context, d *database, s *stream, err error) error {
+		if progress != nil {
+			progress()
+		}
+		used[s.rule] = true
+		if err != nil {
+			return err
+		}
+		return plan.add(ctx, d, s)
+	}
+	if err := w.run(ctx, u); err != nil {
+		return nil, err
+	}
+
+	slices.SortFunc(plan.Streams, func(a, b Forecast) int {
+		return cmp.Or(cmp.Compare(b.Remove, a.Remove), cmp.Compare(a.DB, b.DB), cmp.Compare(a.Key, b.Key))
+	})
+	for _, rule := range set.Rules() {
+		if !used[rule] && scope.hasRule(rule) && len(scope.Keys) == 0 && !w.incomplete {
+			plan.UnusedRules = append(plan.UnusedRules, rule.Name)
+		}
+	}
+	return plan, nil
+}
+
+func (p *Plan) add(ctx context.Context, d *database, s *stream) error {
+	if err := d.measure(ctx, s); err != nil {
+		return err
+	}
+	server := d.server()
+	f := Forecast{Ref: newRef(d.index, s.key, s.rule), Length: s.length, Bytes: s.bytes}
+	if s.length > 0 {
+		f.OldestID, f.OldestAge = s.first.String(), age(s.first, server.Now).Seconds()
+	}
+	switch {
+	case s.rule == nil:
+		p.Unmatched++
+		p.Uncovered = rank(p.Uncovered, f, func(a, b Forecast) int {
+			return cmp.Or(cmp.Compare(a.Bytes, b.Bytes), cmp.Compare(a.Length, b.Length))
+		})
+		return nil
+	case s.rule.Exempt:
+		f.Exempt = true
+	case s.rule.MaxBytes > 0 && s.bytes == 0:
+		return Problem{What: "max_bytes needs MEMORY USAGE", Fix: grant("+memory|usage")}
+	default:
+		if err := lacks(s.rule, server); err != nil {
+			return err
+		}
+		c := counter{d, s, planPages}
+		if s.rule.Exact {
+			c.pages = unlimited
+		}
+		if err := f.fill(ctx, c, server.Now); err != nil {
+			return err
+		}
+	}
+	p.Streams = append(p.Streams, f)
+	return nil
+}
+
+func (f *Forecast) fill(ctx context.Context, c counter, now int64) error {
+	f.Observed, f.Expires = !enforced(c.rule), c.expired(now)
+	excess, err := c.excess(ctx, now)
+	if err != nil {
+		return err
+	}
+	remove := excess
+	if excess.n > 0 && !f.Expires && (c.rule.ProtectUnacked || c.rule.References == rules.Acked) {
+		if remove, err = f.protect(ctx, c, excess); err != nil {
+			return err
+		}
+	}
+	harmless := c.rule.References == rules.Acked || c.rule.ProtectUnacked && c.overLength(c.rule.HardMaxLen).n <= remove.n
+	remove = larger(remove, c.overLength(c.rule.HardMaxLen))
+	f.Remove, f.Estimated = remove.n, remove.estimated
+	if f.Obstacle == "" && c.ageless(now) {
+		f.Obstacle = IDsNotTime
+	}
+
+	if harmless {
+		remove = tally{}
+	}
+	if f.Groups, err = c.unfinished(ctx, remove); err != nil {
+		return err
+	}
+	f.Warnings, err = c.xaddWarnings(ctx, now)
+	return err
+}
+
+// protect returns how much of the excess every group has finished.
+func (f *Forecast) protect(ctx context.Context, c counter, excess tally) (tally, error) {
+	if len(c.groups) == 0 && c.rule.ProtectUnacked {
+		f.Obstacle = NoGroups
+		return tally{}, nil
+	}
+	floor, undelivered, blocker, pending := after(c.last), after(c.last), "", int64(0)
+	for _, g := range c.groups {
+		needed := after(g.delivered)
+		undelivered, pending = lower(undelivered, needed), pending+g.pending
+		if id, found, err := c.oldestPending(ctx, g); err != nil {
+			return tally{}, err
+		} else if found {
+			needed = lower(needed, id)
+		}
+		if needed.Compare(floor) < 0 {
+			floor, blocker = needed, g.name
+		}
+	}
+	free, err := c.below(ctx, floor, excess.n)
+	if err != nil || free.n == excess.n {
+		return smaller(free, excess), err
+	}
+	if c.rule.References == rules.Acked && floor != undelivered {
+		// ACKED also takes what has been acknowledged behind a pending entry.
+		read, err := c.below(ctx, undelivered, excess.n+pending)
+		if err != nil {
+			return tally{}, err
+		}
+		free = tally{min(max(free.n, read.n-pending), excess.n), true}
+	}
+	if free.n < excess.n {
+		f.Obstacle, f.Blocker = Unacked, Name(blocker)
+	}
+	return smaller(free, excess), nil
+}
+
+// unfinished says, for each group, how many of the oldest entries it has not read or not acknowledged.
+func (c counter) unfinished(ctx context.Context, oldest tally) ([]GroupForecast, error) {
+	end := sync.OnceValues(func() (boundary, error) { return c.endOf(ctx, oldest.n) })
+	var groups []GroupForecast
+	for _, g := range c.groups {
+		read, err := c.below(ctx, after(g.delivered), oldest.n)
+		if err != nil {
+			return nil, err
+		}
+		var unacked tally
+		if g.pending > 0 && read.n > 0 {
+			to, err := end()
+			if err != nil {
+				return nil, err
+			}
+			if unacked, err = c.pendingBelow(ctx, g, to.id); err != nil {
+				return nil, err
+			}
+			unacked = smaller(unacked, tally{read.n, to.estimated})
+		}
+		groups = append(groups, GroupForecast{
+			Group: Name(g.name), GroupBytes: Name(g.name).binary(),
+			Unread: oldest.n - read.n, Unacked: unacked.n,
+			Estimated: oldest.estimated || read.estimated || unacked.estimated,
+		})
+	}
+	return groups, nil
+}
+
+// xaddWarnings says what the rule's clause would do to this stream on the first XADD through weir.
+func (c counter) xaddWarnings(ctx context.Context, now int64) (warnings []string, err error) {
+	rule := c.rule
+	var cut tally
+	switch {
+	case rule.ProtectUnacked:
+		cut = c.overLength(rule.HardMaxLen)
+	case rule.MaxLen > 0:
+		cut = c.overLength(rule.MaxLen)
+	case c.length > 0:
+		if rule.MaxAge > 0 && !c.first.IsTime(now) && c.first.Compare(rule.Floor(now)) < 0 {
+			warnings = append(warnings, fmt.Sprintf(
+				"its IDs, from %s, are not times: under max_age an XADD with * would wipe them; use maxlen or exempt", c.first))
+		}
+		if c.length > largeCut {
+			cut, err = c.below(ctx, rule.Floor(now), largeCut+1)
+		}
+	}
+	if cut.n > largeCut && (rule.Exact || rule.References.NeedsExact()) {
+		warnings = append(warnings, "the first XADD would cut over 100,000 entries at once and stall Redis; run weir sweep first")
+	}
+	return warnings, err
+}

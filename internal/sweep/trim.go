@@ -1,0 +1,178 @@
+package sweep
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+
+	"github.com/redis/go-redis/v9"
+)
+
+//go:embed trim.lua
+var trimSource string
+
+var trimScript = redis.NewScript(trimSource)
+
+// The work of one step, in nodes of the stream. Dropping a node is cheap; reading one is not.
+const (
+	nodesPerStep = 100
+	nodesPerPage = 8
+)
+
+// sizes is what MEMORY USAGE counts beside the entries' values, in bytes.
+type sizes struct {
+	Entry   int64 `json:"entry"`   // at least, for each entry
+	Pending int64 `json:"pending"` // at most, for each pending entry
+	Record  int64 `json:"record"`  // at most, for each group, consumer and idempotent ID
+}
+
+var overhead = sizes{Entry: 10, Pending: 1200, Record: 300}
+
+// A cut is one limit of one stream, as trim.lua reads it: the oldest entries go
+// while they are below an ID, more than Keep are left, and MaxBytes is exceeded.
+type cut struct {
+	Below      string `json:"below"`
+	Keep       int64  `json:"keep"`
+	MaxBytes   int64  `json:"max_bytes,omitempty"`
+	Unlink     bool   `json:"unlink,omitempty"` // instead, the key goes if its last ID is below and it has no group
+	Now        int64  `json:"now,omitempty"`    // if set, nothing goes unless the IDs are times
+	Exact      bool   `json:"exact,omitempty"`
+	Protect    bool   `json:"protect,omitempty"`
+	References string `json:"references,omitempty"`
+	Sizes      sizes  `json:"sizes"`
+
+	Step int64 `json:"step"` // the most entries to remove
+	Page int64 `json:"page"` // the most entries to read
+
+	// Where the step before left off.
+	First   string `json:"first"`
+	Length  int64  `json:"length"`
+	Surplus int64  `json:"surplus"`
+	Resume  string `json:"resume,omitempty"`
+}
+
+// A step is what came of one command that works towards a cut.
+type step struct {
+	outcome outcome
+	removed int64
+	blocker string // the group, if the outcome is Unacked
+}
+
+// An outcome is one of these, or else an [Obstacle].
+type outcome string
+
+const (
+	done     outcome = "done"
+	more     outcome = "more"
+	unlinked outcome = "unlinked"
+)
+
+// cuts returns the limits that the stream may exceed. No cut reaches past the
+// entries that are there now, so a fast producer cannot keep a sweep from ending.
+func (s *stream) cuts(now int64) []cut {
+	rule, end := s.rule, after(s.last)
+	var cuts []cut
+	if s.expired(now) {
+		cuts = append(cuts, cut{Below: s.idleBelow(now).String(), Unlink: true, Now: now})
+	}
+	base := cut{
+		Below:      end.String(),
+		Exact:      rule.Exact || rule.References.NeedsExact(),
+		Protect:    rule.ProtectUnacked,
+		References: rule.References.String(),
+		Sizes:      overhead,
+	}
+	if floor := s.floor(now); s.length > 0 && s.first.Compare(floor) < 0 {
+		c := base
+		c.Below, c.Exact = lower(floor, end).String(), true
+		if rule.MaxAge > 0 {
+			c.Now = now
+		}
+		cuts = append(cuts, c)
+	}
+	if rule.MaxLen > 0 && s.length > rule.MaxLen {
+		c := base
+		c.Keep = rule.MaxLen
+		cuts = append(cuts, c)
+	}
+	if rule.MaxBytes > 0 && s.nodes > 1 {
+		c := base
+		c.Keep, c.MaxBytes, c.Exact = 1, rule.MaxBytes, true
+		cuts = append(cuts, c)
+	}
+	if rule.HardMaxLen > 0 && s.length > rule.HardMaxLen {
+		c := base
+		c.Keep, c.Protect = rule.HardMaxLen, false
+		cuts = append(cuts, c)
+	}
+	return cuts
+}
+
+// scriptStep takes one step with trim.lua, and brings the stream and the cut up to date.
+func (d *database) scriptStep(ctx context.Context, s *stream, c *cut) (step, error) {
+	c.Step, c.Page = nodesPerStep*s.perNode(), nodesPerPage*s.perNode()
+	c.First, c.Length = s.first.String(), s.length
+	argument, err := json.Marshal(c)
+	if err != nil {
+		return step{}, err
+	}
+	if err := d.pacer.wait(ctx, 1); err != nil {
+		return step{}, err
+	}
+	words, err := trimScript.Run(ctx, d.node.Client(d.index), []string{s.key}, argument).StringSlice()
+	if err != nil {
+		return step{}, err
+	}
+
+	all := splitFields(words, &err)
+	f, before := all[0], s.length
+	s.update(all)
+	result := step{outcome(f.byName["outcome"]), f.number("removed", 0), f.byName["blocker"]}
+	c.Surplus, c.Resume = f.number("surplus", 0), f.byName["resume"]
+	s.bytes = f.number("bytes", s.bytes)
+	s.shrink(result.removed, before)
+	d.pacer.charge(result.removed + f.number("work", 0))
+	return result, err
+}
+
+// plainStep takes one step without a script. It serves only maxlen and minid, whose
+// XTRIM is right whatever has happened to the key since it was read.
+func (d *database) plainStep(ctx context.Context, s *stream, c *cut) (step, error) {
+	most, before := nodesPerStep*s.perNode(), s.length
+	var clauses []command // tried in order, until one removes something
+	switch {
+	case c.Keep == 0 && s.added == unknown: // Redis 6.2, whose exact MINID is not safe: see remove in trim.lua
+		clauses = []command{{"MINID", "~", c.Below, "LIMIT", most}}
+	case c.Keep == 0:
+		clauses = []command{{"MINID", "~", c.Below, "LIMIT", most}, {"MINID", "=", c.Below}}
+	case s.length-c.Keep > most:
+		clauses = []command{{"MAXLEN", "~", c.Keep, "LIMIT", most}, {"MAXLEN", "=", s.length - most}}
+	case c.Exact:
+		clauses = []command{{"MAXLEN", "=", c.Keep}}
+	default:
+		clauses = []command{{"MAXLEN", "~", c.Keep, "LIMIT", most}}
+	}
+	result := step{outcome: done}
+	for _, clause := range clauses {
+		reply, err := d.do(ctx, append(command{"XTRIM", s.key}, clause...)...)
+		if err != nil {
+			return result, err
+		}
+		if result.removed = reply.number(); result.removed > 0 {
+			break
+		}
+	}
+	if result.removed > 0 && (c.Keep == 0 || before-result.removed > c.Keep) {
+		result.outcome = more
+	}
+	d.pacer.charge(result.removed)
+	s.shrink(result.removed, before)
+	return result, d.describe(ctx, []*stream{s}, func(_ *stream, err error) error { return err })
+}
+
+// shrink keeps the size roughly right without asking for it again.
+func (s *stream) shrink(removed, of int64) {
+	if removed > 0 {
+		s.bytes -= int64(float64(s.bytes) * min(1, float64(removed)/float64(max(1, of))))
+	}
+}

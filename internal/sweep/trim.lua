@@ -1,0 +1,263 @@
+-- One short step towards one limit of one stream. Redis runs it atomically, so
+-- whatever justifies a trim is read here, and is still true when the trim runs.
+-- ARGV[1] is a cut, and the reply a step: see trim.go.
+
+local key, cut = KEYS[1], cjson.decode(ARGV[1])
+
+local DAY, FIRST_TIME = 86400000, 1e12 -- as in rules.ID.IsTime
+local SLACK = 100                      -- an inexact trim leaves fewer entries than this over
+local ROUNDS = 3                       -- trims in one step
+
+-- Lua's numbers would round an ID, so each part is padded to 20 digits. Such IDs
+-- compare rightly as strings, and Redis reads them as they are.
+
+local TOP = '18446744073709551615'
+
+local function pad(digits) return string.rep('0', 20 - #digits) .. digits end
+
+local function padded(id)
+  local ms, seq = id:match('(%d+)-(%d+)')
+  return pad(ms) .. '-' .. pad(seq)
+end
+
+local function increment(digits)
+  local head, digit, nines = digits:match('^(%d-)([0-8])(9*)$')
+  return head .. (digit + 1) .. string.rep('0', #nines)
+end
+
+local function after(id)
+  local ms, seq = id:sub(1, 20), id:sub(22)
+  if seq ~= TOP then return ms .. '-' .. increment(seq) end
+  if ms ~= TOP then return increment(ms) .. '-' .. pad('') end
+  return id
+end
+
+local function is_time(id)
+  local ms = tonumber(id:sub(1, 20))
+  return ms >= FIRST_TIME and ms <= cut.now + DAY
+end
+
+local function by_name(list)
+  local fields = {}
+  for i = 1, #list, 2 do fields[list[i]] = list[i + 1] end
+  return fields
+end
+
+local stream, groups = nil, {}
+local step = {removed = 0, work = 0}
+local below = padded(cut.below)
+
+local function read_stream()
+  stream = by_name(redis.call('XINFO', 'STREAM', key))
+  stream.nodes = stream['radix-tree-keys']
+  stream.last = padded(stream['last-generated-id'])
+  stream.first = stream['first-entry'] and padded(stream['first-entry'][1])
+end
+
+local function read_groups()
+  for i, list in ipairs(redis.call('XINFO', 'GROUPS', key)) do
+    local group = by_name(list)
+    group.undelivered = after(padded(group['last-delivered-id']))
+    group.lost = groups[i] and groups[i].lost or 0
+    groups[i] = group
+  end
+end
+
+local function read_page(command, from, to, count)
+  local page = redis.call(command, key, from, to, 'COUNT', math.min(count, cut.page))
+  step.work = step.work + #page
+  return page
+end
+
+-- Returns the lowest ID that a group still needs, and that group. A pending
+-- record whose entry is gone already holds nothing back.
+local function floor()
+  local lowest, holder = below, nil
+  for _, group in ipairs(groups) do
+    local needed = group.undelivered
+    local pending = group.pending > 0 and redis.call('XPENDING', key, group.name, stream.first, '+', 1)[1]
+    if pending and padded(pending[1]) < needed then needed = padded(pending[1]) end
+    if needed < lowest then lowest, holder = needed, group.name end
+  end
+  return lowest, holder
+end
+
+-- Removes some of the oldest entries: at most `most`, all below `stop`. Whole
+-- nodes go unread, so only the rest of one node is ever read to find an exact cut.
+local function remove(stop, most, exact)
+  local options = {}
+  if cut.references == 'delref' then
+    options = {'DELREF'} -- with "~", replicas would diverge
+  else
+    local n = redis.call('XTRIM', key, 'MINID', '~', stop, 'LIMIT', most)
+    if n > 0 or not exact then return n end
+  end
+  local page = read_page('XRANGE', '-', '(' .. stop, most)
+  if #page == 0 then return 0 end
+  -- Not MINID: Redis 6.2.6 trims past it in a node whose IDs are 25 days apart.
+  return redis.call('XTRIM', key, 'MAXLEN', '=', stream.length - #page, unpack(options))
+end
+
+-- Removes up to `most` entries below `limit`, and returns whether more may follow.
+-- No trim crosses a group's position, so a group had read all of it or none of
+-- it, and its loss is exact without counting entries.
+local function trim(limit, most)
+  for _ = 1, ROUNDS do
+    if not stream.first or stream.first >= limit then return false end
+    if step.removed == most then return true end -- LIMIT 0 would mean no limit
+    local stop, exact, behind = limit, cut.exact or stream.length - cut.keep >= SLACK, {}
+    for _, group in ipairs(groups) do
+      if group.undelivered <= stream.first then
+        behind[#behind + 1] = group
+      elseif group.undelivered < stop then
+        stop, exact = group.undelivered, true
+      end
+    end
+    local n = remove(stop, most - step.removed, exact)
+    if n == 0 then return false end
+    step.removed = step.removed + n
+    for _, group in ipairs(behind) do group.lost = group.lost + n end
+    read_stream()
+  end
+  return true
+end
+
+-- Does what ACKED does behind an entry that is still pending, a page at a time:
+-- XTRIM would walk the whole backlog in one go. Returns whether more may follow.
+local function remove_acknowledged()
+  local stop = below
+  for _, group in ipairs(groups) do
+    if group.undelivered < stop then stop = group.undelivered end
+  end
+  if stop <= stream.first then return false end
+  local page, length = read_page('XRANGE', cut.resume or '-', '(' .. stop, cut.page), stream.length
+  for _, entry in ipairs(page) do
+    if length > cut.keep and redis.call('XDELEX', key, 'ACKED', 'IDS', 1, entry[1])[1] == 1 then
+      length, step.removed = length - 1, step.removed + 1
+    end
+    step.resume = '(' .. entry[1]
+  end
+  read_stream()
+  return #page == cut.page
+end
+
+-- The most that removing entries can free is twice their bytes, and this much for
+-- each node that goes with them: its header, its index and what was deleted from it.
+local NODE_OVERHEAD, NODE_BYTES = 5120, 4096
+
+local function size(entry, first_field, stride)
+  local bytes = 0
+  for i = first_field, #entry[2], stride do bytes = bytes + #entry[2][i] end
+  return bytes
+end
+
+local function mean_size(page)
+  local bytes = 0
+  for _, entry in ipairs(page) do bytes = bytes + cut.sizes.entry + size(entry, 2, 2) end
+  return bytes / #page
+end
+
+-- Returns by how many bytes the entries exceed max_bytes. MEMORY USAGE also counts
+-- the groups' records, which no trim frees, so a generous allowance for them comes
+-- off. Lest that hide the entries, their size at the lighter end stands in for it.
+local function measure()
+  step.bytes = redis.call('MEMORY', 'USAGE', key, 'SAMPLES', 0)
+  step.work = step.work + stream.nodes
+  local records, pending = stream['iids-tracked'] or 0, 0
+  for _, group in ipairs(groups) do
+    records, pending = records + 1 + group.consumers, pending + group.pending
+  end
+  local bytes = step.bytes - records * cut.sizes.record - pending * cut.sizes.pending
+  if step.bytes > cut.max_bytes and pending > 0 then
+    local oldest, newest = read_page('XRANGE', '-', '+', 100), read_page('XREVRANGE', '+', '-', 100)
+    local sampled = stream.length * math.min(mean_size(oldest), mean_size(newest))
+    bytes = math.max(bytes, math.min(sampled, step.bytes))
+  end
+  return bytes - cut.max_bytes
+end
+
+-- Returns how many of the oldest entries can go without freeing more than `surplus`
+-- bytes too many, and their size. That is at least a node's worth, since less frees nothing.
+local function weigh(surplus, most)
+  local count, bytes = 0, 0
+  for _, entry in ipairs(read_page('XRANGE', '-', '+', most)) do
+    local with_entry = bytes + size(entry, 1, 1)
+    local in_first_node = count == 0 or count < stream.length / stream.nodes and with_entry < NODE_BYTES
+    if 2 * bytes + count * NODE_OVERHEAD >= surplus and not in_first_node then break end
+    count, bytes = count + 1, with_entry
+  end
+  return count, bytes
+end
+
+local function exceeds_limit()
+  return stream.length > cut.keep and stream.first < below
+end
+
+local function run()
+  if cut.now and not (is_time(stream.last) and is_time(stream.first or stream.last)) then
+    return 'ids_not_time'
+  end
+  if cut.unlink then
+    if #groups > 0 or stream.last >= below then return 'done' end
+    redis.call('UNLINK', key)
+    step.removed, stream.length, stream.first = stream.length, 0, nil
+    return 'unlinked'
+  end
+  if not exceeds_limit() then return 'done' end
+
+  local surplus = cut.surplus
+  if cut.max_bytes then
+    -- What is left of the last measurement holds only if nobody else has removed anything since.
+    if surplus <= 0 or padded(cut.first) ~= stream.first or stream.length < cut.length then
+      surplus = measure()
+    end
+    if surplus <= 0 or stream.nodes == 1 then return 'done' end
+  end
+
+  if cut.protect and #groups == 0 then return 'no_groups' end
+  local limit, holder = below, nil
+  if cut.protect or cut.references == 'acked' then limit, holder = floor() end
+
+  local most, more = math.min(cut.step, stream.length - cut.keep), false
+  if stream.first >= limit then
+    more = cut.references == 'acked' and not cut.max_bytes and remove_acknowledged()
+  elseif cut.max_bytes then
+    local nodes, count, bytes = stream.nodes, weigh(surplus, most)
+    trim(limit, count)
+    step.surplus = surplus - 2 * bytes - (nodes - stream.nodes) * NODE_OVERHEAD
+    more = true
+  else
+    more = trim(limit, most) or stream.first and stream.first >= limit
+  end
+
+  if not exceeds_limit() then return 'done' end
+  if more then return 'more' end
+  if stream.first < limit then return 'done' end -- within SLACK
+  step.blocker = holder
+  return 'unacked'
+end
+
+local reply = {}
+
+local function add(fields, ...)
+  for _, name in ipairs({...}) do
+    local value = fields[name]
+    if value then
+      reply[#reply + 1] = name
+      reply[#reply + 1] = type(value) == 'number' and string.format('%.0f', value) or value
+    end
+  end
+end
+
+read_stream()
+read_groups()
+step.outcome = run()
+if step.removed > 0 and #groups > 0 then read_groups() end -- for lag, and pending after DELREF
+
+stream['first-entry'] = stream.first
+add(step, 'outcome', 'removed', 'work', 'blocker', 'resume', 'bytes', 'surplus')
+add(stream, 'length', 'radix-tree-keys', 'first-entry', 'last-generated-id', 'entries-added', 'max-deleted-entry-id')
+for _, group in ipairs(groups) do
+  add(group, 'name', 'consumers', 'pending', 'last-delivered-id', 'entries-read', 'lag', 'lost')
+end
+return reply
