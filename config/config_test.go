@@ -156,6 +156,7 @@ func TestLayoutMeansNothing(t *testing.T) {
 	for name, text := range map[string]string{
 		"BOM":              "\ufeff" + string(clean),
 		"CRLF":             strings.ReplaceAll(string(clean), "\n", "\r\n"),
+		"CR":               strings.ReplaceAll(string(clean), "\n", "\r"),
 		"tabs":             strings.ReplaceAll(string(clean), "  ", "\t"),
 		"no final newline": strings.TrimSpace(string(clean)),
 		"comments":         strings.ReplaceAll(string(clean), "\n", " # \"note\n"),

@@ -61,6 +61,9 @@ func (s *source) parse() *hclsyntax.Body {
 		s.fail(hcl.Range{}, "the file is encoded as UTF-16", "Save it as UTF-8.")
 		return nil
 	}
+	if !strings.Contains(s.text, "\n") {
+		s.text = strings.ReplaceAll(s.text, "\r", "\n")
+	}
 	if !s.checkTokens() {
 		return nil
 	}
