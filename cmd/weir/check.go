@@ -1,17 +1,23 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 
 	"github.com/dustin/go-humanize/english"
 
 	"weir/config"
+	"weir/internal/daemon"
+	"weir/internal/sweep"
+	"weir/internal/upstream"
 )
 
-type checkCmd struct{}
+type checkCmd struct {
+	Connect bool `help:"Also ask Redis for what the rules need. Changes nothing."`
+}
 
-func (c *checkCmd) Run(g *globals) error {
+func (c *checkCmd) Run(ctx context.Context, g *globals) error {
 	cfg, err := g.load(config.Serving)
 	if err != nil {
 		return err
@@ -21,5 +27,75 @@ func (c *checkCmd) Run(g *globals) error {
 	}
 	fmt.Printf("%s is valid: %s, %s\n", g.Config,
 		english.Plural(len(cfg.Rules.Rules()), "rule", ""), english.Plural(len(cfg.Warnings), "warning", ""))
+	if c.Connect {
+		return checkRedis(ctx, cfg)
+	}
 	return nil
+}
+
+func checkRedis(ctx context.Context, cfg *config.Config) error {
+	u, closeUpstream, err := connect(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	defer closeUpstream()
+
+	var found findings
+	for _, node := range u.Primaries() {
+		found.checkNode(node.Status())
+	}
+	lacks := daemon.Lacks(u, cfg.Rules.Rules())
+	for _, r := range cfg.Rules.Rules() {
+		if cause, ok := lacks[r.Name]; ok {
+			found.fail(fmt.Sprintf("rule %q would be suspended", r.Name), cause)
+		}
+	}
+	if cfg.Sweeper != nil && cfg.Sweeper.Enabled {
+		for _, problem := range sweep.Check(ctx, u, cfg.Rules) {
+			subject := "the sweeper"
+			if problem.Rule != "" {
+				subject = fmt.Sprintf("sweeping rule %q", problem.Rule)
+			}
+			found.fail(subject, problem.Error())
+		}
+	}
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case found.errors > 0:
+		return fmt.Errorf("asking Redis turned up %s", english.Plural(found.errors, "error", ""))
+	}
+	fmt.Println("Redis has all that the rules need")
+	return nil
+}
+
+// findings prints what asking Redis turns up, and counts the errors.
+type findings struct{ errors int }
+
+func (f *findings) fail(subject, problem string) {
+	f.errors++
+	fmt.Fprintf(os.Stderr, "error: %s: %s\n", subject, problem)
+}
+
+func (f *findings) warn(subject, problem string) {
+	fmt.Fprintf(os.Stderr, "warning: %s: %s\n", subject, problem)
+}
+
+func (f *findings) checkNode(status upstream.Status) {
+	// A refused query matters only if a rule needs it, and that rule is then named.
+	// But a server that will not even give its name has refused the login.
+	denied := f.fail
+	if status.Server != "" {
+		denied = f.warn
+		fmt.Printf("%s is %s %s, %s\n", status.Address, quote([]byte(status.Server)), quote([]byte(status.Version)), status.Role)
+	}
+	for _, denial := range status.Denied {
+		denied(status.Address, "refused "+denial.What+"; "+denial.Fix)
+	}
+	if status.Error != "" {
+		f.fail(status.Address, status.Error)
+	}
+	if status.Warning != "" {
+		f.warn(status.Address, status.Warning)
+	}
 }

@@ -20,6 +20,7 @@ const (
 type commands struct {
 	globals
 
+	Run     runCmd     `cmd:"" help:"Serve clients."`
 	Check   checkCmd   `cmd:"" help:"Report every problem in the configuration."`
 	Explain explainCmd `cmd:"" help:"Show which rule a key gets, and what becomes of an XADD."`
 	Version versionCmd `cmd:"" help:"Print weir's version."`

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+
+	"weir/config"
+	"weir/internal/daemon"
+)
+
+// defaultThreads is GOMAXPROCS unless the variable is set. On one thread, commands
+// gather into larger batches and no time goes into waking other threads.
+const defaultThreads = 1
+
+type runCmd struct {
+	LogLevel  string `default:"info" enum:"debug,info,warn,error" help:"The least that is logged: ${enum}."`
+	LogFormat string `default:"text" enum:"text,json" help:"The form of log lines: ${enum}."`
+}
+
+func (c *runCmd) Run(g *globals) error {
+	// Before anything slow: until it is caught, SIGHUP kills.
+	reload, stop := make(chan os.Signal, 1), make(chan os.Signal, 2)
+	signal.Notify(reload, syscall.SIGHUP)
+	signal.Ignore(syscall.SIGPIPE) // a log collector that goes away must not take the proxy along
+
+	cfg, err := g.load(config.Serving)
+	if err != nil {
+		return err
+	}
+	log, err := c.logger(os.Stderr)
+	if err != nil {
+		return err
+	}
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(defaultThreads)
+	}
+	signal.Notify(stop, syscall.SIGTERM, os.Interrupt)
+	return daemon.Run(daemon.Options{Config: cfg, Path: g.Config, Version: currentVersion(), Log: log, Reload: reload, Stop: stop})
+}
+
+func (c *runCmd) logger(w io.Writer) (*slog.Logger, error) {
+	var level slog.Level
+	if err := level.UnmarshalText([]byte(c.LogLevel)); err != nil {
+		return nil, err
+	}
+	options := &slog.HandlerOptions{Level: level}
+	if c.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(w, options)), nil
+	}
+	return slog.New(slog.NewTextHandler(w, options)), nil
+}

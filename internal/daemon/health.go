@@ -1,0 +1,66 @@
+package daemon
+
+import (
+	"log/slog"
+	"time"
+
+	"weir/internal/metrics"
+	"weir/rules"
+)
+
+const healthInterval = 250 * time.Millisecond
+
+// suspended returns, by name, each rule that the proxy or the sweeper cannot apply, with the cause and the fix.
+func (d *daemon) suspended() map[string]string {
+	list := d.rules().Rules()
+	suspended := Lacks(d.upstream, list)
+	if d.sweeper == nil {
+		return suspended
+	}
+	unswept := d.sweeper.Suspended()
+	for _, r := range list {
+		if cause, ok := unswept[r.Name]; ok && suspended[r.Name] == "" {
+			suspended[r.Name] = cause
+		}
+	}
+	return suspended
+}
+
+// A healthReport keeps the gauges of the upstream and the rules current, and logs each change to a rule's.
+type healthReport struct {
+	metrics *metrics.Metrics
+	log     *slog.Logger
+	causes  map[string]string // by rule, at the last update; empty for one that was active
+}
+
+func (h *healthReport) update(up bool, set *rules.Set, suspended map[string]string) {
+	h.metrics.UpstreamUp.Set(oneIf(up))
+	causes := make(map[string]string, len(h.causes))
+	for _, r := range set.Rules() {
+		cause := suspended[r.Name]
+		causes[r.Name] = cause
+		was, known := h.causes[r.Name]
+		if known && cause == was {
+			continue
+		}
+		if cause != "" {
+			h.log.Error("rule suspended: its streams can grow without limit", "rule", r.Name, "fix", cause)
+		} else if known {
+			h.log.Info("rule active again", "rule", r.Name)
+		}
+		h.metrics.RuleActive.WithLabelValues(r.Name).Set(oneIf(cause == ""))
+	}
+	for name := range h.causes {
+		if _, kept := causes[name]; !kept {
+			h.metrics.RuleActive.DeleteLabelValues(name)
+		}
+	}
+	h.causes = causes
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

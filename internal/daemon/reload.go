@@ -1,0 +1,115 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"weir/config"
+	"weir/internal/sweep"
+	"weir/rules"
+)
+
+// checkTimeout bounds what a reload asks of Redis.
+const checkTimeout = 10 * time.Second
+
+type reloadRequest struct {
+	force   bool
+	outcome chan<- error
+}
+
+// requestReload has supervise reload, and waits for the outcome.
+func (d *daemon) requestReload(force bool) error {
+	outcome := make(chan error, 1)
+	select {
+	case d.reloads <- reloadRequest{force, outcome}:
+		return <-outcome
+	case <-d.draining:
+		return errors.New("weir is draining")
+	}
+}
+
+// reload applies all of the file or none of it. Only supervise calls it.
+func (d *daemon) reload(ctx context.Context, force bool) error {
+	d.systemd.reloading()
+	next, err := config.Load(d.Path, config.Serving)
+	if err == nil {
+		err = d.vet(ctx, next, force)
+	}
+	if err != nil {
+		d.metrics.ReloadSuccessful.Set(0)
+		d.Log.Error("reload refused: the old configuration stays in force", "error", err)
+		d.systemd.ready("Serving the old configuration: the last reload was refused")
+		return err
+	}
+	d.proxy.SetRules(next.Rules)
+	d.adopt(next)
+	d.Log.Info("reloaded", "rules", len(next.Rules.Rules()), "hash", next.Rules.Hash(), "forced", force)
+	d.systemd.ready("Serving")
+	return nil
+}
+
+// adopt makes next the configuration in force.
+func (d *daemon) adopt(next *config.Config) {
+	old := d.current.Swap(next)
+	hash := next.Rules.Hash()
+	d.metrics.ConfigInfo.WithLabelValues(hash).Set(1)
+	if old != nil && old.Rules.Hash() != hash {
+		d.metrics.ConfigInfo.DeleteLabelValues(old.Rules.Hash())
+	}
+	d.metrics.ReloadSuccessful.Set(1)
+	for _, w := range next.Warnings {
+		d.Log.Warn("configuration warning", "at", w.Position(), "warning", w.Summary, "fix", w.Fix)
+	}
+}
+
+// vet returns every reason not to reload a file that is valid in itself.
+func (d *daemon) vet(ctx context.Context, next *config.Config, force bool) error {
+	old := d.current.Load()
+	var reasons []error
+	if settings := needRestart(old, next); settings != nil {
+		reasons = append(reasons, fmt.Errorf("only a restart can change %s", strings.Join(settings, ", ")))
+	}
+	if cuts := drasticCuts(old.Rules, next.Rules, time.Now()); cuts != nil && !force {
+		reasons = append(reasons, fmt.Errorf("%s: less than half looks like a typo; if you mean it, POST /-/reload?force=true or restart",
+			strings.Join(cuts, ", ")))
+	}
+	lacks := d.wouldSuspend(ctx, changedRules(old.Rules, next.Rules), next.Rules)
+	for _, name := range slices.Sorted(maps.Keys(lacks)) {
+		reasons = append(reasons, fmt.Errorf("rule %q would be suspended: %s", name, lacks[name]))
+	}
+	return errors.Join(reasons...)
+}
+
+// changedRules returns the rules that are new or edited. One that is suspended
+// already, and stays as it is, must not stand in the way of a renewed certificate.
+func changedRules(old, next *rules.Set) []*rules.Rule {
+	before := map[string]*rules.Rule{}
+	for _, r := range old.Rules() {
+		before[r.Name] = r
+	}
+	return slices.DeleteFunc(slices.Clone(next.Rules()), func(r *rules.Rule) bool { return reflect.DeepEqual(r, before[r.Name]) })
+}
+
+// wouldSuspend returns what weir lacks for some of a set's rules, by name.
+func (d *daemon) wouldSuspend(ctx context.Context, some []*rules.Rule, set *rules.Set) map[string]string {
+	lacks := Lacks(d.upstream, some)
+	if d.sweeper == nil || len(some) == 0 {
+		return lacks
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	for _, problem := range sweep.Check(ctx, d.upstream, set) {
+		for _, r := range some {
+			if lacks[r.Name] == "" && (problem.Rule == r.Name || problem.Rule == "" && r.NeedsSweeper()) {
+				lacks[r.Name] = problem.Error()
+			}
+		}
+	}
+	return lacks
+}
