@@ -1,0 +1,100 @@
+package metrics
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/prometheus/common/expfmt"
+)
+
+func TestGroupLabelsAreCapped(t *testing.T) {
+	m := New()
+	for _, tt := range []struct {
+		group  string
+		exists bool
+		want   string
+	}{
+		{"typo", false, Other},
+		{"g", true, "g"},
+		{"g", false, "g"},
+		{"a\xffb", true, "a\ufffdb"},
+		{strings.Repeat("g", maxLabelLen+1), true, Other},
+	} {
+		if got := m.GroupLabel("r", tt.group, tt.exists); got != tt.want {
+			t.Errorf("GroupLabel(%q, %t) = %q, want %q", tt.group, tt.exists, got, tt.want)
+		}
+	}
+	for i := range 2 * maxGroups {
+		m.AutoClaimed("r", fmt.Sprint(i), 1, 0, false)
+	}
+	// Two places were taken above, and Other needs none.
+	if got, want := testutil.CollectAndCount(m.claimed), maxGroups-2+1; got != want {
+		t.Errorf("%d series, want %d", got, want)
+	}
+}
+
+func TestCommands(t *testing.T) {
+	c := newCommands()
+	get := c.Admit("get")
+	get.Observe(3, 200*time.Microsecond)
+	get.Observe(1, time.Minute)
+	get.Count(2)
+	if c.Lookup([]byte("get")) != get || c.Lookup([]byte("set")) != nil || c.Admit("\xff") != c.Other() {
+		t.Error("only get should have counters of its own")
+	}
+	text, err := testutil.CollectAndFormat(c, expfmt.TypeTextPlain, "weir_commands_total", "weir_command_duration_seconds")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, line := range []string{
+		`weir_commands_total{command="get"} 6`,
+		`_bucket{command="get",le="0.0001"} 0`,
+		`_bucket{command="get",le="0.00025"} 3`,
+		`_bucket{command="get",le="+Inf"} 4`,
+		`_sum{command="get"} 60.0006`,
+	} {
+		if !strings.Contains(string(text), line+"\n") {
+			t.Errorf("no %s in\n%s", line, text)
+		}
+	}
+	for i := range 2 * maxCommands {
+		c.Admit(fmt.Sprint(i))
+	}
+	if got := testutil.CollectAndCount(c, "weir_commands_total"); got != maxCommands+1 {
+		t.Errorf("%d series, want %d", got, maxCommands+1)
+	}
+}
+
+func TestRankingFindsTheBusiestAndForgets(t *testing.T) {
+	var r ranking[int]
+	now := time.Now()
+	for i := 1; i <= 10_000; i++ {
+		if r.add(i, 1, now); i > 5000 && i%10 == 0 {
+			r.add(-1, 1, now)
+		}
+	}
+	if got := r.sorted(now); len(got) != maxTracked || got[0].Item != -1 || got[0].Count != 500 {
+		t.Errorf("%d places, led by %+v", len(got), got[0])
+	}
+	if got := r.sorted(now.Add(2 * halfLife)); len(got) != 1 || got[0].Count != 125 {
+		t.Errorf("after two half-lives: %+v", got)
+	}
+}
+
+func TestLossesMergeAndAreBounded(t *testing.T) {
+	var a Activity
+	now := time.Now()
+	for i := range 2 * maxLosses {
+		a.RecordLoss(Loss{Time: now, Stream: fmt.Sprint(i), Count: 1})
+	}
+	for range 3 {
+		a.RecordLoss(Loss{Time: now, Kind: NilEntry, Stream: "s", Count: 2})
+		a.RecordLoss(Loss{Time: now, Kind: Deleted, Stream: "s", Count: 2})
+	}
+	if got := a.Losses(); len(got) != maxLosses || got[0].Count != 6 || got[1].Count != 2 {
+		t.Errorf("%d losses, led by %+v", len(got), got[:2])
+	}
+}
