@@ -1,5 +1,7 @@
 package rules
 
+import "math"
+
 // Decide fills d with the fate of an XADD of argc arguments, name included, that
 // runs in database db (or [UnknownDB]) of the given server. args are its first
 // arguments; those after the ID may be left out. d refers to args afterwards.
@@ -65,7 +67,7 @@ func (d *Decision) apply(x *xadd, server *Server) {
 	}
 
 	refs := r.referencesFor(x, server)
-	c.exact = c.exact || r.Exact || refs.NeedsExact()
+	c.exact = c.exact || refs.NeedsExact() || r.Exact && (c.kind == byLength || x.safeForExactMinID(server))
 	if r.Limit != nil && !c.exact {
 		c.hasLimit, c.limit = true, *r.Limit
 	}
@@ -105,6 +107,14 @@ func (x *xadd) mayFallBelow(floor ID, server *Server) bool {
 		lowest = ID{Ms: uint64(max(server.Now, firstTimeID))}
 	}
 	return lowest.Compare(floor) < 0
+}
+
+// safeForExactMinID reports whether "MINID =" removes only what lies below it.
+// Redis 6.2.6 cuts the distance between the IDs in a node to 32 bits, and so also
+// removes newer entries, the new one included, once a node spans 25 days.
+func (x *xadd) safeForExactMinID(server *Server) bool {
+	atLeastRedis7 := server.AutoSeq
+	return atLeastRedis7 || !x.autoID && x.id.Ms <= math.MaxInt32
 }
 
 func (r *Rule) referencesFor(x *xadd, server *Server) References {
