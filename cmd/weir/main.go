@@ -23,6 +23,8 @@ type commands struct {
 	Run     runCmd     `cmd:"" help:"Serve clients."`
 	Check   checkCmd   `cmd:"" help:"Report every problem in the configuration."`
 	Explain explainCmd `cmd:"" help:"Show which rule a key gets, and what becomes of an XADD."`
+	Plan    planCmd    `cmd:"" help:"Show what the rules would remove now, and change nothing."`
+	Sweep   sweepCmd   `cmd:"" help:"Bring every stream within its limits, once."`
 	Version versionCmd `cmd:"" help:"Print weir's version."`
 }
 

@@ -85,6 +85,9 @@ func (w *walk) server(ctx context.Context, node *upstream.Node) error {
 		if err == nil || causeOf(err) == Denied && !w.covers(index) {
 			continue
 		}
+		if causeOf(err) == Denied && index > 0 {
+			err = fmt.Errorf("%w; %s, or set databases in the rules", err, grant("+select"))
+		}
 		if stop := w.passOver(ctx, d, err); stop != nil || causeOf(err) == Unreachable {
 			return stop
 		}

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"weir/config"
+	"weir/internal/sweep"
+)
+
+type planCmd struct {
+	walkFlags
+	MaxRemove *percentage `placeholder:"N%" help:"Exit 1 if any stream would lose more than this share of its entries."`
+}
+
+// Validate is called by kong.
+func (c *planCmd) Validate() error { return c.validate() }
+
+// A percentage is written with its sign, since 10 alone could be a number of entries.
+type percentage float64
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (p *percentage) UnmarshalText(text []byte) error {
+	number, signed := strings.CutSuffix(string(text), "%")
+	n, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if inRange := n >= 0 && n <= 100; !signed || err != nil || !inRange {
+		return fmt.Errorf("%q is not a percentage from 0%% to 100%%", text)
+	}
+	*p = percentage(n)
+	return nil
+}
+
+func (c *planCmd) Run(ctx context.Context, g *globals) error {
+	cfg, err := g.load(config.Sweeping)
+	if err != nil {
+		return err
+	}
+	scope, err := c.scope(cfg.Rules)
+	if err != nil {
+		return err
+	}
+	u, closeUpstream, err := connect(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	defer closeUpstream()
+
+	advance, finish := startProgress("reading")
+	plan, err := sweep.Preview(ctx, u, cfg.Rules, scope, commandsPerSecond(cfg), advance)
+	finish()
+	if err != nil {
+		return errors.New("interrupted")
+	}
+	if c.JSON {
+		err = printJSON(plan)
+	} else {
+		err = printPlan(plan)
+	}
+	failed := 0
+	for _, f := range plan.Failures {
+		if !f.Cause.Routine() {
+			failed++
+		}
+	}
+	return errors.Join(err, errFailures(failed), c.checkRemoval(plan))
+}
+
+func (c *planCmd) checkRemoval(plan *sweep.Plan) error {
+	if c.MaxRemove == nil {
+		return nil
+	}
+	var over []sweep.Forecast
+	for _, s := range plan.Streams {
+		if 100*float64(s.Remove) > float64(*c.MaxRemove)*float64(s.Length) {
+			over = append(over, s)
+		}
+	}
+	if len(over) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s would lose more than %g%%: %s would lose %d of %d entries",
+		english.Plural(len(over), "stream", ""), *c.MaxRemove, describeStream(over[0].Ref), over[0].Remove, over[0].Length)
+}

@@ -1,0 +1,159 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"weir/internal/sweep"
+)
+
+func printPlan(plan *sweep.Plan) error {
+	out := bufio.NewWriter(os.Stdout)
+	printRemovals(out, plan.Streams)
+	printUnfinished(out, plan.Streams)
+
+	var over, warnings, unused []string
+	for _, s := range plan.Streams {
+		if s.Obstacle != "" {
+			over = append(over, describeStream(s.Ref)+": "+s.Obstacle.Explain(s.Blocker))
+		}
+		for _, warning := range s.Warnings {
+			warnings = append(warnings, describeStream(s.Ref)+": "+warning)
+		}
+	}
+	for _, rule := range plan.UnusedRules {
+		unused = append(unused, sweep.Name(rule).String())
+	}
+	printList(out, "Limits that would not be met:", over)
+	printList(out, "Warnings:", warnings)
+	printUncovered(out, plan)
+	printList(out, "Rules that match nothing:", unused)
+	printFailures(out, plan.Failures)
+	printTotal(out, plan.Streams)
+	return out.Flush()
+}
+
+func printRemovals(w io.Writer, streams []sweep.Forecast) {
+	if len(streams) == 0 {
+		fmt.Fprintln(w, "No stream has a rule.")
+		return
+	}
+	table := newTable(w, "DB", "STREAM", "RULE", "LENGTH", "MEMORY", "OLDEST", "REMOVE")
+	for _, s := range streams {
+		rule, remove := sweep.Name(s.Rule).String(), formatCount(s.Remove, s.Estimated)
+		switch {
+		case s.Exempt:
+			rule += " (exempt)"
+		case s.Observed:
+			rule += " (observe)"
+		}
+		switch {
+		case s.Expires:
+			remove += " and the key"
+		case s.Remove > 0:
+			remove += " (" + humanize.FtoaWithDigits(100*float64(s.Remove)/float64(s.Length), 1) + "%)"
+		}
+		table.row(strconv.Itoa(s.DB), s.Key.String(), rule, humanize.Comma(s.Length), formatMemory(s), formatOldest(s), remove)
+	}
+	table.end()
+}
+
+func printUnfinished(w io.Writer, streams []sweep.Forecast) {
+	var t table
+	for _, s := range streams {
+		for _, g := range s.Groups {
+			if s.Remove == 0 {
+				break
+			}
+			if t.writer == nil {
+				fmt.Fprintln(w, "\nOf the entries that would go, consumer groups have not finished:")
+				t = newTable(w, "DB", "STREAM", "GROUP", "UNREAD", "UNACKNOWLEDGED")
+			}
+			t.row(strconv.Itoa(s.DB), s.Key.String(), g.Group.String(), formatCount(g.Unread, g.Estimated), formatCount(g.Unacked, g.Estimated))
+		}
+	}
+	if t.writer != nil {
+		t.end()
+	}
+}
+
+func printUncovered(w io.Writer, plan *sweep.Plan) {
+	if plan.Unmatched == 0 {
+		return
+	}
+	fmt.Fprintf(w, "\nNo rule covers %s. The largest:\n", english.Plural(int(plan.Unmatched), "stream", ""))
+	table := newTable(w, "DB", "STREAM", "LENGTH", "MEMORY", "OLDEST")
+	for _, s := range plan.Uncovered {
+		table.row(strconv.Itoa(s.DB), s.Key.String(), humanize.Comma(s.Length), formatMemory(s), formatOldest(s))
+	}
+	table.end()
+}
+
+func printTotal(w io.Writer, streams []sweep.Forecast) {
+	entries, affected, estimated := int64(0), 0, false
+	for _, s := range streams {
+		entries, estimated = entries+s.Remove, estimated || s.Estimated
+		if s.Remove > 0 || s.Expires {
+			affected++
+		}
+	}
+	fmt.Fprintf(w, "\n%s %s would go from %s. Nothing was changed.\n",
+		formatCount(entries, estimated), english.PluralWord(int(entries), "entry", ""), english.Plural(affected, "stream", ""))
+	if estimated {
+		fmt.Fprintln(w, "~ marks an estimate.")
+	}
+}
+
+func formatCount(n int64, estimated bool) string {
+	if estimated {
+		return "~" + humanize.Comma(n)
+	}
+	return humanize.Comma(n)
+}
+
+func formatMemory(s sweep.Forecast) string {
+	if s.Bytes == 0 {
+		return "unknown"
+	}
+	return humanize.IBytes(uint64(s.Bytes))
+}
+
+// formatOldest gives the oldest entry's age or, if its ID is not a time, the ID.
+func formatOldest(s sweep.Forecast) string {
+	switch {
+	case s.Length == 0:
+		return "-"
+	case s.OldestAge == 0:
+		return s.OldestID
+	}
+	now := time.Now()
+	return humanize.RelTime(now.Add(-time.Duration(s.OldestAge*float64(time.Second))), now, "ago", "")
+}
+
+func printList(w io.Writer, heading string, lines []string) {
+	if len(lines) > 0 {
+		fmt.Fprintf(w, "\n%s\n  %s\n", heading, strings.Join(lines, "\n  "))
+	}
+}
+
+// A table aligns cells, which must hold no tab or line end. Errors are left to the writer under it.
+type table struct{ writer *tabwriter.Writer }
+
+func newTable(w io.Writer, headings ...string) table {
+	t := table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
+	t.row(headings...)
+	return t
+}
+
+func (t table) row(cells ...string) { fmt.Fprintln(t.writer, strings.Join(cells, "\t")) }
+
+func (t table) end() { _ = t.writer.Flush() }

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"weir/config"
+	"weir/internal/metrics"
+	"weir/internal/sweep"
+)
+
+type sweepCmd struct {
+	walkFlags
+}
+
+// Validate is called by kong.
+func (c *sweepCmd) Validate() error { return c.validate() }
+
+// A sweepResult is what weir sweep prints.
+type sweepResult struct {
+	*sweep.Report
+	Streams []sweep.Stream `json:"streams"` // those that were changed, lost entries or are left over their limit
+}
+
+func (c *sweepCmd) Run(ctx context.Context, g *globals) error {
+	cfg, err := g.load(config.Sweeping)
+	if err != nil {
+		return err
+	}
+	scope, err := c.scope(cfg.Rules)
+	if err != nil {
+		return err
+	}
+	u, closeUpstream, err := connect(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	defer closeUpstream()
+
+	sweeper := sweep.New(sweep.Options{
+		Upstream: u, Metrics: metrics.New(), Log: slog.New(slog.DiscardHandler), CommandsPerSecond: commandsPerSecond(cfg),
+	})
+	result := sweepResult{Streams: []sweep.Stream{}}
+	advance, finish := startProgress("sweeping")
+	result.Report, err = sweeper.Once(ctx, cfg.Rules, scope, func(s sweep.Stream) {
+		advance()
+		// The table has only totals for the streams that were simply trimmed.
+		if s.Obstacle != "" || len(s.Lost) > 0 || c.JSON && (s.Trimmed > 0 || s.Expired) {
+			result.Streams = append(result.Streams, s)
+		}
+	})
+	finish()
+	if err != nil {
+		err = errors.New("interrupted; what is shown has been removed")
+	}
+	if c.JSON {
+		return errors.Join(err, printJSON(result), errFailures(result.Failed))
+	}
+	return errors.Join(err, result.print(), errFailures(result.Failed))
+}
+
+func (r sweepResult) print() error {
+	out := bufio.NewWriter(os.Stdout)
+	table := newTable(out, "RULE", "STREAMS", "TRIMMED", "EXPIRED STREAMS", "ENTRIES LEFT", "OVER LIMIT")
+	for _, t := range r.Rules {
+		table.row(sweep.Name(t.Rule).String(), humanize.Comma(t.Streams), humanize.Comma(t.Trimmed),
+			humanize.Comma(t.Expired), humanize.Comma(t.Entries), humanize.Comma(t.Excess))
+	}
+	table.end()
+
+	var lost, over []string
+	for _, s := range r.Streams {
+		for _, loss := range s.Lost {
+			lost = append(lost, fmt.Sprintf("%s: group %s lost %s", describeStream(s.Ref), loss.Group, humanize.Comma(loss.Entries)))
+		}
+		if s.Obstacle != "" && s.Obstacle != sweep.Errored {
+			over = append(over, describeStream(s.Ref)+": "+s.Obstacle.Explain(s.Blocker))
+		}
+	}
+	printList(out, "Entries trimmed before they were read:", lost)
+	printList(out, "Limits not met:", over)
+	printFailures(out, r.Failures)
+	if unnamed := r.Failed + r.Skipped - len(r.Failures); unnamed > 0 {
+		fmt.Fprintf(out, "  and %s more\n", humanize.Comma(int64(unnamed)))
+	}
+	fmt.Fprintf(out, "\nTook %s.\n", r.Finished.Sub(r.Started).Round(time.Millisecond))
+	return out.Flush()
+}

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/alecthomas/kong"
+	"github.com/dustin/go-humanize/english"
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"weir/config"
+	"weir/internal/sweep"
+	"weir/rules"
+)
+
+// walkFlags are the flags that plan and sweep share.
+type walkFlags struct {
+	Rule []string `placeholder:"NAME" sep:"none" help:"Only streams for which this rule wins. May be repeated."`
+	Key  []rawKey `placeholder:"KEY" sep:"none" help:"Only this stream; a name, not a pattern. May be repeated."`
+	DB   []int    `placeholder:"N" name:"db" help:"Only this database. May be repeated."`
+	JSON bool     `name:"json" help:"Print JSON."`
+}
+
+// A rawKey keeps its bytes, which kong would make valid UTF-8 in a list of strings.
+type rawKey string
+
+// Decode implements [kong.MapperValue].
+func (k *rawKey) Decode(ctx *kong.DecodeContext) error {
+	token, err := ctx.Scan.PopValue("key")
+	*k = rawKey(token.String())
+	return err
+}
+
+func (f *walkFlags) validate() error {
+	if slices.ContainsFunc(f.DB, func(db int) bool { return db < 0 }) {
+		return errors.New("--db must not be negative")
+	}
+	return nil
+}
+
+func (f *walkFlags) scope(set *rules.Set) (sweep.Scope, error) {
+	scope := sweep.Scope{Rules: f.Rule, Databases: f.DB}
+	for _, key := range f.Key {
+		scope.Keys = append(scope.Keys, string(key))
+	}
+	for _, name := range f.Rule {
+		if !slices.ContainsFunc(set.Rules(), func(r *rules.Rule) bool { return r.Name == name }) {
+			return scope, fmt.Errorf("the configuration has no rule %q", name)
+		}
+	}
+	return scope, nil
+}
+
+func commandsPerSecond(cfg *config.Config) int {
+	if cfg.Sweeper == nil {
+		return 0
+	}
+	return cfg.Sweeper.CommandsPerSecond
+}
+
+// startProgress counts streams on standard error, if that is a terminal.
+func startProgress(doing string) (advance, finish func()) {
+	if !term.IsTerminal(int(os.Stderr.Fd())) {
+		return func() {}, func() {}
+	}
+	bar := progressbar.NewOptions(-1,
+		progressbar.OptionSetWriter(os.Stderr),
+		progressbar.OptionSetDescription(doing+" streams"),
+		progressbar.OptionShowCount(),
+		progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionClearOnFinish(),
+	)
+	return func() { _ = bar.Add(1) }, func() { _ = bar.Finish() }
+}
+
+func printJSON[T any](value T) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+func printFailures(w io.Writer, failures []sweep.Failure) {
+	if len(failures) > 0 {
+		fmt.Fprintln(w, "\nPassed over:")
+	}
+	for _, f := range failures {
+		subject := describeStream(f.Ref)
+		switch {
+		case f.Cause == sweep.Missing:
+			subject = f.Key.String()
+		case f.Rule == "" && f.Key == "":
+			subject = fmt.Sprintf("db %d on %s", f.DB, f.Server)
+		}
+		fmt.Fprintf(w, "  %s: %s: %s\n", subject, f.Cause, f.Error)
+	}
+}
+
+func describeStream(ref sweep.Ref) string { return fmt.Sprintf("%s (db %d)", ref.Key, ref.DB) }
+
+func errFailures(n int) error {
+	if n == 0 {
+		return nil
+	}
+	return errors.New("finished with " + english.Plural(n, "failure", ""))
+}
