@@ -99,7 +99,10 @@ func (c *Cluster) MoveSlot(t testing.TB, slot int, from, to *Server, halfway fun
 		halfway()
 	}
 	c.do(t, to, "CLUSTER", "SETSLOT", slot, "NODE", c.ids[to])
-	c.do(t, from, "CLUSTER", "SETSLOT", slot, "NODE", c.ids[to])
+	// A node that hears of losing its last slot has become a replica, and refuses.
+	if err := c.clients[from].Do(t.Context(), "CLUSTER", "SETSLOT", slot, "NODE", c.ids[to]).Err(); !redis.HasErrorPrefix(err, "Please use SETSLOT only") {
+		must(t, err)
+	}
 	c.await(t, "the slot's new owner", func(client *redis.Client) bool {
 		//nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS
 		return slices.ContainsFunc(client.ClusterSlots(t.Context()).Val(), func(r redis.ClusterSlot) bool {

@@ -71,8 +71,12 @@ func TestClusterFailoverOutlivesTheSeed(t *testing.T) {
 	wantNodes(t, "Primaries", u.Primaries(), seed, other)
 	before := u.Nodes()
 
+	changed := u.Changed()
 	seed.Kill()
-	redistest.Eventually(t, "the outage to be seen", func() bool { return !u.Up() })
+	await(t, "the outage to be seen", changed)
+	if u.Up() || !lookup(u, seed).Down() || lookup(u, other).Down() {
+		t.Errorf("Up = %t with %+v; want the seed down, and no other", u.Up(), lookup(u, seed).Status())
+	}
 	do(t, replica, "CLUSTER", "FAILOVER", "TAKEOVER")
 	redistest.Eventually(t, "the replica to take over", u.Up)
 	wantNodes(t, "Primaries", u.Primaries(), replica, other)

@@ -74,6 +74,9 @@ func (n *Node) Server(now time.Time) rules.Server {
 // It can lag by ten seconds, or less after Suspect.
 func (n *Node) Open() bool { return n.current.Load().facts.Load().welcome.open }
 
+// Down reports whether the node's last probe failed. A node that has yet to be probed is neither up nor down.
+func (n *Node) Down() bool { return n.current.Load().facts.Load().down }
+
 // WasPrimary reports whether this node has ever been seen as a primary.
 func (n *Node) WasPrimary() bool { return n.wasPrimary.Load() }
 

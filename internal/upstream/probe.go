@@ -25,6 +25,7 @@ var errSilent = errors.New("no answer within " + probeTimeout.String())
 // facts are the outcome of one probe. They never change once published.
 type facts struct {
 	status       Status
+	down         bool
 	clock        clock
 	capabilities rules.Server // but for Now
 	welcome      welcome
@@ -56,7 +57,7 @@ func (p *prober) probe(ctx context.Context, suspected bool) *facts {
 	if isTimeout(err) {
 		err = errSilent
 	}
-	return &facts{status: Status{Address: p.server.addr, Error: describe(err)}}
+	return &facts{status: Status{Address: p.server.addr, Error: describe(err)}, down: true}
 }
 
 func (p *prober) attempt(ctx context.Context, redial bool) (*facts, error) {

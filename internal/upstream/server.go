@@ -70,7 +70,9 @@ func (s *server) watch(ctx context.Context) {
 			s.node.NotePrimary()
 		}
 		f.status.logChanges(u.log.With("address", s.addr), before)
-		s.facts.Store(f)
+		if s.facts.Swap(f).down != f.down {
+			u.changed.take()()
+		}
 		if before != nil && (before.Up != f.status.Up || before.Role != f.status.Role) {
 			u.rediscover.request()
 		}

@@ -135,7 +135,8 @@ func (u *Upstream) Nodes() []*Node { return slices.Clone(u.roster.Load().nodes) 
 // Primaries returns the nodes to sweep: a cluster's primaries that hold slots, or else the one Node.
 func (u *Upstream) Primaries() []*Node { return slices.Clone(u.roster.Load().primaries) }
 
-// Changed returns a channel that is closed at the next change of Nodes. Take it before calling Nodes.
+// Changed returns a channel that is closed at the next change of Nodes, or of whether one is Down.
+// Take it before looking at them.
 func (u *Upstream) Changed() <-chan struct{} { return u.changed.next() }
 
 // Lookup returns the cluster member that announces this IP address or hostname, and this
