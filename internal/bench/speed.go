@@ -1,0 +1,161 @@
+package main
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const stream = "app0:events"
+
+var smallValue = strings.Repeat("v", 100)
+
+// A load is one invocation of redis-benchmark.
+type load struct {
+	name                        string
+	clients, pipeline, requests int
+	command                     func(target) []string
+	manyRules                   bool // also run against a weir with 1,000 rules
+}
+
+func xadd(value string) func(target) []string {
+	return func(t target) []string {
+		if t.rewrites {
+			return []string{"XADD", stream, "*", "f", value}
+		}
+		return []string{"XADD", stream, "MAXLEN", "~", maxLen, "*", "f", value}
+	}
+}
+
+func always(command ...string) func(target) []string {
+	return func(target) []string { return command }
+}
+
+var loads = []load{
+	{"XADD, 50 clients", 50, 1, 200_000, xadd(smallValue), true},
+	{"XADD, 500 clients", 500, 1, 200_000, xadd(smallValue), false},
+	{"XADD, 50 clients, pipelines of 32", 50, 32, 1_280_000, xadd(smallValue), true},
+	{"XADD, 1 client", 1, 1, 30_000, xadd(smallValue), false},
+	{"SET, 50 clients", 50, 1, 120_000, always("SET", "key", smallValue), false},
+	{"GET, 50 clients", 50, 1, 120_000, always("GET", "key"), false},
+	{"XRANGE of 1,000, 50 clients", 50, 1, 2_500, always("XRANGE", "history", "-", "+"), false},
+	{"XADD of 64 KB, 50 clients", 50, 1, 15_000, xadd(strings.Repeat("v", 64<<10)), false},
+}
+
+// A sample is one run's results. Times are in microseconds; CPU is per command.
+type sample struct{ perSecond, p50, p99, redisCPU, proxyCPU float64 }
+
+func (l *lab) measureSpeed(wanted *regexp.Regexp, runs int) error {
+	chosen := slices.DeleteFunc(slices.Clone(loads), func(ld load) bool { return !wanted.MatchString(ld.name) })
+	if len(chosen) == 0 {
+		return nil
+	}
+	haproxy, err1 := l.startHAProxy()
+	lanes, err2 := l.startWeir("weir", true, 1)
+	noLanes, err3 := l.startWeir("weir, no lanes", false, 1)
+	manyRules, err4 := l.startWeir("weir, 1,000 rules", true, 1000)
+	if err := errors.Join(err1, err2, err3, err4, l.seed()); err != nil {
+		return err
+	}
+
+	fmt.Println("| Load | Through | Commands/s | Of direct | Of HAProxy | p50 µs | p99 µs | Redis CPU µs | Proxy CPU µs |")
+	fmt.Println("|---|---|--:|--:|--:|--:|--:|--:|--:|")
+	for _, ld := range chosen {
+		targets := []target{{name: "direct", addr: l.redis.Addr}, haproxy, lanes, noLanes}
+		if ld.manyRules {
+			targets = append(targets, manyRules)
+		}
+		samples := make([][]sample, len(targets))
+		for range runs { // interleaved, so that drift in the machine falls on all alike
+			for i, t := range targets {
+				s, err := l.runLoad(ld, t)
+				if err != nil {
+					return fmt.Errorf("%s through %s: %w", ld.name, t.name, err)
+				}
+				samples[i] = append(samples[i], s)
+			}
+		}
+		direct, plainProxy, name := median(samples[0]), median(samples[1]), ld.name
+		for i, t := range targets {
+			m := median(samples[i])
+			fmt.Printf("| %s | %s | %.0f | %.2f | %.2f | %.0f | %.0f | %.2f | %.2f |\n", name, t.name, m.perSecond,
+				m.perSecond/direct.perSecond, m.perSecond/plainProxy.perSecond, m.p50, m.p99, m.redisCPU, m.proxyCPU)
+			name = ""
+		}
+	}
+	fmt.Println()
+	return nil
+}
+
+func (l *lab) seed() error {
+	pipe := l.client.Pipeline()
+	pipe.Set(l.ctx, "key", smallValue, 0)
+	for range 1000 {
+		pipe.Do(l.ctx, "XADD", "history", "*", "f", smallValue)
+	}
+	_, err := pipe.Exec(l.ctx)
+	return err
+}
+
+func (l *lab) runLoad(ld load, t target) (sample, error) {
+	flags := strings.Fields(fmt.Sprintf("--csv -c %d -P %d -n %d", ld.clients, ld.pipeline, ld.requests))
+	cmd, err := l.tool("benchmark", t, append(flags, ld.command(t)...)...)
+	if err = errors.Join(err, l.client.Del(l.ctx, stream).Err()); err != nil {
+		return sample{}, err
+	}
+	redisBefore, err1 := cpuTime(l.redis.PID())
+	proxyBefore, err2 := cpuTime(t.pid)
+	out, err3 := cmd.Output()
+	redisAfter, err4 := cpuTime(l.redis.PID())
+	proxyAfter, err5 := cpuTime(t.pid)
+	length, err6 := l.client.XLen(l.ctx, stream).Result()
+	if err := errors.Join(err1, err2, err3, err4, err5, err6); err != nil {
+		return sample{}, err
+	}
+	if ld.command(t)[0] == "XADD" && (length == 0 || length >= int64(ld.requests)) {
+		return sample{}, fmt.Errorf("the stream has %d entries, so it was not written and trimmed", length)
+	}
+
+	s, err := parseReport(out)
+	perCommand := func(d time.Duration) float64 { return d.Seconds() * 1e6 / float64(ld.requests) }
+	s.redisCPU, s.proxyCPU = perCommand(redisAfter-redisBefore), perCommand(proxyAfter-proxyBefore)
+	return s, err
+}
+
+// parseReport reads redis-benchmark's CSV: test, rps, then the average, minimum,
+// p50, p95, p99 and maximum latency in milliseconds.
+func parseReport(out []byte) (sample, error) {
+	rows, err := csv.NewReader(bytes.NewReader(out)).ReadAll()
+	if err != nil || len(rows) != 2 || len(rows[1]) != 8 {
+		return sample{}, fmt.Errorf("redis-benchmark printed %.200q", out)
+	}
+	perSecond, err1 := strconv.ParseFloat(rows[1][1], 64)
+	p50, err2 := strconv.ParseFloat(rows[1][4], 64)
+	p99, err3 := strconv.ParseFloat(rows[1][6], 64)
+	return sample{perSecond: perSecond, p50: p50 * 1000, p99: p99 * 1000}, errors.Join(err1, err2, err3)
+}
+
+// median takes the median of each figure by itself.
+func median(samples []sample) sample {
+	of := func(figure func(sample) float64) float64 {
+		var values []float64
+		for _, s := range samples {
+			values = append(values, figure(s))
+		}
+		slices.Sort(values)
+		return (values[len(values)/2] + values[(len(values)-1)/2]) / 2
+	}
+	return sample{
+		of(func(s sample) float64 { return s.perSecond }),
+		of(func(s sample) float64 { return s.p50 }),
+		of(func(s sample) float64 { return s.p99 }),
+		of(func(s sample) float64 { return s.redisCPU }),
+		of(func(s sample) float64 { return s.proxyCPU }),
+	}
+}

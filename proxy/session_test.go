@@ -1,0 +1,300 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"weir/internal/redistest"
+	"weir/internal/upstream"
+)
+
+func TestUsersSideBySide(t *testing.T) {
+	r := newRig(t, three)
+	r.direct().do("ACL SETUSER a on >pa ~sa +xadd +acl +hello +auth", "ACL SETUSER b on >pb ~sb +@all")
+	a, b := r.dial(), r.dial()
+	a.want("HELLO 3 AUTH a pa", "%[server")
+	b.write(`AUTH "b" 'pb'` + "\r\n")
+	b.wantNext("+OK")
+	a.want("ACL WHOAMI", "a")
+	b.want("ACL WHOAMI", "b")
+	a.want("XADD sb * f v", "-NOPERM")
+	b.want("XADD sb 1-0 f v", "1-0")
+	for _, command := range []string{"CLIENT SETINFO lib-name x", "COMMAND INFO xadd", "NOSUCH x"} {
+		wantSame(t, command, b.do(command), r.direct().do(command))
+	}
+	wantSame(t, "COMMAND", fmt.Sprint(len(b.do("COMMAND"))), fmt.Sprint(len(r.direct().do("COMMAND"))))
+}
+
+func TestBlockedReads(t *testing.T) {
+	r := newRigWith(t, redistest.Start(t, "--timeout", "1"), nil, capped)
+	direct, patient, leaver := r.direct(), r.dial(), r.dial()
+	direct.do("XGROUP CREATE s g 0 MKSTREAM")
+	patient.send("XREAD BLOCK 0 STREAMS s $")
+	leaver.send("XREADGROUP GROUP g c BLOCK 0 STREAMS s >")
+	direct.await("INFO clients", "blocked_clients:2")
+	leaver.Close()
+	direct.await("INFO clients", "blocked_clients:1")
+
+	r.dial().wantClosed() // Redis's own timeout still holds, and has now passed
+	direct = r.direct()
+	direct.do("XADD s 1-0 f v")
+	patient.wantNext("[[s [[1-0 [f v]]]]]")
+	direct.want("XPENDING s g", "[:0 ")
+}
+
+func TestHalfClose(t *testing.T) {
+	r := newRig(t, capped)
+	for _, w := range []*wire{r.dial(), r.rider("")} {
+		w.send("XADD s * f v")
+		w.closeWrite()
+		w.wantNext("1")
+		w.wantClosed()
+	}
+	r.awaitMetric(2, "weir_connections_closed_total", "reason", "client")
+	r.awaitMetric(0, "weir_client_connections")
+}
+
+func TestWritingBeforeReading(t *testing.T) {
+	const n = 300_000 // the replies outgrow every socket buffer
+	r := newRig(t, capped)
+	batch := strings.Repeat(encode("XADD s * f v"), n)
+	w := r.rider("")
+	w.write(batch)
+	for range n {
+		w.wantNext("1")
+	}
+	w.want("PING", "+PONG")
+	r.wantMetric(0, "weir_untracked_connections_total")
+
+	w.write(batch)
+	w.Close()
+	r.awaitMetric(0, "weir_client_connections")
+}
+
+func TestFireAndForget(t *testing.T) {
+	r := newRig(t, roomy)
+	w := r.dial()
+	w.write(strings.Repeat(encode("XADD s * f v"), 100))
+	w.Close()
+	r.direct().await("XLEN s", ":100")
+}
+
+func TestUnreadRepliesStayInRedis(t *testing.T) {
+	const n = 100
+	r := newRig(t)
+	w, value := r.dial(), strings.Repeat("v", 1<<20)
+	w.do("SET k " + value)
+	w.write(strings.Repeat(encode("GET k"), n) + encode("SET done 1"))
+	r.dial().await("EXISTS done", ":1")
+	if passed := r.metric("weir_bytes_total", "direction", "out"); passed > n<<20/2 {
+		t.Errorf("weir took %d bytes that the client has not read", passed)
+	}
+	for range n {
+		w.wantNext(value)
+	}
+}
+
+func TestReplicaSyncsThroughWeir(t *testing.T) {
+	for _, diskless := range []string{"yes", "no"} {
+		r := newRigWith(t, redistest.Start(t, "--repl-diskless-sync", diskless, "--repl-diskless-sync-delay", "0"), nil, three)
+		w := r.dial()
+		w.do("SET before 1")
+		host, port, _ := net.SplitHostPort(r.addr)
+		replica := dial(t, redistest.Start(t, "--replicaof", host, port).Addr)
+		replica.await("EXISTS before", ":1")
+		w.do("XADD s 1-0 f v", "XADD s 2-0 f v", "XADD s 3-0 f v", "XADD s 4-0 f v")
+		w.await("WAIT 1 100", ":1")
+		replica.await("XRANGE s - + COUNT 1", "2-0")
+		r.wantMetric(0, "weir_untracked_connections_total")
+	}
+}
+
+func TestRuleHoldsAfterARefusedSync(t *testing.T) {
+	r := newRig(t, three)
+	w := r.dial()
+	w.do("ACL SETUSER default -sync")
+	w.send("SYNC", "XADD s * f v", "XADD s * f v", "XADD s * f v", "XADD s * f v", "XLEN s")
+	w.wantNext("-NOPERM", "1", "1", "1", "1", ":3")
+}
+
+func TestMonitor(t *testing.T) {
+	r := newRig(t, capped)
+	w := r.dial()
+	w.want("MONITOR", "+OK")
+	r.dial().do("XADD s * f v")
+	wantSame(t, "MONITOR", nextXAdd(w), "XADD s MAXLEN ~ 100 * f v")
+}
+
+func TestRedisUnreachable(t *testing.T) {
+	r := newRig(t, three)
+	before := r.dial()
+	before.want("PING", "+PONG")
+	r.redis.Kill()
+	before.wantClosed()
+
+	w := r.dial()
+	w.send("PING", "PING")
+	wantSame(t, "the error", w.rest(), errUnreachable)
+	w.Close()
+	r.awaitMetric(1, "weir_connections_closed_total", "reason", "unreachable")
+
+	if err := r.redis.Restart(); err != nil {
+		t.Fatal(err)
+	}
+	r.dial().want("XADD s 1-0 f v", "1-0")
+}
+
+func TestAllowAndMaxClients(t *testing.T) {
+	r := newRigWith(t, redistest.Start(t), func(o *Options, _ *upstream.Config) {
+		o.Listeners = []Listener{
+			{Address: "127.0.0.1:0", Allow: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}, MaxClients: 1},
+			{Address: "127.0.0.1:0", Allow: []netip.Prefix{netip.MustParsePrefix("127.0.0.2/32")}},
+		}
+	})
+	first := r.dial()
+	first.want("PING", "+PONG")
+	for addr, want := range map[string]string{r.addr: errMaxClients, r.Addrs()[1].String(): errNotAllowed} {
+		w := dial(t, addr)
+		w.send("SET k v")
+		wantSame(t, "the refusal", w.rest(), want)
+	}
+	first.Close()
+	r.awaitMetric(0, "weir_client_connections")
+	r.dial().want("EXISTS k", ":0")
+	r.wantMetric(1, "weir_connections_closed_total", "reason", "denied")
+	r.wantMetric(1, "weir_connections_closed_total", "reason", "max_clients")
+}
+
+func TestUnixSocketFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "s")
+	live, err := bind("unix:" + path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := bind("unix:" + path); err == nil {
+		t.Error("a live socket was taken over")
+	}
+	live.(*net.UnixListener).SetUnlinkOnClose(false)
+	live.Close()
+	r := newRigWith(t, redistest.Start(t), func(o *Options, _ *upstream.Config) { o.Listeners[0].Address = "unix:" + path })
+	r.dial().want("PING", "+PONG")
+
+	file := filepath.Join(t.TempDir(), "f")
+	if err := os.WriteFile(file, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := bind("unix:" + file); err == nil {
+		t.Error("an ordinary file was replaced")
+	}
+}
+
+func TestDemotion(t *testing.T) {
+	r := newRig(t, capped)
+	own, rider, inMulti := r.dial(), r.rider(""), r.dial()
+	inMulti.want("MULTI", "+OK")
+	host, port, _ := net.SplitHostPort(redistest.Start(t).Addr)
+	r.direct().want("REPLICAOF "+host+" "+port, "+OK")
+	for _, w := range []*wire{own, rider} {
+		w.want("XADD s * f v", "-READONLY")
+		w.wantClosed()
+		w.Close()
+	}
+	inMulti.want("SET k v", "-READONLY")
+	inMulti.want("EXEC", "-EXECABORT")
+	inMulti.wantClosed()
+	inMulti.Close()
+	r.awaitMetric(3, "weir_connections_closed_total", "reason", "demoted")
+}
+
+func TestDrain(t *testing.T) {
+	r := newRig(t, roomy)
+	idle, blocked, inMulti, streaming := r.dial(), r.dial(), r.dial(), r.dial()
+	idle.do("SUBSCRIBE a")
+	inMulti.do("MULTI", "SET k v")
+	blocked.send("BLPOP list 0")
+	large := encode("SET large " + strings.Repeat("v", 1<<20))
+	streaming.write(large[:1<<19])
+	direct := r.direct()
+	direct.await("INFO clients", "blocked_clients:1")
+	r.awaitMetric(len(encode("SUBSCRIBE a", "MULTI", "SET k v", "BLPOP list 0"))+1<<19, "weir_bytes_total", "direction", "in")
+
+	stopped := make(chan error)
+	go func() { stopped <- r.Shutdown(t.Context()) }()
+	idle.wantClosed()
+	if conn, err := net.Dial("tcp", r.addr); err == nil {
+		conn.Close()
+		t.Error("a new client got in")
+	}
+	inMulti.send("EXEC", "SET late 1")
+	inMulti.wantNext("[+OK]")
+	streaming.write(large[1<<19:])
+	streaming.wantNext("+OK")
+	direct.do("LPUSH list x")
+	blocked.wantNext("[list x]")
+	for _, w := range []*wire{idle, blocked, inMulti, streaming} {
+		w.wantClosed()
+		w.Close()
+	}
+	if err := <-stopped; err != nil {
+		t.Error(err)
+	}
+	direct.want("EXISTS late", ":0")
+	r.wantMetric(4, "weir_connections_closed_total", "reason", "drain")
+}
+
+func TestDrainAnswersAllThatItForwarded(t *testing.T) {
+	r := newRig(t, roomy)
+	w, direct := r.rider(""), r.direct()
+	direct.do("DEL s")
+	go func() {
+		for batch := []byte(strings.Repeat(encode("XADD s * f v"), 10)); ; {
+			if _, err := w.Write(batch); err != nil {
+				return
+			}
+		}
+	}()
+	w.wantNext("1")
+	stopped := make(chan error)
+	go func() { stopped <- r.Shutdown(t.Context()) }()
+	answered := 1 + strings.Count(w.rest(), "$")
+	w.Close()
+	if err := <-stopped; err != nil {
+		t.Error(err)
+	}
+	wantSame(t, "XLEN", direct.do("XLEN s"), fmt.Sprint(":", answered))
+}
+
+func TestDrainTimeout(t *testing.T) {
+	r := newRig(t)
+	w := r.dial()
+	w.want("MULTI", "+OK")
+	expired, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := r.Shutdown(expired); !errors.Is(err, context.Canceled) {
+		t.Errorf("Shutdown returned %v", err)
+	}
+	w.wantClosed()
+}
+
+func TestDocsListEveryErrorAndReason(t *testing.T) {
+	doc, err := os.ReadFile("../docs/limits.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	listed := []string{errUnreachable, errCertificate, errNotAllowed, errMaxClients, errNoPort, errUnknownNode, errReadOnly}
+	for reason := closedByClient; reason <= closedUntracked; reason++ {
+		listed = append(listed, reason.String())
+	}
+	for _, text := range listed {
+		if text = "`" + strings.Trim(text, "-\r\n") + "`"; !strings.Contains(string(doc), text) {
+			t.Errorf("docs/limits.md does not list %s", text)
+		}
+	}
+}
