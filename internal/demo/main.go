@@ -37,7 +37,7 @@ func run(ctx context.Context, out io.Writer, keep bool) error {
 	defer server.Close()
 
 	// This comes before weir starts, since its sweeper would trim the stream.
-	without, err := play(ctx, server.Addr)
+	without, err := rehearse(ctx, server.Addr)
 	if err != nil {
 		return fmt.Errorf("without weir: %w", err)
 	}

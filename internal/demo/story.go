@@ -21,15 +21,12 @@ type outcome struct {
 	claim
 }
 
-// play tells the story on a fresh stream: a consumer dies holding some orders,
+// play tells the story: a consumer dies holding some orders,
 // a producer that never trims goes on adding more, and another consumer claims what was left.
 func play(ctx context.Context, addr string) (o outcome, err error) {
 	client := connect(addr, "checkout")
 	defer client.Close()
 
-	if err := client.Del(ctx, orders).Err(); err != nil {
-		return o, err
-	}
 	if err := add(ctx, client, redis.XAddArgs{Stream: orders}, abandoned); err != nil {
 		return o, err
 	}
@@ -49,6 +46,17 @@ func play(ctx context.Context, addr string) (o outcome, err error) {
 	}
 	o.bytes, err = client.MemoryUsage(ctx, orders, 0).Result()
 	return o, err
+}
+
+// rehearse plays the story straight to Redis, and leaves no stream behind.
+func rehearse(ctx context.Context, redisAddr string) (outcome, error) {
+	o, err := play(ctx, redisAddr)
+	if err != nil {
+		return o, err
+	}
+	client := connect(redisAddr, "stagehand")
+	defer client.Close()
+	return o, client.Del(ctx, orders).Err()
 }
 
 func takeAndDie(ctx context.Context, addr string) error {
