@@ -135,7 +135,7 @@ func TestDashboardWithSeveralWeirs(t *testing.T) {
 		one, three := p.query(t, q.forJob("one"), at), p.query(t, q.forJob("three"), at)
 		sort.Sort(one)
 		sort.Sort(three)
-		if !slices.ContainsFunc(one, func(s *model.Sample) bool { return s.Value > 0 }) {
+		if !slices.ContainsFunc(one, func(s *model.Sample) bool { return s.Value != 0 }) {
 			t.Errorf("%s: %s gives nothing to compare: %v", q.panel, q.expr, one)
 		}
 		if !slices.EqualFunc(one, three, func(a, b *model.Sample) bool {

@@ -66,7 +66,8 @@ scrape_configs:
 	if err != nil {
 		t.Fatal(err)
 	}
-	start(t, background(t, "prometheus", "--config.file", dir+"/prometheus.yml", "--storage.tsdb.path", dir+"/data", "--web.listen-address", addr))
+	start(t, background(t, "prometheus", "--config.file", dir+"/prometheus.yml", "--storage.tsdb.path", dir+"/data",
+		"--web.listen-address", addr, "--log.level=warn"))
 
 	p := promServer("http://" + addr)
 	redistest.Eventually(t, "Prometheus to scrape "+target, func() bool {
