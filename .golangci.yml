@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [tools, apps, dist]
+  build-tags: [monitoring, apps, dist]
 
 linters:
   default: standard

@@ -10,7 +10,7 @@ VERSION ?= $(or $(shell git describe --tags --match 'v[0-9]*' --always --dirty=.
 	sed -E 's/^([0-9a-f]+(\.dirty)?)$$/0.0.0+g\1/; s/^v//; s/-([0-9]+)-g/+\1.g/; s/^([^+]*)\.dirty$$/\1+dirty/'),0.0.0)
 
 # The tests that need more than Go and Redis are behind these build tags.
-TAGS := tools,apps,dist
+TAGS := monitoring,apps,dist
 
 NFPM    := .tools/nfpm-v2.48.0/nfpm
 SOURCES := $(wildcard cmd config deploy internal proxy resp rules)
@@ -32,12 +32,12 @@ test:
 	$(with_server) go test -count=1 $(TESTFLAGS) $(PACKAGES)
 
 # A build tag adds tests and removes none, so the tagged ones are picked by name.
-tool_files = $(shell grep -rl --include='*_test.go' '^//go:build.*tools' $(SOURCES))
+tool_files = $(shell grep -rl --include='*_test.go' '^//go:build.*monitoring' $(SOURCES))
 tool_tests = $(shell grep -hoE '^func Test[[:alnum:]_]+' $(tool_files) /dev/null | cut -c6- | paste -sd'|' -)
 
 test-tools:
-	$(if $(tool_tests),,$(error no test has the build tag tools))
-	$(with_server) go test -tags tools -count=1 $(TESTFLAGS) -run '^($(tool_tests))$$' $(addprefix ./,$(sort $(dir $(tool_files))))
+	$(if $(tool_tests),,$(error no test has the build tag monitoring))
+	$(with_server) go test -tags monitoring -count=1 $(TESTFLAGS) -run '^($(tool_tests))$$' $(addprefix ./,$(sort $(dir $(tool_files))))
 
 apps: internal/apptest/testdata/node_modules
 	$(with_server) go test -tags apps -count=1 $(TESTFLAGS) ./internal/apptest
