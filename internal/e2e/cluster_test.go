@@ -158,8 +158,10 @@ func TestNoNodeAddressReachesAClient(t *testing.T) {
 			client.wantCapped(t, otherKeyOnFirst)
 			client.want(t, "XADD "+keyOnFirst+" * f v", ask)
 			client.want(t, "MULTI", "+OK")
-			client.want(t, "XADD "+keyOnFirst+" * f v", ask)
-			client.want(t, "DISCARD", "+OK")
+			atQueueing, atExec := client.want(t, "XADD "+keyOnFirst+" * f v", ""), client.want(t, "EXEC", "-")
+			if atQueueing != ask && atExec != ask { // Valkey waits until EXEC
+				t.Errorf("XADD = %q and EXEC = %q; want one to be %q", atQueueing, atExec, ask)
+			}
 			wantNoLeak(t, c, "CLUSTER NODES", client.want(t, "CLUSTER NODES", "$"))
 
 			target := dial(t, loopback(w.port(c, second)))
