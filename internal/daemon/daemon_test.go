@@ -241,7 +241,7 @@ func TestAddressInUse(t *testing.T) {
 }
 
 func TestSuspendedRuleLetsTrafficFlowAndResumes(t *testing.T) {
-	server := redistest.Start(t)
+	server := redistest.Start(t, "--stream-node-max-entries", "1") // on 6.2, an age removes only whole nodes
 	addUser(t, server, "+@all", "-time")
 	r := start(t, asUser(configFor(server.Addr))+rule("aged", `max_age = "1h"`)+rule("capped", "maxlen = 5"))
 	r.awaitLog(`level=ERROR msg="rule suspended.* rule=aged fix=".*\+time`)

@@ -1,7 +1,7 @@
 package daemon
 
 import (
-	"fmt"
+	"strings"
 	"time"
 
 	"weir/internal/upstream"
@@ -34,12 +34,12 @@ func explainLack(reason rules.Reason, status upstream.Status) string {
 		return "no Sentinel has named a primary to ask; check the sentinel block"
 	case !status.Up:
 		return status.Address + " does not answer; the rule resumes when it does"
-	case reason == rules.NoReferences:
-		return fmt.Sprintf("%s: %s", status.Address, reason)
+	case reason == rules.NoReferences || len(status.Denied) == 0:
+		return status.Address + ": " + reason.String()
 	}
-	text := fmt.Sprintf("%s: %s", status.Address, reason)
+	var refusals []string
 	for _, denial := range status.Denied {
-		text += fmt.Sprintf(" (refused %s; %s)", denial.What, denial.Fix)
+		refusals = append(refusals, denial.What+"; "+denial.Fix)
 	}
-	return text
+	return status.Address + " refused " + strings.Join(refusals, ". It also refused ")
 }
