@@ -30,7 +30,7 @@ type object = map[string]any
 func startBrowser(t *testing.T) *browser {
 	t.Helper()
 	args := []string{
-		"--headless", "--remote-debugging-pipe", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
+		"--headless", "--remote-debugging-pipe", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync", "--hide-scrollbars",
 		"--disable-background-networking", "--disable-component-update", "--user-data-dir=" + t.TempDir(),
 	}
 	if os.Geteuid() == 0 {

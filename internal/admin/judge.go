@@ -26,6 +26,7 @@ var obstacles = []struct {
 	{sweep.IDsNotTime, critical, "IDs that are not times have no age"},
 	{sweep.Unacked, warning, "a group has yet to read or acknowledge the excess"},
 	{sweep.NoGroups, warning, "protect_unacked keeps everything until there is a group"},
+	{sweep.Observing, warning, "at the last sweep the rule only observed"},
 }
 
 // judgeRetention answers: does retention hold?
@@ -88,9 +89,8 @@ func judgeLoss(st *status) verdict {
 		}
 	}
 	for _, b := range st.NearLoss {
-		if b.Ratio >= nearLoss && !slices.Contains(losing, group{b.streamRef, b.Group}) {
-			f.add(warning, "A group is near loss", "Group %s is behind on %s by %.0f%% of what rule %s retains.",
-				b.Group, b.Key, 100*b.Ratio, b.Rule)
+		if !slices.Contains(losing, group{b.streamRef, b.Group}) && st.enforces(b.Rule) {
+			f.aboutBacklog(b)
 		}
 	}
 	const unsure = "Loss cannot be ruled out"
@@ -104,6 +104,20 @@ func judgeLoss(st *status) verdict {
 		period = "since weir started"
 	}
 	return f.verdict("No loss seen", "This weir saw no group lose entries "+period+", and none is near it.")
+}
+
+func (st *status) enforces(rule string) bool {
+	return slices.ContainsFunc(st.Rules, func(r ruleStatus) bool { return r.Name == rule && r.enforced() })
+}
+
+func (f *findings) aboutBacklog(b backlogRow) {
+	const behind = "Group %s is behind on %s by %.0f%% of what rule %s retains."
+	switch {
+	case b.Ratio >= 1: // on Redis 6.2 this can be the only sign
+		f.add(critical, "A group is at the point of loss", behind, b.Group, b.Key, 100*b.Ratio, b.Rule)
+	case b.Ratio >= nearLoss:
+		f.add(warning, "A group is near loss", behind, b.Group, b.Key, 100*b.Ratio, b.Rule)
+	}
 }
 
 // aboutSight adds whatever keeps weir from seeing the subject, which only a sweep can.

@@ -41,9 +41,9 @@ func TestVerdicts(t *testing.T) {
 	over := func(rule int, obstacle sweep.Obstacle) func(*Options) {
 		return swept(func(r *sweep.Report) { r.Rules[rule].OverLimit = map[sweep.Obstacle]int64{obstacle: 2} })
 	}
-	behind := func(ratio float64) func(*Options) {
+	behind := func(rule string, ratio float64) func(*Options) {
 		return swept(func(r *sweep.Report) {
-			r.NearLoss = []sweep.Backlog{{Ref: sweep.Ref{Key: "orders:1", Rule: "orders"}, Group: "billing", Ratio: ratio}}
+			r.NearLoss = []sweep.Backlog{{Ref: sweep.Ref{Key: "orders:1", Rule: rule}, Group: "billing", Ratio: ratio}}
 		})
 	}
 	lost := func(age time.Duration) func(*Options) {
@@ -76,13 +76,16 @@ func TestVerdicts(t *testing.T) {
 		{"protected excess", over(2, sweep.Unacked), "warning ok ok", "jobs has 2 streams over"},
 		{"no groups", over(2, sweep.NoGroups), "warning ok ok", "until there is a group"},
 		{"observed excess", over(3, sweep.Observing), "ok ok ok", ""},
+		{"enforced since the sweep", over(1, sweep.Observing), "warning ok ok", "only observed"},
 		{"suspended, and no sweeper", func(o *Options) {
 			o.LastSweep, o.Suspended = nil, func() map[string]string { return map[string]string{"events": "grant TIME"} }
 		}, "critical unknown ok", "events is suspended: grant TIME"},
 		{"no rules", func(o *Options) { o.Rules = func() *rules.Set { return rules.NewSet(nil) } }, "warning ok ok", "No rule trims"},
 		{"refused reload", func(o *Options) { o.Metrics.ReloadSuccessful.Set(0) }, "warning ok ok", "reload was refused"},
-		{"a little behind", behind(0.79), "ok ok ok", ""},
-		{"far behind", behind(0.8), "ok warning ok", "billing is behind on orders:1 by 80%"},
+		{"a little behind", behind("orders", 0.79), "ok ok ok", ""},
+		{"far behind", behind("orders", 0.8), "ok warning ok", "billing is behind on orders:1 by 80%"},
+		{"wholly behind", behind("orders", 1), "ok critical ok", "by 100%"},
+		{"behind a limit that is only observed", behind("trial", 1), "ok ok ok", ""},
 		{"recent loss", lost(9 * time.Minute), "ok critical ok", "billing lost entries of orders:1"},
 		{"old loss", lost(11 * time.Minute), "ok ok ok", ""},
 		{"draining", func(o *Options) { o.Ready = func() bool { return false } }, "ok ok warning", "draining"},

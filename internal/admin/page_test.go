@@ -48,7 +48,7 @@ func TestPageKeepsNamesAsText(t *testing.T) {
 		".verdict.redis.ok":          {"Redis is up"},
 		"#losses":                    {strconv.Quote(key), strconv.Quote(group), markup, "pending", "trimmed unread"},
 		"#near-loss":                 {strconv.Quote(key), strconv.Quote(group)},
-		"#rules":                     {"s:*", "maxlen 10 · max_age 1d12h · exact", "/s"},
+		"#rules":                     {"s:*", "maxlen 10 · max_age 1d12h · exact"},
 		"#largest":                   {strconv.Quote(key), strconv.Quote(loose), "100%"},
 		"#over-limit":                {"held:" + markup, strconv.Quote(group)},
 		"#uncovered":                 {strconv.Quote(loose)},
@@ -57,6 +57,12 @@ func TestPageKeepsNamesAsText(t *testing.T) {
 		for _, text := range texts {
 			b.await(selector, text)
 		}
+	}
+	redistest.Eventually(t, "the graph to show the writes", func() bool {
+		return b.eval(`document.querySelector("#rules .graph .rewritten").getBBox().height > 0`) == "true"
+	})
+	if b.eval(`[...document.querySelectorAll("section > div")].some((d) => d.scrollWidth > d.clientWidth)`) != "false" {
+		t.Error("long names push part of a table out of sight")
 	}
 	b.click("#losses .key")
 	b.await("#explanation", "XADD "+strconv.Quote(key)+" MAXLEN = 10 * field value")

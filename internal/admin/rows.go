@@ -40,10 +40,15 @@ type streamRow struct {
 	Excess    int64          `json:"excess"`
 	Obstacle  sweep.Obstacle `json:"obstacle,omitempty"`
 	Blocker   name           `json:"blocking_group,omitempty"`
+	Why       string         `json:"why,omitempty"`
 }
 
 func newStreamRow(s sweep.Stream) streamRow {
-	return streamRow{newStreamRef(s.Ref), s.Length, s.Bytes, s.OldestAge, s.Fullness, s.Excess, s.Obstacle, optionalName(s.Blocker)}
+	return streamRow{
+		streamRef: newStreamRef(s.Ref),
+		Length:    s.Length, Bytes: s.Bytes, OldestAge: s.OldestAge, Fullness: s.Fullness, Excess: s.Excess,
+		Obstacle: s.Obstacle, Blocker: optionalName(s.Blocker), Why: s.Obstacle.Explain(s.Blocker),
+	}
 }
 
 type backlogRow struct {

@@ -8,14 +8,7 @@ const NEAR_LOSS = 0.8;
 const SHOWN_FINDINGS = 4;
 const QUESTIONS = { retention: "Does retention hold?", loss: "Is anyone losing messages?", redis: "Is Redis reachable?" };
 const LEVELS = ["critical", "warning", "unknown", "ok"];
-const LOSSES = { deleted: "deleted while pending", nil: "pending, body gone", unread: "trimmed unread" };
-const OBSTACLES = {
-  unacked: "not yet read or acknowledged by ",
-  no_groups: "protect_unacked keeps everything until there is a group",
-  ids_not_time: "its IDs are not times, so no age applies",
-  observe: "the rule only observes",
-  error: "the trim failed",
-};
+const LOSSES = { deleted: "pending, deleted", nil: "pending, no body", unread: "trimmed unread" };
 const NO_SWEEP = {
   off: "Unknown: this weir does not sweep.",
   pending: "Unknown: the first sweep has not finished.",
@@ -68,22 +61,28 @@ function stream({ key, db }) {
 const badge = (level, text) => el(`span.badge.${level}`, text);
 const dim = (text) => el("span.dim", text);
 const ago = (time, now) => `${since(time, now)} ago`;
+const observes = (rules, { rule }) => rules.some((r) => r.name === rule && r.mode === "observe");
 
-function showConsumers({ losses, near_loss, sweep, time }) {
+function backlog(b, observed) {
+  if (observed) return [meter(b.ratio, "unknown"), el("div.note", "if enforced")];
+  return meter(b.ratio, b.ratio >= 1 ? "critical" : b.ratio >= NEAR_LOSS ? "warning" : "neutral");
+}
+
+function showConsumers({ losses, near_loss, rules, sweep, time }) {
   showTable("losses", losses, [
     ["When", (l) => ago(l.time, time), "brief"],
-    ["Stream", stream],
-    ["Group", (l) => [name(l.group), l.consumer && el("span.dim", " ", name(l.consumer))]],
-    ["How", (l) => LOSSES[l.kind]],
+    ["Stream", stream, "names"],
+    ["Group", (l) => [name(l.group), l.consumer && el("span.dim", " ", name(l.consumer))], "names"],
+    ["How", (l) => LOSSES[l.kind], "brief"],
     ["Entries", (l) => number(l.count), "number"],
   ], "None seen since weir started.");
 
   showTable("near-loss", near_loss, [
-    ["Stream", stream],
-    ["Group", (b) => name(b.group)],
+    ["Stream", stream, "names"],
+    ["Group", (b) => name(b.group), "names"],
     ["Unread", (b) => number(b.unread), "number"],
     ["Pending", (b) => number(b.pending), "number"],
-    ["Loss at 100%", (b) => meter(b.ratio, b.ratio >= 1 ? "critical" : b.ratio >= NEAR_LOSS ? "warning" : "neutral"), "number"],
+    ["Loss at 100%", (b) => backlog(b, observes(rules, b)), "number"],
   ], NO_SWEEP[sweep.state] ?? "No group is behind.");
 }
 
@@ -122,7 +121,7 @@ function fullness(s) {
 
 function showStreams({ largest, over_limit, sweep }) {
   showTable("largest", largest, [
-    ["Stream", stream],
+    ["Stream", stream, "names"],
     ["Entries", (s) => number(s.length), "number"],
     ["Memory", (s) => (s.bytes ? bytes(s.bytes) : dim("unknown")), "number"],
     ["Oldest", (s) => (s.oldest_age_seconds ? duration(s.oldest_age_seconds, 1) : dim("–")), "number"],
@@ -130,9 +129,9 @@ function showStreams({ largest, over_limit, sweep }) {
   ], NO_SWEEP[sweep.state] ?? "Redis holds no streams.");
 
   showIfAny("over-limit", over_limit, [
-    ["Stream", stream],
+    ["Stream", stream, "names"],
     ["Rule", (s) => name(s.rule)],
-    ["Why", (s) => [OBSTACLES[s.obstacle], s.obstacle === "unacked" && name(s.blocking_group ?? '""')]],
+    ["Why", (s) => s.why, "prose"],
     ["Entries", (s) => number(s.length), "number"],
     ["Excess", (s) => number(s.excess), "number"],
   ]);
@@ -141,7 +140,7 @@ function showStreams({ largest, over_limit, sweep }) {
     ["Server", (f) => f.server, "brief"],
     ["Stream", (f) => (f.key ? stream(f) : dim(`db ${f.db}`))],
     ["Cause", (f) => f.cause, "brief"],
-    ["Error", (f) => f.error],
+    ["Error", (f) => f.error, "prose"],
   ]);
 }
 
@@ -155,13 +154,12 @@ function showProducers({ uncovered, overridden, rules, time }) {
     ["Recent XADDs", (row) => `~${number(row.xadds)}`, "number"],
     ["Last", (row) => ago(row.last_seen, time), "number"],
   ];
-  showTable("uncovered", uncovered, [["Stream", stream], ...activity], "None written through this weir lately.");
+  showTable("uncovered", uncovered, [["Stream", stream, "names"], ...activity], "None written through this weir lately.");
 
-  const observes = (p) => rules.some((r) => r.name === p.rule && r.mode === "observe");
   showTable("overridden", overridden, [
     ["Address", (p) => name(p.address)],
-    ["Client", (p) => (p.name ? name(p.name) : dim("unnamed"))],
-    ["Rule", (p) => [name(p.rule), " ", p.loosened && badge("warning", "keeps more"), " ", observes(p) && badge("unknown", "if enforced")]],
+    ["Client", (p) => (p.name ? name(p.name) : dim("unnamed")), "names"],
+    ["Rule", (p) => [name(p.rule), " ", p.loosened && badge("warning", "keeps more"), " ", observes(rules, p) && badge("unknown", "if enforced")]],
     ...activity,
   ], "None lately.");
 }
@@ -174,6 +172,6 @@ function showUpstream({ topology, nodes, discovery_error }) {
     ["State", (n) => (n.up ? badge("ok", "up") : badge("critical", "down"))],
     ["Role", (n) => n.role],
     ["Server", (n) => [n.server, " ", n.version]],
-    ["Notes", (n) => notes(n).map((note) => note && el("div", note))],
+    ["Notes", (n) => notes(n).map((note) => note && el("div", note)), "prose"],
   ], discovery_error ?? "No node is known yet.");
 }
