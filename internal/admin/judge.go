@@ -85,7 +85,7 @@ func judgeLoss(st *status) verdict {
 	for _, l := range st.Losses {
 		if g := (group{l.streamRef, l.Group}); st.Time.Sub(l.Time) < recently && !slices.Contains(losing, g) {
 			losing = append(losing, g)
-			f.add(critical, "Messages are being lost", "Group %s lost entries of %s, last seen %s.", l.Group, l.Key, ago(l.Time, st.Time))
+			f.add(critical, "Messages are being lost", "Group %s lost entries of %s (%s).", l.Group, l.Key, ago(l.Time, st.Time))
 		}
 	}
 	for _, b := range st.NearLoss {

@@ -1,7 +1,7 @@
 // Draws the small graphs and meters.
 
 import { el } from "./dom.js";
-import { duration, percent, rate } from "./format.js";
+import { percent, rate } from "./format.js";
 
 const HEIGHT = 30;
 const MIN_STEPS = 12;
@@ -13,9 +13,12 @@ function svg(tag, attributes, ...children) {
   return node;
 }
 
+export const graphSteps = (rates) => Math.max(MIN_STEPS, rates?.xadds.length ?? 0);
+
 // graph draws a rule's rates on one scale from zero, the newest at the right.
-export function graph({ xadds, rewritten, swept }, stepSeconds) {
-  const steps = Math.max(MIN_STEPS, xadds.length);
+export function graph(rates) {
+  const { xadds, rewritten, swept } = rates;
+  const steps = graphSteps(rates);
   const first = steps - xadds.length;
   const peak = Math.max(0, ...xadds, ...swept);
   const y = (value) => (HEIGHT * (1 - value / (peak || 1))).toFixed(1);
@@ -23,7 +26,7 @@ export function graph({ xadds, rewritten, swept }, stepSeconds) {
   const bars = (values) => values.map((v, i) => (v ? `M${first + i + 0.3} ${HEIGHT}V${y(v)}h.4V${HEIGHT}z` : "")).join("");
 
   return svg("svg", { class: "graph", viewBox: `0 0 ${steps} ${HEIGHT}`, preserveAspectRatio: "none", role: "img" },
-    svg("title", {}, `The last ${duration(steps * stepSeconds)}; the peak is ${rate(peak)}`),
+    svg("title", {}, `The peak is ${rate(peak)}`),
     svg("path", { class: "xadds", d: area(xadds) }),
     svg("path", { class: "rewritten", d: area(rewritten) }),
     svg("path", { class: "swept", d: bars(swept) }));

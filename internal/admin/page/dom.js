@@ -1,6 +1,6 @@
 // Builds the page's nodes. Strings only ever become text nodes, never markup.
 
-const FOLDED_ROWS = 6;
+const FOLDED_ROWS = 5;
 const unfolded = new Set(); // the IDs of the tables that show every row
 
 // el("td.dim.number", ...children) makes an element with classes. Empty children are left out.
@@ -48,9 +48,9 @@ export function showTable(id, rows, columns, empty, limit = FOLDED_ROWS) {
   };
 }
 
-// name sets a user's name apart, so that it cannot reorder the text around it.
-export function name(text) {
+// name sets a user's name apart, so that it cannot reorder the text around it. Its tooltip has all of it.
+export function name(text, detail = "") {
   const node = el("bdi.name", text);
-  node.title = text;
+  node.title = text + detail;
   return node;
 }

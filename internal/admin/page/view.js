@@ -1,6 +1,6 @@
 // Shows one reply of /api/v1/status.
 
-import { graph, meter } from "./chart.js";
+import { graph, graphSteps, meter } from "./chart.js";
 import { el, name, show, showTable } from "./dom.js";
 import { bytes, duration, limits, number, rate, since } from "./format.js";
 
@@ -72,7 +72,7 @@ function showConsumers({ losses, near_loss, rules, sweep, time }) {
   showTable("losses", losses, [
     ["When", (l) => ago(l.time, time), "brief"],
     ["Stream", stream, "names"],
-    ["Group", (l) => [name(l.group), l.consumer && el("span.dim", " ", name(l.consumer))], "names"],
+    ["Group", (l) => name(l.group, l.consumer && `, seen by consumer ${l.consumer}`), "names"],
     ["How", (l) => LOSSES[l.kind], "brief"],
     ["Entries", (l) => number(l.count), "number"],
   ], "None seen since weir started.");
@@ -109,7 +109,7 @@ function showRules({ rules, graph_step_seconds }) {
     ["Entries", total("entries"), "number"],
     ["Over limit", overLimit, "number"],
     ["XADDs", (r) => (r.graph.xadds.length ? rate(r.graph.xadds.at(-1)) : dim("…")), "number"],
-    ["Writes and trims", (r) => graph(r.graph, graph_step_seconds), "chart"],
+    [`Writes and trims, last ${duration(graph_step_seconds * graphSteps(rules[0]?.graph))}`, (r) => graph(r.graph), "chart"],
   ], "There are no rules.", Infinity);
 }
 
@@ -126,7 +126,7 @@ function showStreams({ largest, over_limit, sweep }) {
     ["Memory", (s) => (s.bytes ? bytes(s.bytes) : dim("unknown")), "number"],
     ["Oldest", (s) => (s.oldest_age_seconds ? duration(s.oldest_age_seconds, 1) : dim("–")), "number"],
     ["Of its limit", fullness, "number"],
-  ], NO_SWEEP[sweep.state] ?? "Redis holds no streams.");
+  ], NO_SWEEP[sweep.state] ?? "Redis holds no streams.", 8);
 
   showIfAny("over-limit", over_limit, [
     ["Stream", stream, "names"],
