@@ -43,7 +43,7 @@ func (p *producer) run(ctx context.Context, l *ledger, addrs []string) error {
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			return fmt.Errorf("%s got neither a reply nor a closed connection: %w", p.name, err)
 		}
-		if !errors.Is(err, errWalkedAway) {
+		if err != nil && !errors.Is(err, errWalkedAway) {
 			l.disconnects.Add(1)
 		}
 	}

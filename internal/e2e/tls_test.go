@@ -109,6 +109,7 @@ func TestStalledHandshakesHoldUpNoOne(t *testing.T) {
 	w := startWeir(t, setup{
 		listen:   tlsBlock(ca.Issue(t, "weir"), "client_ca_file", ca),
 		upstream: address(redistest.Start(t).Addr),
+		rest:     cappedRule + `drain_timeout = "5s"`,
 	})
 	for i := range 100 { // waiting for these in turn would outlast any patience
 		if c := dial(t, w.addr); i%2 == 0 {
@@ -121,6 +122,9 @@ func TestStalledHandshakesHoldUpNoOne(t *testing.T) {
 
 	must(t, w.Signal(syscall.SIGTERM))
 	must(t, w.Wait())
+	if strings.Contains(w.Log(), "WARN") {
+		t.Error("the handshakes held up the drain until its timeout")
+	}
 }
 
 func TestClientsNeverInheritWeirsCertificateLogin(t *testing.T) {

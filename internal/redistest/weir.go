@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -80,19 +81,34 @@ func (w *Weir) run(binary, socket string, env []string) error {
 	if err != nil {
 		return err
 	}
-	defer notices.Close()
 
 	cmd := exec.Command(binary, "run", "--config", w.ConfigPath)
 	cmd.Env = slices.Concat(os.Environ(), []string{"GORACE=atexit_sleep_ms=0", "NOTIFY_SOCKET=" + socket}, env)
 	if w.process, err = startProcess(cmd); err != nil {
+		notices.Close()
 		return err
 	}
+	var ready atomic.Bool
+	go readNotices(notices, &ready)
+	go func() {
+		<-w.process.exited
+		notices.Close()
+	}()
+	return w.process.await(ready.Load)
+}
+
+// readNotices reads on after weir is ready, so that its later notices neither fail nor block.
+func readNotices(notices net.PacketConn, ready *atomic.Bool) {
 	notice := make([]byte, 4096)
-	return w.process.await(func() bool {
-		_ = notices.SetReadDeadline(time.Now().Add(10 * pollInterval))
+	for {
 		n, _, err := notices.ReadFrom(notice)
-		return err == nil && strings.Contains(string(notice[:n]), "READY=1")
-	})
+		if err != nil {
+			return
+		}
+		if strings.Contains(string(notice[:n]), "READY=1") {
+			ready.Store(true)
+		}
+	}
 }
 
 // StartWeir launches a weir that lasts as long as the test. A panic or a data race in it

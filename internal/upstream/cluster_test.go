@@ -67,7 +67,11 @@ func TestClusterFailoverOutlivesTheSeed(t *testing.T) {
 	c := redistest.StartCluster(t, 2)
 	seed, other := c.Nodes[0], c.Nodes[1]
 	replica := c.AddReplica(t, seed)
-	u := run(t, Config{Seeds: []string{seed.Addr}})
+	for _, node := range c.Nodes {
+		do(t, node, "ACL", "SETUSER", "weir", "on", ">least", "+time", "+command|docs", "+cluster|nodes", "+cluster|shards")
+	}
+	u := run(t, Config{Seeds: []string{seed.Addr}, Username: "weir", Password: "least"})
+	u.wantLogged(t, "Redis refuses", 0)
 	wantNodes(t, "Primaries", u.Primaries(), seed, other)
 	before := u.Nodes()
 

@@ -132,7 +132,7 @@ func TestLostConnectionIsNoOutageAndCapabilitiesAreAskedAgain(t *testing.T) {
 func TestDeniedQueriesAreAskedUntilAllowed(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t, "--requirepass", "root")
-	do(t, s, "ACL", "SETUSER", "weir", "on", ">hunter2", "+hello")
+	do(t, s, "ACL", "SETUSER", "weir", "on", ">hunter2")
 	u := run(t, Config{Address: s.Addr, Username: "weir", Password: "hunter2"})
 	n := u.node()
 

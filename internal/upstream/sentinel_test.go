@@ -16,13 +16,16 @@ func TestSentinelFailoverEndsTheTerm(t *testing.T) {
 	primary := redistest.Start(t)
 	replica := redistest.StartReplica(t, primary)
 	sentinels := redistest.StartSentinels(t, 1, primary, "--requirepass", "watch")
+	do(t, sentinels[0], "ACL", "SETUSER", "weir", "on", ">least", "resetchannels",
+		"+sentinel|get-master-addr-by-name", "+sentinel|master", "+subscribe", "&+switch-master", "&+promoted-slave")
 	silent := redistest.StartSentinels(t, 1, primary)[0]
 	silent.Freeze()
 
 	u := run(t, Config{Sentinel: &Sentinel{
 		Master:    redistest.MasterName,
 		Addresses: []string{freeAddr(t), silent.Addr, sentinels[0].Addr},
-		Password:  "watch",
+		Username:  "weir",
+		Password:  "least",
 	}})
 	n := u.node()
 	must(t, u.DiscoveryError())
@@ -31,6 +34,12 @@ func TestSentinelFailoverEndsTheTerm(t *testing.T) {
 	}
 	_, term := dial(t, n)
 	must(t, n.Client(0).Ping(t.Context()).Err())
+
+	observer := sentinels[0].Client(t)
+	redistest.Eventually(t, "weir to subscribe", func() bool { return strings.Contains(observer.ClientList(t.Context()).Val(), " sub=2 ") })
+	if denials, err := observer.Do(t.Context(), "ACL", "LOG").Slice(); len(denials) > 0 || err != nil {
+		t.Errorf("ACL LOG = %v, %v; want the documented permissions to be enough", denials, err)
+	}
 
 	sentinels.Failover(t)
 	await(t, "the old primary's term to end", term.Done())
