@@ -10,6 +10,8 @@ import (
 	"weir/rules"
 )
 
+const clauseRoom = 256 // more than a rewrite adds
+
 var errRetired = errors.New("the session is retiring")
 
 // A forwarder sends one client's requests upstream. It works in batches, one for
@@ -108,6 +110,11 @@ func (f *forwarder) forwardBatch() error {
 			break
 		}
 		f.client.drop(len(r.Raw))
+		if len(f.staged)+len(r.Raw)+clauseRoom > bufferSize {
+			if err := f.flush(); err != nil {
+				return err
+			}
+		}
 		if err := f.handle(r); err != nil {
 			return err
 		}

@@ -35,6 +35,7 @@ type gate struct {
 	server   *Server
 	config   Listener
 	node     *upstream.Node // the cluster node behind it; nil for any primary
+	paused   bool           // closed while its node is down; the portal guards it
 	clients  atomic.Int64
 	errorLog rate.Sometimes
 }

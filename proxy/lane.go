@@ -199,7 +199,7 @@ func (l *lane) write(conn *socket) {
 		// The other clients that have input get to add to this batch. That is the
 		// whole gain of a lane, and needs no timer.
 		runtime.Gosched()
-		if cap(batch) > 4*bufferSize {
+		if cap(batch) > 2*bufferSize {
 			batch = nil
 		}
 		l.mu.Lock()

@@ -53,27 +53,44 @@ func newPortal(s *Server, cluster Cluster, template Listener) (*portal, error) {
 func (p *portal) follow() {
 	for {
 		changed := p.server.upstream.Changed()
-		p.closeDeparted()
+		p.mirrorNodes()
 		// Primaries come first, in case the ports run out.
 		for _, node := range slices.Concat(p.server.upstream.Primaries(), p.server.upstream.Nodes()) {
 			_, _ = p.port(node) // it logs the failure
 		}
 		select {
 		case <-changed:
+		case <-time.After(time.Second): // a port that could not be bound may be free by now
 		case <-p.server.ctx.Done():
 			return
 		}
 	}
 }
 
-func (p *portal) closeDeparted() {
+// mirrorNodes closes the listeners of nodes that have left or are down, and opens them for those
+// that are back. A refused dial, unlike an error reply, makes a client look for the new primary.
+func (p *portal) mirrorNodes() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	nodes := p.server.upstream.Nodes()
 	for node, g := range p.gates {
-		if !slices.Contains(nodes, node) {
+		switch {
+		case !slices.Contains(nodes, node):
 			g.Close()
 			delete(p.gates, node)
+		case node.Down():
+			g.Close()
+			g.paused = true
+		case g.paused && !p.closed:
+			reopened, err := openGate(p.server, g.config, node)
+			if err != nil {
+				p.errorLog.Do(func() {
+					p.server.log.Error("cannot listen for a cluster node again", "node", node.Addr(), "error", err)
+				})
+				continue
+			}
+			p.gates[node] = reopened
+			p.server.background.Go(reopened.serve)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -123,6 +124,9 @@ func (s *session) dial() (conn net.Conn, err error) {
 	nodes := []*upstream.Node{s.gate.node}
 	if s.gate.node == nil {
 		nodes = s.server.upstream.Primaries()
+		if up := slices.IndexFunc(nodes, func(n *upstream.Node) bool { return !n.Down() }); up > 0 {
+			nodes = nodes[up:] // a frozen one would accept the client, and never answer
+		}
 	}
 	err = errNoNode
 	for _, s.node = range nodes {

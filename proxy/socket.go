@@ -11,7 +11,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const bufferSize = 64 << 10
+const (
+	bufferSize = 128 << 10 // holds any request that the guard does not stream
+	smallSize  = 2 << 10
+)
 
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
@@ -32,7 +35,7 @@ type socket struct {
 
 	buf   []byte
 	start int    // the input is buf[start:]
-	small []byte // what a TLS connection waits with
+	small []byte // holds a little input during a wait; made on first need
 
 	// The callbacks for raw are bound once and pass their values here, because a
 	// closure for each call would allocate.
@@ -77,7 +80,7 @@ func (s *socket) readFD(fd uintptr) (done bool) {
 	n, err := readNow(fd, s.room())
 	switch {
 	case err == syscall.EAGAIN: //nolint:errorlint // a bare errno, on the hot path
-		s.releaseIfEmpty()
+		s.shrink()
 		return false
 	case err != nil:
 		s.readErr = err
@@ -89,19 +92,19 @@ func (s *socket) readFD(fd uintptr) (done bool) {
 	return true
 }
 
-func (s *socket) fillTLS() (err error) {
-	const smallSize = 4 << 10
-	var n int
-	if s.releaseIfEmpty(); s.buf != nil {
-		n, err = s.Read(s.room())
-	} else {
-		if s.small == nil {
-			s.small = make([]byte, smallSize)
-		}
-		if n, err = s.Read(s.small); n > 0 {
-			copy(s.room(), s.small[:n])
-		}
+func (s *socket) fillTLS() error {
+	// There is no telling whether this read will wait, unless the last filled its buffer.
+	if len(s.buf) == 0 || len(s.buf) < cap(s.buf) {
+		s.shrink()
 	}
+	if s.buf == nil {
+		s.buf = s.smallBuffer()
+	}
+	room := s.buf[len(s.buf):cap(s.buf)]
+	if len(room) == 0 || s.start > 0 {
+		room = s.room()
+	}
+	n, err := s.Read(room)
 	if n == 0 {
 		return err
 	}
@@ -109,24 +112,40 @@ func (s *socket) fillTLS() (err error) {
 	return nil // a TLS error comes again with the next read
 }
 
-// room returns the free space after the input.
+// room returns ample free space after the input.
 func (s *socket) room() []byte {
 	switch {
-	case s.buf == nil:
-		s.buf = getBuffer()
+	case cap(s.buf) < bufferSize:
+		s.buf = append(getBuffer(), s.input()...)
 	case s.start > 0:
-		s.buf, s.start = s.buf[:copy(s.buf, s.input())], 0
+		s.buf = s.buf[:copy(s.buf, s.input())]
 	case len(s.buf) == cap(s.buf):
 		s.buf = slices.Grow(s.buf, len(s.buf))
 	}
+	s.start = 0
 	return s.buf[len(s.buf):cap(s.buf)]
 }
 
-func (s *socket) releaseIfEmpty() {
-	if s.start == len(s.buf) {
-		putBuffer(s.buf)
-		s.buf, s.start = nil, 0
+// shrink gives the buffer back before a wait, unless there is much input in it.
+func (s *socket) shrink() {
+	input, large := s.input(), s.buf
+	switch {
+	case len(input) == 0:
+		s.buf = nil
+	case len(input) < smallSize:
+		s.buf = append(s.smallBuffer(), input...)
+	default:
+		return
 	}
+	s.start = 0
+	putBuffer(large)
+}
+
+func (s *socket) smallBuffer() []byte {
+	if s.small == nil {
+		s.small = make([]byte, 0, smallSize)
+	}
+	return s.small
 }
 
 // write writes all of p.

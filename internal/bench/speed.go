@@ -38,14 +38,14 @@ func always(command ...string) func(target) []string {
 }
 
 var loads = []load{
-	{"XADD, 50 clients", 50, 1, 200_000, xadd(smallValue), true},
-	{"XADD, 500 clients", 500, 1, 200_000, xadd(smallValue), false},
-	{"XADD, 50 clients, pipelines of 32", 50, 32, 1_280_000, xadd(smallValue), true},
-	{"XADD, 1 client", 1, 1, 30_000, xadd(smallValue), false},
-	{"SET, 50 clients", 50, 1, 120_000, always("SET", "key", smallValue), false},
-	{"GET, 50 clients", 50, 1, 120_000, always("GET", "key"), false},
-	{"XRANGE of 1,000, 50 clients", 50, 1, 2_500, always("XRANGE", "history", "-", "+"), false},
-	{"XADD of 64 KB, 50 clients", 50, 1, 15_000, xadd(strings.Repeat("v", 64<<10)), false},
+	{"XADD, 50 clients", 50, 1, 100_000, xadd(smallValue), true},
+	{"XADD, 500 clients", 500, 1, 100_000, xadd(smallValue), false},
+	{"XADD, 50 clients, pipelines of 32", 50, 32, 640_000, xadd(smallValue), true},
+	{"XADD, 1 client", 1, 1, 6_000, xadd(smallValue), false},
+	{"SET, 50 clients", 50, 1, 50_000, always("SET", "key", smallValue), false},
+	{"GET, 50 clients", 50, 1, 50_000, always("GET", "key"), false},
+	{"XRANGE of 1,000, 50 clients", 50, 1, 1_000, always("XRANGE", "history", "-", "+"), false},
+	{"XADD of 64 KB, 50 clients", 50, 1, 10_000, xadd(strings.Repeat("v", 64<<10)), false},
 }
 
 // A sample is one run's results. Times are in microseconds; CPU is per command.
