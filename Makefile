@@ -4,6 +4,7 @@ TESTFLAGS ?=
 PACKAGES  ?= ./...
 FUZZTIME  ?= 1m
 BENCH     ?=
+PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 
 # 1.2.0 on the tag v1.2.0, 1.2.0+3.g1a2b3c4 after it, and 0.0.0+g1a2b3c4 before any tag: .deb and .rpm both sort these rightly.
 VERSION ?= $(or $(shell git describe --tags --match 'v[0-9]*' --always --dirty=.dirty 2>/dev/null | \
@@ -68,14 +69,15 @@ lint:
 	golangci-lint run
 
 dist: $(NFPM)
-	NFPM=$(NFPM) deploy/package/build $(VERSION)
+	NFPM=$(NFPM) deploy/package/build $(VERSION) $(PLATFORMS)
 
 # Installing by version keeps nfpm's dependencies out of go.mod.
 .tools/nfpm-%/nfpm:
 	GOBIN='$(CURDIR)/$(@D)' go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$*
 
 test-dist: dist
-	$(with_server) WEIR_VERSION=$(VERSION) go test -tags dist -count=1 $(TESTFLAGS) ./deploy/package
+	$(with_server) WEIR_VERSION=$(VERSION) WEIR_PLATFORMS='$(PLATFORMS)' \
+		go test -tags dist -count=1 $(TESTFLAGS) ./deploy/package
 
 clean:
 	rm -rf .tools bin dist internal/apptest/testdata/node_modules

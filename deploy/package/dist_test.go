@@ -25,20 +25,21 @@ import (
 
 const root = "../.."
 
-var version = os.Getenv("WEIR_VERSION")
+var (
+	version   = os.Getenv("WEIR_VERSION")
+	platforms = strings.Fields(os.Getenv("WEIR_PLATFORMS"))
+)
 
-func stem(goos, goarch string) string { return fmt.Sprintf("weir_%s_%s_%s", version, goos, goarch) }
+func stem(platform string) string { return "weir_" + version + "_" + platform }
 
 func artifact(name string) string { return filepath.Join(root, "dist", name) }
 
 func TestChecksums(t *testing.T) {
 	var want strings.Builder
-	for _, goos := range []string{"darwin", "linux"} {
-		for _, goarch := range []string{"amd64", "arm64"} {
-			for _, format := range []string{".deb", ".rpm", ".tar.gz"} {
-				if name := stem(goos, goarch) + format; goos == "linux" || format == ".tar.gz" {
-					fmt.Fprintf(&want, "%x  %s\n", sha256.Sum256([]byte(read(t, artifact(name)))), name)
-				}
+	for _, platform := range slices.Sorted(slices.Values(platforms)) {
+		for _, format := range []string{".deb", ".rpm", ".tar.gz"} {
+			if name := stem(platform) + format; strings.HasPrefix(platform, "linux") || format == ".tar.gz" {
+				fmt.Fprintf(&want, "%x  %s\n", sha256.Sum256([]byte(read(t, artifact(name)))), name)
 			}
 		}
 	}
@@ -48,27 +49,26 @@ func TestChecksums(t *testing.T) {
 }
 
 func TestArchives(t *testing.T) {
-	for _, goos := range []string{"darwin", "linux"} {
-		for _, goarch := range []string{"amd64", "arm64"} {
-			dir, name := t.TempDir(), stem(goos, goarch)
-			run(t, "tar", "-xzf", artifact(name+".tar.gz"), "-C", dir)
-			binary := filepath.Join(dir, name, "weir")
-			info, err := buildinfo.ReadFile(binary)
-			must(t, err)
-			for key, value := range map[string]string{"GOOS": goos, "GOARCH": goarch, "CGO_ENABLED": "0"} {
-				if !slices.Contains(info.Settings, debug.BuildSetting{Key: key, Value: value}) {
-					t.Errorf("%s was not built with %s=%s", name, key, value)
-				}
+	for _, platform := range platforms {
+		dir, name := t.TempDir(), stem(platform)
+		run(t, "tar", "-xzf", artifact(name+".tar.gz"), "-C", dir)
+		binary := filepath.Join(dir, name, "weir")
+		info, err := buildinfo.ReadFile(binary)
+		must(t, err)
+		goos, goarch, _ := strings.Cut(platform, "_")
+		for key, value := range map[string]string{"GOOS": goos, "GOARCH": goarch, "CGO_ENABLED": "0"} {
+			if !slices.Contains(info.Settings, debug.BuildSetting{Key: key, Value: value}) {
+				t.Errorf("%s was not built with %s=%s", name, key, value)
 			}
-			if !strings.Contains(read(t, binary), version) {
-				t.Errorf("%s does not hold its version", name)
-			}
+		}
+		if !strings.Contains(read(t, binary), version) {
+			t.Errorf("%s does not hold its version", name)
 		}
 	}
 }
 
 func TestDeb(t *testing.T) {
-	deb, dir := artifact(stem("linux", runtime.GOARCH)+".deb"), t.TempDir()
+	deb, dir := artifact(stem("linux_"+runtime.GOARCH)+".deb"), t.TempDir()
 	run(t, "dpkg-deb", "--raw-extract", deb, dir)
 	binary := filepath.Join(dir, "usr/bin/weir")
 
