@@ -9,7 +9,6 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"weir/config"
 	"weir/internal/sweep"
 )
 
@@ -36,22 +35,14 @@ func (p *percentage) UnmarshalText(text []byte) error {
 }
 
 func (c *planCmd) Run(ctx context.Context, g *globals) error {
-	cfg, err := g.load(config.Sweeping)
+	job, err := c.open(ctx, g)
 	if err != nil {
 		return err
 	}
-	scope, err := c.scope(cfg.Rules)
-	if err != nil {
-		return err
-	}
-	u, closeUpstream, err := connect(ctx, cfg)
-	if err != nil {
-		return err
-	}
-	defer closeUpstream()
+	defer job.close()
 
 	advance, finish := startProgress("reading")
-	plan, err := sweep.Preview(ctx, u, cfg.Rules, scope, commandsPerSecond(cfg), advance)
+	plan, err := sweep.Preview(ctx, job.upstream, job.rules, job.scope, job.commandsPerSecond, advance)
 	finish()
 	if err != nil {
 		return errors.New("interrupted")

@@ -11,7 +11,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"weir/config"
 	"weir/internal/metrics"
 	"weir/internal/sweep"
 )
@@ -30,26 +29,18 @@ type sweepResult struct {
 }
 
 func (c *sweepCmd) Run(ctx context.Context, g *globals) error {
-	cfg, err := g.load(config.Sweeping)
+	job, err := c.open(ctx, g)
 	if err != nil {
 		return err
 	}
-	scope, err := c.scope(cfg.Rules)
-	if err != nil {
-		return err
-	}
-	u, closeUpstream, err := connect(ctx, cfg)
-	if err != nil {
-		return err
-	}
-	defer closeUpstream()
+	defer job.close()
 
 	sweeper := sweep.New(sweep.Options{
-		Upstream: u, Metrics: metrics.New(), Log: slog.New(slog.DiscardHandler), CommandsPerSecond: commandsPerSecond(cfg),
+		Upstream: job.upstream, Metrics: metrics.New(), Log: slog.New(slog.DiscardHandler), CommandsPerSecond: job.commandsPerSecond,
 	})
 	result := sweepResult{Streams: []sweep.Stream{}}
 	advance, finish := startProgress("sweeping")
-	result.Report, err = sweeper.Once(ctx, cfg.Rules, scope, func(s sweep.Stream) {
+	result.Report, err = sweeper.Once(ctx, job.rules, job.scope, func(s sweep.Stream) {
 		advance()
 		// The table has only totals for the streams that were simply trimmed.
 		if s.Obstacle != "" || len(s.Lost) > 0 || c.JSON && (s.Trimmed > 0 || s.Expired) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 
 	"weir/config"
 	"weir/internal/sweep"
+	"weir/internal/upstream"
 	"weir/rules"
 )
 
@@ -57,11 +59,30 @@ func (f *walkFlags) scope(set *rules.Set) (sweep.Scope, error) {
 	return scope, nil
 }
 
-func commandsPerSecond(cfg *config.Config) int {
-	if cfg.Sweeper == nil {
-		return 0
+// A walkJob is what plan and sweep work on.
+type walkJob struct {
+	rules             *rules.Set
+	scope             sweep.Scope
+	commandsPerSecond int
+	upstream          *upstream.Upstream
+	close             func()
+}
+
+// open reads the configuration and connects. The caller closes the job.
+func (f *walkFlags) open(ctx context.Context, g *globals) (*walkJob, error) {
+	cfg, err := g.load(config.Sweeping)
+	if err != nil {
+		return nil, err
 	}
-	return cfg.Sweeper.CommandsPerSecond
+	job := &walkJob{rules: cfg.Rules}
+	if cfg.Sweeper != nil {
+		job.commandsPerSecond = cfg.Sweeper.CommandsPerSecond
+	}
+	if job.scope, err = f.scope(cfg.Rules); err != nil {
+		return nil, err
+	}
+	job.upstream, job.close, err = connect(ctx, cfg)
+	return job, err
 }
 
 // startProgress counts streams on standard error, if that is a terminal.
