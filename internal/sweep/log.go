@@ -31,7 +31,7 @@ func (p *pass) logNews(before *Report) {
 		known := slices.ContainsFunc(before.Failures, func(old Failure) bool {
 			return old.is(f.Ref) && old.Server == f.Server && old.Cause == f.Cause
 		})
-		if known || f.Cause == Suspended {
+		if known || f.Cause == Suspended { // the daemon logs that once for the rule
 			continue
 		}
 		level := slog.LevelWarn
@@ -47,19 +47,6 @@ func (p *pass) logNews(before *Report) {
 		streams, trimmed = streams+t.Streams, trimmed+t.Trimmed
 	}
 	p.Log.Debug("sweep finished", "streams", streams, "trimmed", trimmed, "failed", r.Failed, "took", r.Finished.Sub(r.Started))
-}
-
-func (p *pass) logSuspensions(before, now map[string]string) {
-	for rule, problem := range now {
-		if before[rule] != problem {
-			p.Log.Error("the sweeper has suspended a rule", "rule", rule, "why", problem)
-		}
-	}
-	for rule := range before {
-		if now[rule] == "" {
-			p.Log.Info("the sweeper has resumed a rule", "rule", rule)
-		}
-	}
 }
 
 // logLoss logs one event for each group of a stream, however many steps the loss took.

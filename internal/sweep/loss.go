@@ -22,12 +22,13 @@ type ledger struct {
 }
 
 type accounts struct {
-	sweep  int   // when the stream was last seen
-	added  int64 // a lower value later means that the key was recreated
-	groups map[string]account
+	sweep  int       // when the stream was last seen
+	added  int64     // a lower value later means that the key was recreated
+	groups []account // not a map, which is large even when it holds one
 }
 
 type account struct {
+	group     string
 	delivered rules.ID // where the group stood
 	settled   int64    // no entry up to this number is left to count
 	counted   int64    // in all
@@ -37,21 +38,24 @@ type account struct {
 // is left out if that cannot be told. skipsGaps is as in [traits].
 func (l *ledger) settle(db int, s *stream, skipsGaps bool) []Loss {
 	id := streamKey{db, s.key}
-	var before map[string]account
+	before := make(map[string]account)
 	if old := l.streams[id]; old != nil && old.added <= s.added {
-		before = old.groups
+		for _, a := range old.groups {
+			before[a.group] = a
+		}
 	}
 
 	var losses []Loss
-	now := make(map[string]account)
+	var now []account
 	for _, g := range s.groups {
 		a, seen := before[g.name]
+		a.group = g.name
 		entries, known := g.lost, g.lost > 0
 		if s.added != unknown {
 			revealed, ok := a.reveal(s, g, seen, skipsGaps)
 			entries, known = max(entries, revealed), known || ok // what is revealed includes the sweeper's own trim
 			if a.advance(s, g, entries) || seen {
-				now[g.name] = a
+				now = append(now, a)
 			}
 		}
 		if known {

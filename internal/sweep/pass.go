@@ -68,7 +68,7 @@ func (p *pass) suspend(ctx context.Context) {
 			suspended[problem.Rule] = cmp.Or(suspended[problem.Rule], problem.Error())
 		}
 	}
-	p.logSuspensions(*p.suspended.Swap(&suspended), suspended)
+	p.suspended.Store(&suspended)
 }
 
 func (p *pass) traitsOf(ctx context.Context, node *upstream.Node) (t *traits, err error) {

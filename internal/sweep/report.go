@@ -137,7 +137,9 @@ const (
 func (c Cause) Routine() bool { return c == Deleted || c == Retyped || c == Moved }
 
 func newReport(set *rules.Set) *Report {
-	r := &Report{Started: time.Now()}
+	r := &Report{ // no list is null in JSON
+		Started: time.Now(), Rules: []*Totals{}, Largest: []Stream{}, OverLimit: []Stream{}, NearLoss: []Backlog{}, Failures: []Failure{},
+	}
 	for _, rule := range set.Rules() {
 		r.Rules = append(r.Rules, &Totals{Rule: rule.Name})
 	}

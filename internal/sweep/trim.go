@@ -47,6 +47,7 @@ type cut struct {
 	// Where the step before left off.
 	First   string `json:"first"`
 	Length  int64  `json:"length"`
+	Added   int64  `json:"added"`
 	Surplus int64  `json:"surplus"`
 	Resume  string `json:"resume,omitempty"`
 }
@@ -111,7 +112,7 @@ func (s *stream) cuts(now int64) []cut {
 // scriptStep takes one step with trim.lua, and brings the stream and the cut up to date.
 func (d *database) scriptStep(ctx context.Context, s *stream, c *cut) (step, error) {
 	c.Step, c.Page = nodesPerStep*s.perNode(), nodesPerPage*s.perNode()
-	c.First, c.Length = s.first.String(), s.length
+	c.First, c.Length, c.Added = s.first.String(), s.length, s.added
 	argument, err := json.Marshal(c)
 	if err != nil {
 		return step{}, err

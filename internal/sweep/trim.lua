@@ -189,6 +189,13 @@ local function weigh(surplus, most)
   return count, bytes
 end
 
+-- Returns whether entries have only been added since the step before, so that what
+-- is left of its surplus still holds. Measuring a long stream costs as much as many steps.
+local function only_grown()
+  local grown, added = stream.length - cut.length, stream['entries-added']
+  return stream.first == padded(cut.first) and grown >= 0 and (not added or added - cut.added == grown)
+end
+
 local function exceeds_limit()
   return stream.length > cut.keep and stream.first < below
 end
@@ -207,10 +214,7 @@ local function run()
 
   local surplus = cut.surplus
   if cut.max_bytes then
-    -- What is left of the last measurement holds only if nobody else has removed anything since.
-    if surplus <= 0 or padded(cut.first) ~= stream.first or stream.length < cut.length then
-      surplus = measure()
-    end
+    if surplus <= 0 or not only_grown() then surplus = measure() end
     if surplus <= 0 or stream.nodes == 1 then return 'done' end
   end
 
