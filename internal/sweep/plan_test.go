@@ -1,0 +1,89 @@
+package sweep
+
+import (
+	"encoding/json"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"weir/rules"
+)
+
+func TestPlanChangesNothing(t *testing.T) {
+	f := start(t)
+	fillForEveryLimit(f)
+	changes := func() string {
+		return regexp.MustCompile(`rdb_changes_since_last_save:\d+`).FindString(f.redis.Info(t.Context(), "persistence").Val())
+	}
+	before := changes()
+	plan := f.plan(everyLimit()...)
+	equal(t, "changes", changes(), before)
+	equal(t, "Redis counts them", before == "", false)
+
+	byKey := make(map[Name]Forecast)
+	for _, s := range plan.Streams {
+		byKey[s.Key] = s
+	}
+	equal(t, "idle expires", byKey["idle"].Expires, true)
+	equal(t, "protected", []any{byKey["protected"].Remove, byKey["protected"].Blocker}, []any{int64(333), Name("g")})
+	equal(t, "bytes is an estimate", byKey["bytes"].Estimated, true)
+	f.sweep(everyLimit()...)
+	within(t, "its error", byKey["bytes"].Remove-(500-f.length("bytes")), -75, 75)
+}
+
+func TestPlanOfALongStream(t *testing.T) {
+	f := start(t)
+	base := ago(2 * day)
+	f.fill("s", base, 130_000, 1)
+	f.do("XGROUP CREATE s g %d-0", base+109_999)
+	floor := rules.ID{Ms: uint64(base + 120_000)}
+
+	exact := f.plan(rules.Rule{MinID: floor, Exact: true}).Streams[0]
+	equal(t, "exact", []any{exact.Remove, exact.Estimated}, []any{int64(120_000), false})
+	equal(t, "its group", exact.Groups, []GroupForecast{{Group: "g", Unread: 10_000}})
+	equal(t, "it warns", strings.Contains(strings.Join(exact.Warnings, ""), "over 100,000 entries at once"), true)
+
+	inexact := f.plan(rules.Rule{MinID: floor}).Streams[0]
+	within(t, "estimate", inexact.Remove, 119_990, 120_010)
+	equal(t, "marked", []bool{inexact.Estimated, inexact.Groups[0].Estimated}, []bool{true, true})
+	equal(t, "warnings", inexact.Warnings, nil)
+
+	f.do("XGROUP DESTROY s g")
+	for _, c := range []struct {
+		rule     rules.Rule
+		warnings int
+	}{
+		{rules.Rule{MaxLen: 29_999, Exact: true}, 1},
+		{rules.Rule{MaxLen: 30_000, Exact: true}, 0},
+		{rules.Rule{MaxLen: 1, Exact: true, ProtectUnacked: true}, 0},
+		{rules.Rule{MaxLen: 1, Exact: true, ProtectUnacked: true, HardMaxLen: 10}, 1},
+	} {
+		equal(t, "warnings", len(f.plan(c.rule).Streams[0].Warnings), c.warnings)
+	}
+}
+
+func TestPlanWarnsOfCounterIDs(t *testing.T) {
+	f := start(t)
+	f.fill("s", 1, 10, 1)
+	aged := f.plan(rules.Rule{MaxAge: time.Hour}).Streams[0]
+	equal(t, "under max_age", []any{aged.Remove, aged.Obstacle, len(aged.Warnings)}, []any{int64(0), IDsNotTime, 1})
+	equal(t, "when XADD carries maxlen", f.plan(rules.Rule{MaxAge: time.Hour, MaxLen: 99}).Streams[0].Warnings, nil)
+}
+
+func TestNames(t *testing.T) {
+	for name, want := range map[Name][2]string{
+		"orders:é":    {`orders:é`, `{"db":0,"key":"orders:é"}`},
+		"":            {`""`, `{"db":0,"key":""}`},
+		"a b":         {`"a b"`, `{"db":0,"key":"a b"}`},
+		"\x1b[2J\n":   {`"\x1b[2J\n"`, `{"db":0,"key":"\u001b[2J\n"}`},
+		`"quoted"`:    {`"\"quoted\""`, `{"db":0,"key":"\"quoted\""}`},
+		"\xff\u202ex": {`"\xff\u202ex"`, `{"db":0,"key":"\"\\xff\\u202ex\"","key_base64":"/+KArng="}`},
+	} {
+		encoded, err := json.Marshal(newRef(0, string(name), nil))
+		if err != nil {
+			t.Fatal(err)
+		}
+		equal(t, "on a terminal and in JSON", [2]string{name.String(), string(encoded)}, want)
+	}
+}
