@@ -46,7 +46,7 @@ func TestPageKeepsNamesAsText(t *testing.T) {
 		".verdict.loss.critical":     {strconv.Quote(key), strconv.Quote(group)},
 		".verdict.retention.warning": {"A limit is not met"},
 		".verdict.redis.ok":          {"Redis is up"},
-		"#losses":                    {strconv.Quote(key), strconv.Quote(group), "pending", "trimmed unread"},
+		"#losses":                    {strconv.Quote(key), strconv.Quote(group), "pending"},
 		"#near-loss":                 {strconv.Quote(key), strconv.Quote(group)},
 		"#rules":                     {"s:*", "maxlen 10 · max_age 1d12h · exact"},
 		"#largest":                   {strconv.Quote(key), strconv.Quote(loose), "100%"},

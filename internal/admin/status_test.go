@@ -19,6 +19,7 @@ import (
 func TestGraphHoldsBoundedRates(t *testing.T) {
 	m := metrics.New()
 	enforced, observed := m.XAdds(testRules.Rules()[1]), m.XAdds(testRules.Rules()[3])
+	swept := metrics.NewSweep(m).Trimmed.WithLabelValues("orders")
 	var h history
 	now := time.Now()
 	for range 2 * maxSamples {
@@ -26,12 +27,13 @@ func TestGraphHoldsBoundedRates(t *testing.T) {
 		enforced.Add(rules.Replaced, 10, 0)
 		enforced.Add(rules.Kept, 5, 0)
 		observed.Add(rules.Added, 1, 0)
+		swept.Add(15)
 		now = now.Add(sampleEvery)
 		h.add(takeSample(m.Registry, now))
 	}
 	steady := func(rate float64) []float64 { return slices.Repeat([]float64{rate}, maxSamples-1) }
 	for rule, want := range map[string]graph{
-		"orders": {XAdds: steady(11), Rewritten: steady(10), Swept: steady(0)},
+		"orders": {XAdds: steady(11), Rewritten: steady(10), Swept: steady(3)},
 		"trial":  {XAdds: steady(0.2), Rewritten: steady(0), Swept: steady(0)},
 	} {
 		if diff := cmp.Diff(want, graphOf(h.recent(), rule)); diff != "" {

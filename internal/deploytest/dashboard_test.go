@@ -73,8 +73,12 @@ func TestDashboardShowsTheDemo(t *testing.T) {
 			await("variable "+variable.Name, call.ReplaceAllString(variable.Query, `$1{$2="demo"}`))
 		}
 	}
+	mayBeEmpty := map[string]bool{
+		"Sweep errors":           true,                                   // the demo has none
+		"Entries trimmed unread": !redistest.Start(t).Has(t, "spublish"), // Redis 6.2 does not reveal them
+	}
 	for _, q := range queries {
-		if q.panel == "Sweep errors" { // the demo has none
+		if mayBeEmpty[q.panel] {
 			p.query(t, q.forJob("demo"), model.Now())
 		} else {
 			await(q.panel, q.forJob("demo"))
