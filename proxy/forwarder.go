@@ -75,7 +75,25 @@ func (f *forwarder) forwardAll() error {
 		if err := f.forwardBatch(); err != nil {
 			return err
 		}
+		if f.rides >= steadyRides {
+			if err := f.forwardRides(); err != nil {
+				return err
+			}
+		}
 	}
+}
+
+// forwardRides is the loop above for a steady rider, with one system call less for
+// each batch. Such a client has nothing blocked in Redis, so it does no harm if
+// its leaving is noticed late.
+func (f *forwarder) forwardRides() (err error) {
+	f.client.follow(keepAliveEvery, func(n int) bool {
+		f.server.metrics.RequestBytes.Add(float64(n))
+		err = f.forwardBatch()
+		return err == nil && f.rides > 0 && !f.retiring.Load()
+	})
+	f.rides = 0
+	return err
 }
 
 // read waits for input, or for the session to be told to retire.
@@ -255,6 +273,6 @@ func (f *forwarder) sendOwn() error {
 		f.abort(closedUntracked)
 		return f.ctx.Err()
 	}
-	f.view.mayRide, f.lastOwnWrite = false, f.now
+	f.view.mayRide, f.rides, f.lastOwnWrite = false, 0, f.now
 	return f.own.write(f.staged)
 }

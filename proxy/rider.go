@@ -9,6 +9,8 @@ const (
 	maxRiding  = 1024     // commands
 	maxWaiting = 64 << 10 // bytes of replies that it has not read
 
+	steadyRides = 8 // see forwardRides
+
 	// keepAliveEvery is well within the shortest timeout that Redis can have, a second.
 	keepAliveEvery = 400 * time.Millisecond
 )
@@ -25,6 +27,7 @@ type rider struct {
 	lane         *lane
 	boardedAs    *identity
 	rode         bool
+	rides        int    // batches in a row
 	writesAtRide uint64 // the own connection's, at the last ride
 	barred       bool   // it has used WAIT
 	lastOwnWrite time.Duration
@@ -52,7 +55,7 @@ func (f *forwarder) ride() bool {
 		return false
 	}
 	f.sequence -= uint64(n)
-	f.rode, f.writesAtRide = true, f.view.writes
+	f.rode, f.rides, f.writesAtRide = true, f.rides+1, f.view.writes
 	return true
 }
 

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -59,6 +61,37 @@ func TestHalfClose(t *testing.T) {
 	}
 	r.awaitMetric(2, "weir_connections_closed_total", "reason", "client")
 	r.awaitMetric(0, "weir_client_connections")
+}
+
+// A close that arrives together with data makes no event of its own.
+func TestSteadyRiderThatLeaves(t *testing.T) {
+	r := newRig(t, capped)
+	direct := r.direct()
+	for _, last := range []string{"XADD s * f v", "BLPOP list 0"} {
+		w := r.rider("")
+		for range 2 * steadyRides {
+			w.want("XADD s * f v", "1")
+		}
+		session := r.onlySession()
+		read := r.metric("weir_bytes_total", "direction", "in")
+		session.ledger.mu.Lock() // holds the forwarder up in mid-batch
+		w.send("XADD s * f v")
+		r.awaitMetric(read+len(encode("XADD s * f v")), "weir_bytes_total", "direction", "in")
+		w.send(last)
+		w.closeWrite()
+		session.ledger.mu.Unlock()
+		if got, want := strings.Count(w.rest(), "$"), 1+strings.Count(last, "XADD"); got != want {
+			t.Errorf("%d replies, want %d", got, want)
+		}
+		direct.await("INFO clients", "blocked_clients:0")
+		r.awaitMetric(0, "weir_client_connections")
+	}
+}
+
+func (r *rig) onlySession() *session {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Keys(r.sessions))[0]
 }
 
 func TestWritingBeforeReading(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -90,6 +91,32 @@ func (s *socket) readFD(fd uintptr) (done bool) {
 		s.buf = s.buf[:len(s.buf)+n]
 	}
 	return true
+}
+
+// follow calls handle with the size of each read for as long as it returns true,
+// but for no longer than d. It leaves errors for the next fill to find.
+//
+// fill must try a read before it waits, and that read nearly always finds nothing.
+// follow takes a short read to mean the same, and saves the call. The price is that
+// it can miss a close that came together with data, until d is up.
+func (s *socket) follow(d time.Duration, handle func(n int) bool) {
+	if s.raw == nil {
+		return
+	}
+	s.SetReadDeadline(time.Now().Add(d))
+	defer s.SetReadDeadline(time.Time{})
+	_ = s.raw.Read(func(fd uintptr) (done bool) {
+		before := len(s.input())
+		if !s.readFD(fd) {
+			return false
+		}
+		mayHaveMore := len(s.buf) == cap(s.buf)
+		if s.readErr != nil || !handle(len(s.input())-before) || mayHaveMore {
+			return true
+		}
+		s.shrink()
+		return false
+	})
 }
 
 func (s *socket) fillTLS() error {
