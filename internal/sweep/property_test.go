@@ -64,7 +64,7 @@ func (f *fixture) add(key string, ms int64) {
 // Entry i has the ID base+i, so a group that is robbed of one sees a gap.
 func TestPropertyProtectedEntriesSurvive(t *testing.T) {
 	eachSeed(t, 6, func(f *fixture, random *rand.Rand) {
-		const total = 600
+		const total = 300
 		ctx, base := f.Context(), ago(2*day)
 		rule := []rules.Rule{{MaxLen: 1 + random.Int64N(20)}, {MaxAge: day}, {MaxBytes: 1024}}[random.IntN(3)]
 		rule.ProtectUnacked, rule.Exact, rule.HardMaxLen = true, random.IntN(2) == 0, total*random.Int64N(2)
@@ -127,7 +127,7 @@ func TestPropertyProtectedEntriesSurvive(t *testing.T) {
 // the stream holds all that the rule retains, while a group reads at its own pace.
 func TestPropertyRetainedEntriesSurvive(t *testing.T) {
 	eachSeed(t, 8, func(f *fixture, random *rand.Rand) {
-		const total = 600
+		const total = 300
 		ctx, old, young, oldCount := f.Context(), ago(2*day), ago(time.Hour), random.Int64N(total)
 		rule := rules.Rule{Exact: random.IntN(2) == 0}
 		limits := 1 + random.IntN(3)

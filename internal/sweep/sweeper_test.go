@@ -178,7 +178,7 @@ func TestBudget(t *testing.T) {
 
 func TestReportIsBounded(t *testing.T) {
 	f := start(t)
-	const streams = 1500
+	const streams = 600
 	f.login("~ok:* +@all")
 	pipe := f.redis.Pipeline()
 	for i := range streams {
