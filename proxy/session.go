@@ -43,10 +43,9 @@ type session struct {
 	riding atomic.Int64  // commands on a lane whose replies have yet to reach out
 	landed chan struct{} // signalled when that falls to 0
 
-	reason    atomic.Uint32 // the first closeReason given
-	connected atomic.Bool   // connect has succeeded
-	retiring  atomic.Bool   // forward nothing after the current transaction
-	hungUp    atomic.Bool   // the client will get no more replies
+	reason   atomic.Uint32 // the first closeReason given
+	retiring atomic.Bool   // forward nothing after the current transaction
+	hungUp   atomic.Bool   // the own connection has ended, so forward nothing at all
 }
 
 func newSession(g *gate, conn net.Conn) *session {
@@ -75,8 +74,8 @@ func (s *session) run() {
 		s.node.Suspect()
 	}
 	own.Close()
-	s.out.acquire() // for good; it waits for what lanes have delivered
 	s.hungUp.Store(true)
+	s.out.acquire() // for good; it waits for what lanes have delivered
 	closeWrite(s.client.Conn)
 	timer := time.AfterFunc(linger, s.cancel)
 	<-forwarded
@@ -111,7 +110,6 @@ func (s *session) connect() bool {
 	s.client, s.own = newSocket(client), newSocket(own)
 	s.out.init(s.client, s.server.metrics.ReplyBytes)
 	s.ledger.init(s.server.metrics, s.server.portal != nil)
-	s.connected.Store(true)
 	return true
 }
 
@@ -152,8 +150,8 @@ func (s *session) abort(reason closeReason) {
 // transaction. It does not wait.
 func (s *session) retire(reason closeReason) {
 	s.note(reason)
-	if !s.retiring.Swap(true) && s.connected.Load() {
-		s.conn.SetReadDeadline(time.Now()) // wakes the forwarder
+	if !s.retiring.Swap(true) {
+		s.conn.SetReadDeadline(time.Now()) // wakes the forwarder, or ends a handshake
 	}
 }
 
