@@ -14,13 +14,14 @@ import (
 
 // An explanation is what the rules make of a plain XADD to one key, now.
 type explanation struct {
-	Key      name      `json:"key"`
-	DB       int       `json:"db"`
-	Rule     *settings `json:"rule"` // nil if none matches
-	Shadowed []string  `json:"shadowed"`
-	Action   string    `json:"action"`
-	Reason   string    `json:"reason,omitempty"`
-	Clause   string    `json:"clause,omitempty"` // what goes before the ID or, when observing, would
+	Key          name      `json:"key"`
+	DB           int       `json:"db"`
+	Rule         *settings `json:"rule"` // nil if none matches
+	NeedsSweeper bool      `json:"needs_sweeper,omitempty"`
+	Shadowed     []string  `json:"shadowed"`
+	Action       string    `json:"action"`
+	Reason       string    `json:"reason,omitempty"`
+	Clause       string    `json:"clause,omitempty"` // what goes before the ID or, when observing, would
 }
 
 func (s *Server) serveExplanation(w http.ResponseWriter, r *http.Request) {
@@ -63,7 +64,7 @@ func explain(set *rules.Set, key string, db int, server rules.Server) explanatio
 		Clause:   string(bytes.Join(d.Options, []byte(" "))),
 	}
 	if d.Rule != nil {
-		e.Rule = new(settingsOf(d.Rule))
+		e.Rule, e.NeedsSweeper = new(settingsOf(d.Rule)), d.Rule.NeedsSweeper()
 	}
 	return e
 }

@@ -90,7 +90,14 @@ func judgeLoss(st *status) verdict {
 	}
 	for _, b := range st.NearLoss {
 		if !slices.Contains(losing, group{b.streamRef, b.Group}) && st.enforces(b.Rule) {
-			f.aboutBacklog(b)
+			f.aboutBacklog(b.Group, b.Key, b.Rule, b.Ratio)
+		}
+	}
+	// NearLoss is short, and the groups under observed rules, whose ratios have no ceiling, can fill it.
+	for i := range st.Rules {
+		r := &st.Rules[i]
+		if r.enforced() && !slices.ContainsFunc(st.NearLoss, func(b backlogRow) bool { return b.Rule == r.Name }) {
+			f.aboutBacklog(nameOf(r.worst.group), "a stream", r.Name, r.worst.ratio)
 		}
 	}
 	const unsure = "Loss cannot be ruled out"
@@ -110,13 +117,13 @@ func (st *status) enforces(rule string) bool {
 	return slices.ContainsFunc(st.Rules, func(r ruleStatus) bool { return r.Name == rule && r.enforced() })
 }
 
-func (f *findings) aboutBacklog(b backlogRow) {
+func (f *findings) aboutBacklog(group, stream name, rule string, ratio float64) {
 	const behind = "Group %s is behind on %s by %.0f%% of what rule %s retains."
 	switch {
-	case b.Ratio >= 1: // on Redis 6.2 this can be the only sign
-		f.add(critical, "A group is at the point of loss", behind, b.Group, b.Key, 100*b.Ratio, b.Rule)
-	case b.Ratio >= nearLoss:
-		f.add(warning, "A group is near loss", behind, b.Group, b.Key, 100*b.Ratio, b.Rule)
+	case ratio >= 1: // on Redis 6.2 this can be the only sign
+		f.add(critical, "A group is at the point of loss", behind, group, stream, 100*ratio, rule)
+	case ratio >= nearLoss:
+		f.add(warning, "A group is near loss", behind, group, stream, 100*ratio, rule)
 	}
 }
 
@@ -168,6 +175,9 @@ func judgeRedis(st *status) verdict {
 	}
 	if !u.Up && len(f) == 0 {
 		f.add(unknown, "Redis has not answered yet", "The first probe has not ended.")
+	}
+	if st.OutOfMemory > 0 {
+		f.add(critical, "Redis is out of memory", "Redis refused %s at maxmemory in the last %s.", count(st.OutOfMemory, "XADD"), minutes(recently))
 	}
 	if !st.Ready {
 		f.add(warning, "weir is not ready", "It is starting or draining.")

@@ -46,6 +46,13 @@ func TestVerdicts(t *testing.T) {
 			r.NearLoss = []sweep.Backlog{{Ref: sweep.Ref{Key: "orders:1", Rule: rule}, Group: "billing", Ratio: ratio}}
 		})
 	}
+	crowdedOut := func(rule string) func(*Options) {
+		return func(o *Options) {
+			metrics.NewSweep(o.Metrics).Publish([]metrics.RuleState{
+				{Rule: rule, Backlog: map[string]float64{"audit": 0.1, "billing": 0.95, "shipping": 0.5}},
+			})
+		}
+	}
 	lost := func(age time.Duration) func(*Options) {
 		return func(o *Options) {
 			o.Metrics.Activity.RecordLoss(metrics.Loss{Time: time.Now().Add(-age), Stream: "orders:1", Group: "billing", Count: 1})
@@ -86,6 +93,8 @@ func TestVerdicts(t *testing.T) {
 		{"far behind", behind("orders", 0.8), "ok warning ok", "billing is behind on orders:1 by 80%"},
 		{"wholly behind", behind("orders", 1), "ok critical ok", "by 100%"},
 		{"behind a limit that is only observed", behind("trial", 1), "ok ok ok", ""},
+		{"behind, and crowded out of the report", crowdedOut("orders"), "ok warning ok", "billing is behind on a stream by 95%"},
+		{"crowded out, and only observed", crowdedOut("trial"), "ok ok ok", ""},
 		{"recent loss", lost(9 * time.Minute), "ok critical ok", "billing lost entries of orders:1"},
 		{"old loss", lost(11 * time.Minute), "ok ok ok", ""},
 		{"draining", func(o *Options) { o.Ready = func() bool { return false } }, "ok ok warning", "draining"},
@@ -103,7 +112,10 @@ func TestVerdictsFollowRecentTraffic(t *testing.T) {
 	s := listen(t, opts)
 	opts.Metrics.XAdds(testRules.Rules()[1]).Add(rules.Skipped, 3, 0)
 	opts.Metrics.Untracked.Inc()
+	opts.Metrics.XAdds(testRules.Rules()[1]).Failed("WRONGTYPE")
 	wantVerdicts(t, s, "warning unknown ok", "applied to 3 XADDs")
+	opts.Metrics.XAdds(testRules.Rules()[1]).Failed("OOM")
+	wantVerdicts(t, s, "warning unknown critical", "refused 1 XADD at maxmemory")
 
 	for i := range maxSamples {
 		s.history.add(takeSample(opts.Metrics.Registry, time.Now().Add(time.Duration(i+1)*sampleEvery)))

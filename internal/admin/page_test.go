@@ -14,6 +14,7 @@ import (
 
 	"weir/internal/redistest"
 	"weir/internal/sweep"
+	"weir/rules"
 )
 
 const markup = `<img/src=x/onerror=document.title='hit'><script>document.title='hit'</script>`
@@ -158,6 +159,12 @@ func TestPageNeverShowsUnknownAsFine(t *testing.T) {
 
 func TestPageControls(t *testing.T) {
 	opts := healthyOptions(startUpstream(t))
+	all := []rules.Rule{{Name: "both", Match: []string{"both:*"}, MaxLen: 100, MaxAge: time.Hour}}
+	for _, r := range testRules.Rules() {
+		all = append(all, *r)
+	}
+	set := rules.NewSet(all)
+	opts.Rules = func() *rules.Set { return set }
 	for i := range 10 {
 		opts.Metrics.Activity.RecordUncovered(3, fmt.Append(nil, "loose:", i), int64(100-i), time.Now())
 	}
@@ -175,6 +182,7 @@ func TestPageControls(t *testing.T) {
 		"orders:audit": "Shadowsorders",
 		"trial:1":      "XADD trial:1 * field valueWhyThe rule only observes. Enforced, it would add MAXLEN ~ 5.",
 		"jobs:1":       "the sweeper applies it",
+		"both:1":       "the sweeper does the rest",
 		markup:         "XADD " + markup + " * field value",
 		`"open`:        "whole quoted string",
 	} {

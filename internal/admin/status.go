@@ -34,7 +34,8 @@ type status struct {
 	Uncovered  []uncoveredRow `json:"uncovered"`
 	Overridden []producerRow  `json:"overridden"`
 
-	Untracked int64 `json:"recently_untracked_connections"`
+	Untracked   int64 `json:"recently_untracked_connections"`
+	OutOfMemory int64 `json:"recently_oom_xadds"`
 }
 
 type configStatus struct {
@@ -90,6 +91,8 @@ type ruleStatus struct {
 	Skipped   int64       `json:"recently_skipped_xadds"`
 	Swept     *ruleTotals `json:"last_sweep"` // nil: unknown
 	Graph     graph       `json:"graph"`
+
+	worst backlog
 }
 
 type ruleTotals struct {
@@ -103,19 +106,20 @@ func (s *Server) status(now time.Time) *status {
 	set, samples, activity := s.opts.Rules(), s.history.recent(), s.opts.Metrics.Activity
 	oldest, latest := samples[0], takeSample(s.opts.Metrics.Registry, now)
 	st := &status{
-		Time:       now,
-		Started:    s.started,
-		Version:    s.opts.Version,
-		Ready:      s.opts.Ready(),
-		Clients:    int64(latest.clients),
-		Config:     configStatus{Hash: set.Hash(), ReloadFailed: latest.reloadFailed},
-		Upstream:   describeUpstream(s.opts.Upstream),
-		Sweep:      sweepStatus{State: sweepOff},
-		GraphStep:  sampleEvery.Seconds(),
-		Losses:     convert(activity.Losses(), newLossRow),
-		Uncovered:  convert(stillUncovered(activity.Uncovered(), set), newUncoveredRow),
-		Overridden: convert(activity.Overridden(), newProducerRow),
-		Untracked:  int64(latest.untracked - oldest.untracked),
+		Time:        now,
+		Started:     s.started,
+		Version:     s.opts.Version,
+		Ready:       s.opts.Ready(),
+		Clients:     int64(latest.clients),
+		Config:      configStatus{Hash: set.Hash(), ReloadFailed: latest.reloadFailed},
+		Upstream:    describeUpstream(s.opts.Upstream),
+		Sweep:       sweepStatus{State: sweepOff},
+		GraphStep:   sampleEvery.Seconds(),
+		Losses:      convert(activity.Losses(), newLossRow),
+		Uncovered:   convert(stillUncovered(activity.Uncovered(), set), newUncoveredRow),
+		Overridden:  convert(activity.Overridden(), newProducerRow),
+		Untracked:   int64(latest.untracked - oldest.untracked),
+		OutOfMemory: int64(latest.outOfMemory - oldest.outOfMemory),
 	}
 	suspended := s.opts.Suspended()
 	st.Rules = convert(set.Rules(), func(r *rules.Rule) ruleStatus {
@@ -124,6 +128,7 @@ func (s *Server) status(now time.Time) *status {
 			Suspended: suspended[r.Name],
 			Skipped:   int64(latest.rules[r.Name].skipped - oldest.rules[r.Name].skipped),
 			Graph:     graphOf(samples, r.Name),
+			worst:     latest.backlogs[r.Name],
 		}
 	})
 	if s.opts.LastSweep != nil {

@@ -13,11 +13,12 @@ export function showExplanation(e) {
     fact("Why", why(e))));
 }
 
-function why({ rule, action, reason, clause, db }) {
+function why({ rule, action, reason, clause, db, needs_sweeper }) {
   if (!rule) return `No rule matches this key in database ${db}, so weir leaves it alone.`;
   if (rule.exempt) return "The rule exempts the key.";
   if (reason) return `The rule is not applied: ${reason}.`;
   if (rule.mode === "observe") return `The rule only observes. Enforced, it would ${clause ? `add ${clause}` : "be applied by the sweeper"}.`;
   if (action === "deferred") return "An XADD cannot carry this rule, so the sweeper applies it.";
+  if (needs_sweeper) return "This is the first rule that matches. An XADD carries part of it, and the sweeper does the rest.";
   return "This is the first rule that matches, and its clause is added.";
 }

@@ -83,7 +83,7 @@ function showConsumers({ losses, near_loss, rules, sweep, time }) {
     ["Unread", (b) => number(b.unread), "number"],
     ["Pending", (b) => number(b.pending), "number"],
     ["Loss at 100%", (b) => backlog(b, observes(rules, b)), "number"],
-  ], NO_SWEEP[sweep.state] ?? "No group is behind.");
+  ], NO_SWEEP[sweep.state] ?? "The last sweep found no group behind.");
 }
 
 function ruleState(rule) {
@@ -126,7 +126,7 @@ function showStreams({ largest, over_limit, sweep }) {
     ["Memory", (s) => (s.bytes ? bytes(s.bytes) : dim("unknown")), "number"],
     ["Oldest", (s) => (s.oldest_age_seconds ? duration(s.oldest_age_seconds, 1) : dim("–")), "number"],
     ["Of its limit", fullness, "number"],
-  ], NO_SWEEP[sweep.state] ?? "Redis holds no streams.", 8);
+  ], NO_SWEEP[sweep.state] ?? "The last sweep found no streams.", 8);
 
   showIfAny("over-limit", over_limit, [
     ["Stream", stream, "names"],
