@@ -7,7 +7,7 @@ upstream {
   address = env("REDIS_ADDRESS")
 }
 
-# Probes and Prometheus come from outside the pod. The status page shows key names: limit who reaches it with a NetworkPolicy.
+# Probes and Prometheus come from outside the pod. The status page stays shut until this block has a username and password.
 admin {
   address = "0.0.0.0:9380"
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -64,6 +65,7 @@ func TestArchives(t *testing.T) {
 		if !strings.Contains(read(t, binary), version) {
 			t.Errorf("%s does not hold its version", name)
 		}
+		expectWholeManual(t, filepath.Join(dir, name, "doc"))
 	}
 }
 
@@ -79,6 +81,7 @@ func TestDeb(t *testing.T) {
 		t.Errorf("conffiles = %q: an upgrade must keep the operator's configuration", got)
 	}
 	run(t, binary, "check", "--config", filepath.Join(dir, "etc/weir/proxy.hcl"))
+	expectWholeManual(t, filepath.Join(dir, "usr/share/doc/weir"))
 
 	t.Run("unit", func(t *testing.T) {
 		// systemd-analyze looks for the unit's programs, so it gets a copy that names the unpacked one.
@@ -111,6 +114,23 @@ func TestKubernetesConfiguration(t *testing.T) {
 	run(t, binary, "check", "--config", "../kubernetes/proxy.hcl")
 	t.Setenv("WEIR_SWEEP", "true")
 	run(t, binary, "check", "--config", "../kubernetes/proxy.hcl")
+}
+
+// fileLink matches a Markdown link to a file, and captures its path. A URL has a colon, so it is no match.
+var fileLink = regexp.MustCompile(`\]\(([^):#]+)[)#]`)
+
+// expectWholeManual checks that every file that the manual in dir links to came with it.
+func expectWholeManual(t *testing.T, dir string) {
+	t.Helper()
+	pages, err := filepath.Glob(filepath.Join(dir, "docs", "*.md"))
+	must(t, err)
+	for _, page := range append(pages, filepath.Join(dir, "README.md")) {
+		for _, link := range fileLink.FindAllStringSubmatch(read(t, page), -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
+				t.Errorf("%s has a broken link: %v", filepath.Base(page), err)
+			}
+		}
+	}
 }
 
 // expectService runs binary outside the checkout, and signals it as the systemd unit does.
