@@ -3,7 +3,7 @@ package metrics
 import (
 	"strings"
 	"sync"
-	"unicode/utf8"
+	"unicode"
 )
 
 // Other is the label of whatever does not get one of its own.
@@ -43,7 +43,16 @@ func (s *labelSet) label(rule, value string, admit bool) string {
 	if s.taken == nil {
 		s.taken = make(map[[2]string]string)
 	}
-	label := strings.ToValidUTF8(value, string(utf8.RuneError))
+	label := strings.Map(printable, value)
 	s.taken[[2]string{rule, value}] = label
 	return label
+}
+
+// printable keeps a label from acting on the terminal of someone who reads /metrics.
+// strings.Map puts the same character in the place of invalid UTF-8.
+func printable(r rune) rune {
+	if unicode.IsControl(r) {
+		return unicode.ReplacementChar
+	}
+	return r
 }

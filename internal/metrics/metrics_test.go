@@ -21,6 +21,7 @@ func TestGroupLabelsAreCapped(t *testing.T) {
 		{"g", true, "g"},
 		{"g", false, "g"},
 		{"a\xffb", true, "a\ufffdb"},
+		{"\x1b[2J\x00", true, "\ufffd[2J\ufffd"},
 		{strings.Repeat("g", maxLabelLen+1), true, Other},
 	} {
 		if got := m.GroupLabel("r", tt.group, tt.exists); got != tt.want {
@@ -30,8 +31,8 @@ func TestGroupLabelsAreCapped(t *testing.T) {
 	for i := range 2 * maxGroups {
 		m.AutoClaimed("r", fmt.Sprint(i), 1, 0, false)
 	}
-	// Two places were taken above, and Other needs none.
-	if got, want := testutil.CollectAndCount(m.claimed), maxGroups-2+1; got != want {
+	// Three places were taken above, and Other needs none.
+	if got, want := testutil.CollectAndCount(m.claimed), maxGroups-3+1; got != want {
 		t.Errorf("%d series, want %d", got, want)
 	}
 }
