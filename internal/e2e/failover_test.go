@@ -159,3 +159,37 @@ func TestPlainAddressThatClientsCanBypass(t *testing.T) {
 		dial(t, w.addr).want(t, "PING", "+PONG")
 	}
 }
+
+func TestSentinelWithTLS(t *testing.T) {
+	t.Parallel()
+	ca := redistest.NewCA(t)
+	primary := redistest.StartTLS(t, ca, "--tls-replication", "yes")
+	replica := redistest.StartTLS(t, ca, "--tls-replication", "yes", "--replicaof", "127.0.0.1", strconv.Itoa(primary.Port))
+	direct := primary.Client(t)
+	redistest.Eventually(t, "the replica to be in sync", func() bool {
+		return strings.Contains(direct.Info(t.Context(), "replication").Val(), "state=online")
+	})
+	sentinels := redistest.StartTLSSentinels(t, ca, 1, primary)
+
+	upstream := func(forSentinels redistest.Certificate) string {
+		return tlsBlock(ca.Issue(t, "weir"), "ca_file", ca) +
+			strings.TrimSuffix(sentinelBlock(sentinels), "}") + tlsBlock(forSentinels, "ca_file", ca) + "}"
+	}
+	w := startWeir(t, setup{upstream: upstream(redistest.NewCA(t).Issue(t, "stranger"))})
+	w.awaitLog(t, "ERROR", "the Sentinel at "+sentinels[0].Addr)
+	dial(t, w.addr).want(t, "PING", "-ERR weir")
+
+	w.upstream = upstream(ca.Issue(t, "weir"))
+	must(t, w.reload(t))
+	w.awaitMetric(t, 1, "weir_upstream_up")
+	producer := dial(t, w.addr)
+	producer.wantCapped(t, "capped:before")
+
+	sentinels.Failover(t)
+	producer.wantClosed(t)
+	w.awaitLog(t, "Sentinel names a primary", "address="+replica.Addr)
+	dial(t, w.addr).wantCapped(t, "capped:after")
+	if length, err := replica.Client(t).XLen(t.Context(), "capped:after").Result(); length != limit {
+		t.Errorf("XLEN on the new primary = %d, %v; want %d", length, err, limit)
+	}
+}

@@ -15,6 +15,7 @@ const slotCount = 16384
 type Cluster struct {
 	Nodes []*Server // in the order in which they joined
 
+	ca      *CA // nil without TLS
 	args    []string
 	clients map[*Server]*redis.Client
 	ids     map[*Server]string
@@ -23,7 +24,19 @@ type Cluster struct {
 // StartCluster starts primaries that share the slots evenly, in order. args are extra flags for every node.
 func StartCluster(t testing.TB, primaries int, args ...string) *Cluster {
 	t.Helper()
+	return startCluster(t, nil, primaries, args)
+}
+
+// StartTLSCluster is StartCluster with TLS on every link, as for StartTLS.
+func StartTLSCluster(t testing.TB, ca *CA, primaries int) *Cluster {
+	t.Helper()
+	return startCluster(t, ca, primaries, []string{"--tls-cluster", "yes", "--tls-replication", "yes"})
+}
+
+func startCluster(t testing.TB, ca *CA, primaries int, args []string) *Cluster {
+	t.Helper()
 	c := &Cluster{
+		ca:      ca,
 		args:    append([]string{"--cluster-enabled", "yes", "--cluster-node-timeout", "3000"}, args...),
 		clients: map[*Server]*redis.Client{},
 		ids:     map[*Server]string{},
@@ -113,7 +126,7 @@ func (c *Cluster) MoveSlot(t testing.TB, slot int, from, to *Server, halfway fun
 
 func (c *Cluster) startNode(t testing.TB) *Server {
 	t.Helper()
-	node := Start(t, c.args...)
+	node := c.ca.start(t, "", c.args)
 	c.clients[node] = node.Client(t)
 	id, err := c.clients[node].Do(t.Context(), "CLUSTER", "MYID").Text()
 	must(t, err)

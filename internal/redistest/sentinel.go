@@ -17,13 +17,24 @@ type Sentinels []*Server
 // They give a primary up after a second of silence. args are extra flags for each.
 func StartSentinels(t testing.TB, n int, primary *Server, args ...string) Sentinels {
 	t.Helper()
+	return startSentinels(t, nil, n, primary, args)
+}
+
+// StartTLSSentinels is StartSentinels with TLS on every link, as for StartTLS.
+func StartTLSSentinels(t testing.TB, ca *CA, n int, primary *Server) Sentinels {
+	t.Helper()
+	return startSentinels(t, ca, n, primary, []string{"--tls-replication", "yes"})
+}
+
+func startSentinels(t testing.TB, ca *CA, n int, primary *Server, args []string) Sentinels {
+	t.Helper()
 	conf := fmt.Sprintf(`sentinel monitor %[1]s 127.0.0.1 %[2]d %[3]d
 sentinel down-after-milliseconds %[1]s 1000
 sentinel failover-timeout %[1]s 3000
 `, MasterName, primary.Port, n/2+1)
 	sentinels := make(Sentinels, n)
 	for i := range sentinels {
-		sentinels[i] = start(t, conf, "--port", append([]string{"--sentinel"}, args...))
+		sentinels[i] = ca.start(t, conf, append([]string{"--sentinel"}, args...))
 	}
 	for _, s := range sentinels {
 		client := s.Client(t)

@@ -90,10 +90,18 @@ func issue(t testing.TB, signer *Certificate, template *x509.Certificate) Certif
 // unless args include --tls-auth-clients no.
 func StartTLS(t testing.TB, ca *CA, args ...string) *Server {
 	t.Helper()
+	return ca.start(t, "", args)
+}
+
+// start starts a server that speaks TLS under this authority, or a plain one if ca is nil.
+func (ca *CA) start(t testing.TB, conf string, args []string) *Server {
+	t.Helper()
+	if ca == nil {
+		return start(t, conf, "--port", args)
+	}
 	cert := ca.Issue(t, "redis")
-	s := start(t, "", "--tls-port", append([]string{
-		"--port", "0", "--tls-cert-file", cert.CertFile, "--tls-key-file", cert.KeyFile, "--tls-ca-cert-file", ca.File,
-	}, args...))
+	flags := []string{"--port", "0", "--tls-cert-file", cert.CertFile, "--tls-key-file", cert.KeyFile, "--tls-ca-cert-file", ca.File}
+	s := start(t, conf, "--tls-port", append(flags, args...))
 	s.tls = ca.ClientConfig(cert)
 	return s
 }
