@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -113,14 +114,17 @@ func (a *addressing) slotsNode(node *value) {
 // shardsNode rewrites {ip, endpoint, hostname, port, tls-port, ...}.
 func (a *addressing) shardsNode(node *value) {
 	plainPort, tlsPort := node.field("port"), node.field("tls-port")
-	port := plainPort.int()
-	if port == 0 {
-		port = tlsPort.int()
-	}
-	port = a.portOf(node.field("ip").text(), port, node.field("health").text() == "online")
+	port := a.portOf(node.field("ip").text(), cmp.Or(plainPort.int(), tlsPort.int()), node.field("health").text() == "online")
 	plainPort.setInt(port)
 	tlsPort.setInt(port)
 	a.setHosts(node)
+
+	// A client reads the field that suits its own connection, whatever weir's to the node is.
+	name := "port"
+	if a.template.TLS != nil {
+		name = "tls-port"
+	}
+	node.ensureField(name).setInt(port)
 }
 
 func (a *addressing) setHosts(fields *value) {

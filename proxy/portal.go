@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -107,19 +108,27 @@ func (p *portal) close() {
 // resolve returns weir's port for an address in a reply from a node. Only members
 // of the cluster get one: a script can make a reply name any address it likes.
 func (p *portal) resolve(ctx context.Context, from *upstream.Node, host string, port int) (int, error) {
-	if host == "" || host == "?" { // Redis's ways to say "the host that you are talking to"
-		host, _, _ = net.SplitHostPort(from.Addr())
-	}
-	node := p.server.upstream.Lookup(host, port)
+	node := p.lookup(from, host, port)
 	if node == nil {
 		ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
 		defer cancel()
 		p.server.upstream.Refresh(ctx)
-		if node = p.server.upstream.Lookup(host, port); node == nil {
+		if node = p.lookup(from, host, port); node == nil {
 			return 0, errNoSuchNode
 		}
 	}
 	return p.port(node)
+}
+
+// lookup finds a member. Where Redis leaves the host open, as it does behind a
+// load balancer, that is the one with this port: on from's host, or else on any.
+func (p *portal) lookup(from *upstream.Node, host string, port int) *upstream.Node {
+	u := p.server.upstream
+	if host != "" && host != "?" {
+		return u.Lookup(host, port)
+	}
+	host, _, _ = net.SplitHostPort(from.Addr())
+	return cmp.Or(u.Lookup(host, port), u.Lookup("", port))
 }
 
 // port returns the port of a node's listener, opening one if need be.

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -57,6 +58,21 @@ func (v *value) field(name string) *value {
 		}
 	}
 	return new(value)
+}
+
+// ensureField is like field, but appends a key that is missing. The caller sets its value.
+func (v *value) ensureField(name string) *value {
+	found := v.field(name)
+	if found.raw != nil || len(v.elements) == 0 {
+		return found
+	}
+	v.elements = append(v.elements, &value{kind: resp.Bulk, raw: redcon.AppendBulkString(nil, name)}, found)
+	count := len(v.elements)
+	if v.kind == resp.Map {
+		count /= 2
+	}
+	v.raw = fmt.Appendf(nil, "%c%d\r\n", v.raw[0], count)
+	return found
 }
 
 func (v *value) text() string {

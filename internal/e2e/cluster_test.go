@@ -25,11 +25,16 @@ type clusterWeir struct {
 	firstPort, size int
 }
 
-func startClusterWeir(t *testing.T, c *redistest.Cluster, host string, ports int, rest string) *clusterWeir {
+func clusterBlock(t *testing.T, seed, host string, ports int) (block string, firstPort int) {
 	t.Helper()
 	first, err := redistest.FreePorts(ports)
 	must(t, err)
-	block := fmt.Sprintf("cluster {\nseeds = %s\nadvertise_host = %q\nports = \"%d-%d\"\n}", list(c.Addrs()[:1]), host, first, first+ports-1)
+	return fmt.Sprintf("cluster {\nseeds = [%q]\nadvertise_host = %q\nports = \"%d-%d\"\n}\n", seed, host, first, first+ports-1), first
+}
+
+func startClusterWeir(t *testing.T, c *redistest.Cluster, host string, ports int, rest string) *clusterWeir {
+	t.Helper()
+	block, first := clusterBlock(t, c.Nodes[0].Addr, host, ports)
 	w := &clusterWeir{startWeir(t, setup{upstream: block, rest: rest}), host, first, ports}
 	for _, node := range c.Nodes {
 		redistest.Eventually(t, "a port for "+node.Addr, func() bool { return w.port(c, node) != 0 })
