@@ -67,9 +67,9 @@ func (u *Upstream) followSentinels(ctx context.Context, discovered func()) {
 	}
 }
 
-// choosePrimary takes the opinion with the highest epoch. A Sentinel that missed a failover
-// cannot lead weir back, unless the primary in use has failed and no Sentinel stands by it;
-// that way out is for Sentinels that were set up afresh and count from zero again.
+// choosePrimary takes the opinion with the highest epoch. A Sentinel that missed a failover must not
+// lead weir back while a better informed one is silent, but Sentinels that are set up afresh count from
+// zero again. So a lower epoch counts if all answer, or if the primary in use has failed and none stands by it.
 func choosePrimary(opinions map[int]opinion, followed opinion, healthy bool) (opinion, error) {
 	var best opinion
 	var failures []string
@@ -89,7 +89,7 @@ func choosePrimary(opinions map[int]opinion, followed opinion, healthy bool) (op
 	switch {
 	case best.addr == "":
 		return followed, errors.New(strings.Join(failures, "; "))
-	case best.epoch >= followed.epoch, !backed && !healthy:
+	case best.epoch >= followed.epoch, len(failures) == 0, !backed && !healthy:
 		return best, nil
 	default:
 		return followed, nil

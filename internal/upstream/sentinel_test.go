@@ -96,6 +96,7 @@ func TestChoosePrimary(t *testing.T) {
 		"one missed a failover":          {map[int]opinion{0: old, 1: current}, false, current},
 		"only the one that missed it":    {map[int]opinion{0: old, 1: failed}, true, current},
 		"epochs began again":             {map[int]opinion{0: old, 1: failed}, false, old},
+		"all count from zero again":      {map[int]opinion{0: old, 1: old}, true, old},
 		"a tie":                          {map[int]opinion{0: rival, 1: current, 2: rival}, true, current},
 		"all moved on at the same epoch": {map[int]opinion{0: rival, 1: rival}, true, rival},
 		"none answers":                   {map[int]opinion{0: failed}, false, current},
@@ -130,4 +131,22 @@ func TestDialFollowsAFailoverThatOvertakesIt(t *testing.T) {
 	})
 	do(t, sentinels[0], "SENTINEL", "REMOVE", redistest.MasterName)
 	do(t, sentinels[0], "SENTINEL", "MONITOR", redistest.MasterName, "127.0.0.1", next.Port, 1)
+}
+
+func TestSentinelsThatCountFromZeroAgain(t *testing.T) {
+	t.Parallel()
+	first, next := redistest.Start(t), redistest.Start(t)
+	promoted := redistest.StartReplica(t, first)
+	sentinels := redistest.StartSentinels(t, 1, first)
+	sentinels.Failover(t)
+	redistest.Eventually(t, "the failover", func() bool { return sentinels.Primary(t) == promoted.Addr })
+	n := run(t, Config{Sentinel: &Sentinel{Master: redistest.MasterName, Addresses: sentinels.Addrs()}}).node()
+	_, term := dial(t, n)
+
+	do(t, sentinels[0], "SENTINEL", "REMOVE", redistest.MasterName)
+	do(t, sentinels[0], "SENTINEL", "MONITOR", redistest.MasterName, "127.0.0.1", next.Port, 1)
+	await(t, "weir to leave a primary that no Sentinel names", term.Done())
+	if n.Addr() != next.Addr {
+		t.Errorf("Addr = %s, want %s", n.Addr(), next.Addr)
+	}
 }
