@@ -43,7 +43,7 @@ type prober struct {
 	capabilities rules.Server // as learned on this connection
 }
 
-// probe returns new facts. Nothing known before survives a failure.
+// probe returns new facts. Those of a failure hold nothing that was known before.
 func (p *prober) probe(ctx context.Context, suspected bool) *facts {
 	kept := p.client != nil && !suspected && time.Since(p.connected) < redialInterval
 	f, err := p.attempt(ctx, !kept)
@@ -64,7 +64,7 @@ func (p *prober) attempt(ctx context.Context, redial bool) (*facts, error) {
 	limited, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	if redial {
-		welcome, err := p.server.visit(limited)
+		welcome, err := p.server.visit(limited, p.welcome)
 		switch {
 		case err == nil:
 			p.connect(ctx, welcome)
@@ -130,8 +130,13 @@ func (p *prober) ask(ctx context.Context) (*facts, error) {
 			}}
 			break
 		}
-		fix := "let weir's Redis user run it: ACL SETUSER <user> " + question.permit
-		if !strings.HasPrefix(reply, "NOPERM") {
+		var fix string
+		switch code, _, _ := strings.Cut(reply, " "); code {
+		case "NOPERM":
+			fix = "let weir's Redis user run it: ACL SETUSER <user> " + question.permit
+		case "BUSY":
+			fix = "wait for the script to end, or kill it"
+		default:
 			fix = "make " + question.command + " available on this server"
 		}
 		f.status.Denied = append(f.status.Denied, Denial{What: question.command + ": " + firstSentence(reply), Fix: fix})

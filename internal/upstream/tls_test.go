@@ -3,6 +3,7 @@ package upstream
 import (
 	"crypto/tls"
 	"errors"
+	"io"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -66,4 +67,25 @@ func TestUncheckedCertificateCarriesNoClients(t *testing.T) {
 	if err := u.node().current.Load().admit(t.Context(), "another certificate"); !errors.Is(err, errUnverified) {
 		t.Errorf("admit = %v, want %v", err, errUnverified)
 	}
+}
+
+func TestBusyServerKeepsTheCertificatesLastCheck(t *testing.T) {
+	t.Parallel()
+	ca := redistest.NewCA(t)
+	s := redistest.StartTLS(t, ca, "--lua-time-limit", "10")
+	config := Config{Address: s.Addr, TLS: fixed(ca.ClientConfig(ca.Issue(t, "weir")))}
+	n := run(t, config).node()
+	looping, _ := dial(t, n)
+	_, err := io.WriteString(looping, "EVAL \"while true do end\" 0\r\n")
+	must(t, err)
+	redistest.Eventually(t, "the server to be busy", func() bool { return len(n.Status().Denied) > 0 })
+	if denied := reprobe(t, n).Denied; len(denied) == 0 || !strings.Contains(denied[0].Fix, "script") {
+		t.Errorf("Denied = %+v, want a fix that names the script", denied)
+	}
+
+	if _, _, err := run(t, config).node().Dial(t.Context()); !errors.Is(err, errUnverified) {
+		t.Errorf("with no earlier check, Dial = %v; want %v", err, errUnverified)
+	}
+	conn, _ := dial(t, n)
+	wantReply(t, conn, "SCRIPT KILL", "+OK")
 }

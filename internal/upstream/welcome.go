@@ -19,8 +19,9 @@ type welcome struct {
 var errFull = errors.New("ERR max number of clients reached")
 
 // visit connects as a client would. It does without go-redis, whose handshake swallows
-// the one line that a server says before it turns a connection away.
-func (e endpoint) visit(ctx context.Context) (welcome, error) {
+// the one line that a server says before it turns a connection away. A server that is too
+// busy to say whom a certificate logs in as is taken to be as it was at the last visit.
+func (e endpoint) visit(ctx context.Context, last welcome) (welcome, error) {
 	conn, certificate, err := e.dial(ctx)
 	if err != nil {
 		return welcome{}, err
@@ -61,10 +62,14 @@ func (e endpoint) visit(ctx context.Context) (welcome, error) {
 		return welcome{}, err
 	}
 	user, known := loggedInUser(whoami)
-	if !known {
+	switch {
+	case known:
+		return welcome{open: true, named: user != "default", certificate: certificate}, nil
+	case last.certificate == certificate:
+		return last, nil
+	default:
 		return welcome{open: true}, nil
 	}
-	return welcome{open: true, named: user != "default", certificate: certificate}, nil
 }
 
 var deniedUser = regexp.MustCompile(`^-NOPERM User (\S+) has no permissions`)
