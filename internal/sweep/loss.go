@@ -85,6 +85,8 @@ func (a *account) reveal(s *stream, g group, seen, skipsGaps bool) (entries int6
 		return 0, false
 	case skipsGaps:
 		return max(0, gone-max(g.read, a.settled)), true
+	case !s.maxDeleted.IsZero():
+		return 0, false // entries-read may be short by deleted entries too
 	default:
 		return max(0, gone-g.read-a.counted), true // entries-read is short by every earlier loss
 	}

@@ -135,3 +135,15 @@ func TestBacklogRatio(t *testing.T) {
 	f.sweep(roomy)
 	equal(t, "a group that is gone", ratio("new"), -1)
 }
+
+// Redis 7.0 leaves entries-read short when a group reads over an entry that XDEL removed.
+func TestDeletedEntryIsNoLoss(t *testing.T) {
+	f := start(t)
+	f.fill("s", 1, 10, 1)
+	f.group("s", "g", 2, 2)
+	f.do("XDEL s 3-0")
+	f.read("s", "g", 3, true)
+	f.sweep(rules.Rule{MaxLen: 1, ProtectUnacked: true, Exact: true})
+	equal(t, "length", f.length("s"), 4)
+	within(t, "lost", f.lost("g"), -1, 0)
+}
