@@ -33,7 +33,7 @@ type counter struct {
 type span struct {
 	tally
 	first, last rules.ID // of those that were read
-	values      int64    // their size
+	values      int64    // the least that their values take
 }
 
 // below counts the entries below an ID, up to most.
@@ -76,6 +76,39 @@ func (c counter) between(ctx context.Context, from, to rules.ID, most int64) (sp
 	guess := int64(float64(c.length) * (c.position(to) - c.position(from)))
 	s.tally = tally{min(max(s.n, guess), most), true}
 	return s, nil
+}
+
+// newestToFill returns how many of the newest entries take at least limit bytes, and
+// the ID of the oldest of them. The ID is zero if they have not all been read: then
+// the number is an estimate, or the stream's length if all its entries seem to fit.
+func (c counter) newestToFill(ctx context.Context, limit int64) (int64, rules.ID, error) {
+	const (
+		entryBytes = 8   // the least that an entry takes beside its values
+		sample     = 100 // entries that give a fair mean
+	)
+	var s span
+	bytes, mean := int64(0), max(1, c.bytes/c.length)
+	for page, from := 0, c.last.String(); page < c.pages; page++ {
+		count := min(max(1, min(limit-bytes, pageBytes)/mean), max(sample, s.n), pageEntries)
+		reply, err := c.do(ctx, "XREVRANGE", c.key, from, "-", "COUNT", count)
+		if err != nil && causeOf(err) == Denied {
+			return c.length, rules.ID{}, nil
+		}
+		if err == nil {
+			err = s.extend(reply)
+		}
+		if err != nil || len(reply.words) == 0 {
+			return c.length, rules.ID{}, err
+		}
+		c.pacer.charge(int64(len(reply.words)))
+		if bytes = s.n*entryBytes + s.values; bytes >= limit {
+			return s.n, s.last, nil
+		}
+		if mean, from = bytes/s.n, "("+s.last.String(); s.n >= sample && limit/mean >= c.length {
+			break
+		}
+	}
+	return min(max(s.n, limit/mean), c.length), rules.ID{}, nil
 }
 
 func (s *span) extend(page *outline) (err error) {
@@ -150,7 +183,7 @@ func (c counter) pendingBelow(ctx context.Context, g group, to rules.ID) (tally,
 		records := int64(len(reply.words) / wordsPerRecord)
 		c.pacer.charge(records)
 		if n += records; records < pageEntries {
-			return tally{n: n}, nil
+			return tally{n, n > 0 && c.maxDeleted.Compare(c.first) > 0}, nil // XDEL leaves an entry's record
 		}
 		from = "(" + reply.words[len(reply.words)-wordsPerRecord]
 	}

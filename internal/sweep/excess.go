@@ -30,30 +30,24 @@ func (s *stream) overLength(limit int64) tally {
 	return tally{s.length - limit, !s.rule.Exact && !s.rule.References.NeedsExact()}
 }
 
-// overSize estimates what max_bytes removes. It sizes the entries as measure in
-// trim.lua does, and takes them to be all alike. c.bytes must have been measured.
+// overSize estimates what max_bytes removes. It allows for the groups' records as
+// measure in trim.lua does, and takes the entries to be all alike unless the newest
+// show that more must go. c.bytes must have been measured.
 func (c counter) overSize(ctx context.Context) (tally, error) {
 	limit := c.rule.MaxBytes
 	if limit == 0 || c.bytes <= limit || c.nodes <= 1 {
 		return tally{}, nil
 	}
-	records, pending := c.iids, int64(0)
+	bytes := c.bytes - c.iids*overhead.Record
 	for _, g := range c.groups {
-		records, pending = records+1+g.consumers, pending+g.pending
+		bytes -= overhead.Record + g.consumers*overhead.Consumer + g.pending*overhead.Pending
 	}
-	bytes := c.bytes - records*overhead.Record - pending*overhead.Pending
-	if pending > 0 {
-		sample, err := c.between(ctx, c.first, after(c.last), min(c.length, 100))
-		if err != nil {
-			return tally{}, err
-		}
-		bytes = max(bytes, min(c.length*(overhead.Entry+sample.values/max(1, sample.n)), c.bytes))
+	var over int64
+	if bytes > limit {
+		over = int64(math.Ceil(float64(c.length) * float64(bytes-limit) / float64(bytes)))
 	}
-	if bytes <= limit {
-		return tally{estimated: true}, nil
-	}
-	over := math.Ceil(float64(c.length) * float64(bytes-limit) / float64(bytes))
-	return tally{min(int64(over), c.length-1), true}, nil
+	keep, _, err := c.newestToFill(ctx, limit)
+	return tally{min(max(over, c.length-keep), c.length-1), true}, err
 }
 
 // fullness returns how near the stream is to its nearest limit, which is 1.

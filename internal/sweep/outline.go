@@ -14,7 +14,7 @@ const outlineDepth = 2
 // So an entry of any size costs no memory, and comes out as its ID alone.
 type outline struct {
 	words  []string // in order; a nil is an empty word
-	values int64    // the size of the entries' values
+	values int64    // the least that the entries' values take in Redis
 	err    error    // if the reply is an error
 
 	line []byte  // the header or the word that is arriving
@@ -84,7 +84,7 @@ func (o *outline) readHeader() error {
 	case kind == '$':
 		o.bulk = n + len("\r\n")
 		if depth := len(o.open); depth > outlineDepth && o.open[depth-1]%2 == 1 {
-			o.values += int64(n)
+			o.values += leastStored(n)
 		}
 	case n == 0:
 		o.endElement()
@@ -92,6 +92,15 @@ func (o *outline) readHeader() error {
 		o.open = append(o.open, int64(n))
 	}
 	return nil
+}
+
+// leastStored allows for a short value being a number, which Redis packs.
+func leastStored(length int) int64 {
+	const longestNumber = len("-9223372036854775808")
+	if length <= longestNumber {
+		return int64(length / 2)
+	}
+	return int64(length)
 }
 
 func (o *outline) word(text []byte) {

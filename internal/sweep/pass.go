@@ -126,6 +126,9 @@ func (p *pass) apply(ctx context.Context, d *database, s *stream, result *Stream
 				return err
 			}
 		}
+		if err := p.cutByReading(ctx, d, s, t, result); err != nil {
+			return err
+		}
 	}
 	c := counter{d, s, 1}
 	if err := assess(ctx, c, server.Now, result); err != nil {
@@ -171,6 +174,22 @@ func (p *pass) cut(ctx context.Context, d *database, s *stream, t *traits, c cut
 	}
 }
 
+// cutByReading meets max_bytes where the allowance for the groups' records hides the
+// size of the entries. No sample can justify a trim, so it reads those that are to stay.
+func (p *pass) cutByReading(ctx context.Context, d *database, s *stream, t *traits, result *Stream) error {
+	limit := s.rule.MaxBytes
+	if worthReading := s.bytes-limit > limit/10; limit == 0 || !worthReading || s.nodes <= 1 || result.Obstacle != "" {
+		return nil
+	}
+	keep, oldest, err := counter{d, s, unlimited}.newestToFill(ctx, limit)
+	if err != nil || oldest.IsZero() {
+		return err
+	}
+	c := s.baseCut()
+	c.Below, c.Keep, c.Exact = oldest.String(), keep, true // the count guards against deletions since, the ID against additions
+	return p.cut(ctx, d, s, t, c, result)
+}
+
 // assess says how far over its limits a stream has been left, and why.
 func assess(ctx context.Context, c counter, now int64, result *Stream) error {
 	observing := !enforced(c.rule)
@@ -185,6 +204,9 @@ func assess(ctx context.Context, c counter, now int64, result *Stream) error {
 			return err
 		}
 		result.Excess = larger(excess, c.overLength(c.rule.HardMaxLen)).n
+		if excess == (tally{}) && result.Obstacle != IDsNotTime { // hard_maxlen has cleared the way
+			result.Obstacle, result.Blocker = "", ""
+		}
 	}
 	switch {
 	case observing && (result.Excess > 0 || c.expired(now)):

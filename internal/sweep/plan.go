@@ -138,6 +138,9 @@ func (f *Forecast) fill(ctx context.Context, c counter, now int64) error {
 	harmless := c.rule.References == rules.Acked || c.rule.ProtectUnacked && c.overLength(c.rule.HardMaxLen).n <= remove.n
 	remove = larger(remove, c.overLength(c.rule.HardMaxLen))
 	f.Remove, f.Estimated = remove.n, remove.estimated
+	if remove.n >= excess.n { // if need be, hard_maxlen clears the way
+		f.Obstacle, f.Blocker = "", ""
+	}
 	if f.Obstacle == "" && c.ageless(now) {
 		f.Obstacle = IDsNotTime
 	}

@@ -87,3 +87,22 @@ func TestNames(t *testing.T) {
 		equal(t, "on a terminal and in JSON", [2]string{name.String(), string(encoded)}, want)
 	}
 }
+
+func TestPlanMarksPendingRecordsThatMayHaveNoEntry(t *testing.T) {
+	f := start(t)
+	f.fill("s", 1, 10, 1)
+	f.group("s", "g", 5, 0)
+	f.do("XDEL s 3-0")
+	got := f.plan(rules.Rule{MaxLen: 1, Exact: true}).Streams[0].Groups
+	equal(t, "groups", got, []GroupForecast{{Group: "g", Unread: 4, Unacked: 4, Estimated: f.hasCounters()}})
+}
+
+func TestNoObstacleOnceHardMaxLenHasMetTheLimit(t *testing.T) {
+	f := start(t)
+	f.fill("s", 1, 100, 1)
+	f.group("s", "dead", 0, 0)
+	rule := rules.Rule{MaxLen: 10, HardMaxLen: 10, ProtectUnacked: true, Exact: true}
+	equal(t, "in the plan", f.plan(rule).Streams[0].Obstacle, "")
+	f.sweep(rule)
+	equal(t, "over the limit", f.overLimit(Unacked), 0)
+}

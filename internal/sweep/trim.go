@@ -19,14 +19,16 @@ const (
 	nodesPerPage = 8
 )
 
-// sizes is what MEMORY USAGE counts beside the entries' values, in bytes.
+// sizes is the most that MEMORY USAGE counts for what no trim frees, in bytes.
 type sizes struct {
-	Entry   int64 `json:"entry"`   // at least, for each entry
-	Pending int64 `json:"pending"` // at most, for each pending entry
-	Record  int64 `json:"record"`  // at most, for each group, consumer and idempotent ID
+	Pending  int64 `json:"pending"`  // for each pending entry
+	Consumer int64 `json:"consumer"` // for each consumer whose name is within 200 bytes
+	Record   int64 `json:"record"`   // for each group and idempotent ID
 }
 
-var overhead = sizes{Entry: 10, Pending: 1200, Record: 300}
+// A pending ID lies in two radix trees, and takes up to four nodes in each,
+// which older servers count as 244 bytes apiece.
+var overhead = sizes{Pending: 2100, Consumer: 500, Record: 300}
 
 // A cut is one limit of one stream, as trim.lua reads it: the oldest entries go
 // while they are below an ID, more than Keep are left, and MaxBytes is exceeded.
@@ -76,13 +78,7 @@ func (s *stream) cuts(now int64) []cut {
 	if s.expired(now) {
 		cuts = append(cuts, cut{Below: s.idleBelow(now).String(), Unlink: true, Now: now})
 	}
-	base := cut{
-		Below:      end.String(),
-		Exact:      rule.Exact || rule.References.NeedsExact(),
-		Protect:    rule.ProtectUnacked,
-		References: rule.References.String(),
-		Sizes:      overhead,
-	}
+	base := s.baseCut()
 	if floor := s.floor(now); s.length > 0 && s.first.Compare(floor) < 0 {
 		c := base
 		c.Below, c.Exact = lower(floor, end).String(), true
@@ -107,6 +103,17 @@ func (s *stream) cuts(now int64) []cut {
 		cuts = append(cuts, c)
 	}
 	return cuts
+}
+
+// baseCut returns a cut that would take every entry that the rule's groups allow.
+func (s *stream) baseCut() cut {
+	return cut{
+		Below:      after(s.last).String(),
+		Exact:      s.rule.Exact || s.rule.References.NeedsExact(),
+		Protect:    s.rule.ProtectUnacked,
+		References: s.rule.References.String(),
+		Sizes:      overhead,
+	}
 }
 
 // scriptStep takes one step with trim.lua, and brings the stream and the cut up to date.

@@ -7,6 +7,7 @@ local key, cut = KEYS[1], cjson.decode(ARGV[1])
 local DAY, FIRST_TIME = 86400000, 1e12 -- as in rules.ID.IsTime
 local SLACK = 100                      -- an inexact trim leaves fewer entries than this over
 local ROUNDS = 3                       -- trims in one step
+local FETCH, PAGE_BYTES = 16, 2 ^ 20   -- entries in one read, and the size at which a page ends
 
 -- Lua's numbers would round an ID, so each part is padded to 20 digits. Such IDs
 -- compare rightly as strings, and Redis reads them as they are.
@@ -63,10 +64,26 @@ local function read_groups()
   end
 end
 
-local function read_page(command, from, to, count)
-  local page = redis.call(command, key, from, to, 'COUNT', math.min(count, cut.page))
+local function size(entry)
+  local bytes = 0
+  for _, text in ipairs(entry[2]) do bytes = bytes + #text end
+  return bytes
+end
+
+-- Returns the IDs and sizes of up to `count` entries below `stop`. They are fetched a
+-- few at a time, since the stream's average says nothing of how large these ones are.
+local function read_page(from, stop, count)
+  local page, sizes, bytes = {}, {}, 0
+  count = math.min(count, cut.page)
+  repeat
+    local entries = redis.call('XRANGE', key, from, '(' .. stop, 'COUNT', math.min(count - #page, FETCH))
+    for _, entry in ipairs(entries) do
+      page[#page + 1], sizes[#sizes + 1] = entry[1], size(entry)
+      bytes, from = bytes + sizes[#sizes], '(' .. entry[1]
+    end
+  until #entries < FETCH or #page == count or bytes >= PAGE_BYTES
   step.work = step.work + #page
-  return page
+  return page, sizes
 end
 
 -- Returns the lowest ID that a group still needs, and that group. A pending
@@ -92,7 +109,7 @@ local function remove(stop, most, exact)
     local n = redis.call('XTRIM', key, 'MINID', '~', stop, 'LIMIT', most)
     if n > 0 or not exact then return n end
   end
-  local page = read_page('XRANGE', '-', '(' .. stop, most)
+  local page = read_page('-', stop, most)
   if #page == 0 then return 0 end
   -- Not MINID: Redis 6.2.6 trims past it in a node whose IDs are 25 days apart.
   return redis.call('XTRIM', key, 'MAXLEN', '=', stream.length - #page, unpack(options))
@@ -104,6 +121,7 @@ end
 local function trim(limit, most)
   for _ = 1, ROUNDS do
     if not stream.first or stream.first >= limit then return false end
+    if cut.max_bytes and stream.nodes == 1 then return false end -- part of a node frees nothing
     if step.removed == most then return true end -- LIMIT 0 would mean no limit
     local stop, exact, behind = limit, cut.exact or stream.length - cut.keep >= SLACK, {}
     for _, group in ipairs(groups) do
@@ -130,58 +148,39 @@ local function remove_acknowledged()
     if group.undelivered < stop then stop = group.undelivered end
   end
   if stop <= stream.first then return false end
-  local page, length = read_page('XRANGE', cut.resume or '-', '(' .. stop, cut.page), stream.length
-  for _, entry in ipairs(page) do
-    if length > cut.keep and redis.call('XDELEX', key, 'ACKED', 'IDS', 1, entry[1])[1] == 1 then
+  local page, length = read_page(cut.resume or '-', stop, cut.page), stream.length
+  for _, id in ipairs(page) do
+    if length > cut.keep and redis.call('XDELEX', key, 'ACKED', 'IDS', 1, id)[1] == 1 then
       length, step.removed = length - 1, step.removed + 1
     end
-    step.resume = '(' .. entry[1]
+    step.resume = '(' .. id
   end
   read_stream()
-  return #page == cut.page
+  return #page > 0
 end
 
 -- The most that removing entries can free is twice their bytes, and this much for
 -- each node that goes with them: its header, its index and what was deleted from it.
 local NODE_OVERHEAD, NODE_BYTES = 5120, 4096
 
-local function size(entry, first_field, stride)
-  local bytes = 0
-  for i = first_field, #entry[2], stride do bytes = bytes + #entry[2][i] end
-  return bytes
-end
-
-local function mean_size(page)
-  local bytes = 0
-  for _, entry in ipairs(page) do bytes = bytes + cut.sizes.entry + size(entry, 2, 2) end
-  return bytes / #page
-end
-
--- Returns by how many bytes the entries exceed max_bytes. MEMORY USAGE also counts
--- the groups' records, which no trim frees, so a generous allowance for them comes
--- off. Lest that hide the entries, their size at the lighter end stands in for it.
+-- Returns by how many bytes the entries exceed max_bytes, at least. MEMORY USAGE also
+-- counts the groups' records, which no trim frees, so the most that they can take comes off.
 local function measure()
   step.bytes = redis.call('MEMORY', 'USAGE', key, 'SAMPLES', 0)
   step.work = step.work + stream.nodes
-  local records, pending = stream['iids-tracked'] or 0, 0
+  local bytes = step.bytes - (#groups + (stream['iids-tracked'] or 0)) * cut.sizes.record
   for _, group in ipairs(groups) do
-    records, pending = records + 1 + group.consumers, pending + group.pending
-  end
-  local bytes = step.bytes - records * cut.sizes.record - pending * cut.sizes.pending
-  if step.bytes > cut.max_bytes and pending > 0 then
-    local oldest, newest = read_page('XRANGE', '-', '+', 100), read_page('XREVRANGE', '+', '-', 100)
-    local sampled = stream.length * math.min(mean_size(oldest), mean_size(newest))
-    bytes = math.max(bytes, math.min(sampled, step.bytes))
+    bytes = bytes - group.consumers * cut.sizes.consumer - group.pending * cut.sizes.pending
   end
   return bytes - cut.max_bytes
 end
 
 -- Returns how many of the oldest entries can go without freeing more than `surplus`
 -- bytes too many, and their size. That is at least a node's worth, since less frees nothing.
-local function weigh(surplus, most)
-  local count, bytes = 0, 0
-  for _, entry in ipairs(read_page('XRANGE', '-', '+', most)) do
-    local with_entry = bytes + size(entry, 1, 1)
+local function weigh(surplus, limit, most)
+  local count, bytes, _, sizes = 0, 0, read_page('-', limit, most)
+  for _, entry_size in ipairs(sizes) do
+    local with_entry = bytes + entry_size
     local in_first_node = count == 0 or count < stream.length / stream.nodes and with_entry < NODE_BYTES
     if 2 * bytes + count * NODE_OVERHEAD >= surplus and not in_first_node then break end
     count, bytes = count + 1, with_entry
@@ -226,7 +225,7 @@ local function run()
   if stream.first >= limit then
     more = cut.references == 'acked' and not cut.max_bytes and remove_acknowledged()
   elseif cut.max_bytes then
-    local nodes, count, bytes = stream.nodes, weigh(surplus, most)
+    local nodes, count, bytes = stream.nodes, weigh(surplus, limit, most)
     trim(limit, count)
     step.surplus = surplus - 2 * bytes - (nodes - stream.nodes) * NODE_OVERHEAD
     more = true
