@@ -273,6 +273,8 @@ func (f *forwarder) sendOwn() error {
 		f.abort(closedUntracked)
 		return f.ctx.Err()
 	}
-	f.view.mayRide, f.rides, f.lastOwnWrite = false, 0, f.now
+	f.view.mayRide, f.rides = false, 0
+	f.ownWrite.Lock()
+	defer f.ownWrite.Unlock()
 	return f.own.write(f.staged)
 }

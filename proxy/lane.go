@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -17,6 +18,8 @@ const (
 	laneLoginTimeout = 5 * time.Second
 	maxLaneBacklog   = 4 << 20 // bytes waiting to be written
 )
+
+var errLoginRefused = errors.New("the login that its clients used no longer works")
 
 type laneState uint32
 
@@ -38,6 +41,10 @@ type lane struct {
 	cancel context.CancelFunc
 	state  atomic.Uint32 // a laneState; changes under mu
 	wake   chan struct{} // tells the writer that unsent has grown
+
+	refused atomic.Bool  // Redis did not take the route's login
+	waiters atomic.Int64 // clients in WAIT
+	blocked atomic.Bool  // one of them has sent a WAIT that may block
 
 	mu      sync.Mutex
 	unsent  []byte
@@ -113,6 +120,7 @@ func (l *lane) run() {
 	conn, err := l.open()
 	if err != nil {
 		l.server.log.Debug("cannot open a lane; its clients use their own connections", "error", err)
+		l.refused.Store(errors.Is(err, errLoginRefused))
 		select { // its riders stay with it meanwhile, and so do not try again
 		case <-time.After(retryAfter):
 		case <-l.ctx.Done():
@@ -176,6 +184,8 @@ func logIn(conn *socket, id identity) error {
 		case err != nil:
 		case t.Kind == resp.None:
 			err = conn.fill()
+		case t.Kind == resp.Error && slices.Contains([]string{"WRONGPASS", "NOAUTH"}, errorCode(t.Text)):
+			err = errLoginRefused
 		case t.Kind == resp.Error:
 			err = fmt.Errorf("the server answered %s", errorCode(t.Text)) // the rest may quote the password
 		case t.Open:

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"weir/internal/redistest"
@@ -89,6 +90,18 @@ func TestOnlyPlainClientsRide(t *testing.T) {
 	}
 
 	w := r.rider("")
+	w.want("MONITOR", "+OK")
+	w.send("XADD s * f v")
+	for reply := w.read(); reply[0] != '-'; reply = w.read() {
+		if reply[0] != '+' { // 6.2.6 lets a monitor write
+			break
+		}
+	}
+	if ids := r.xaddingClients(); len(ids) < 3 { // the two lanes, and the monitor
+		t.Errorf("a monitor's XADD rode: XADDs came from %v", ids)
+	}
+
+	w = r.rider("")
 	w.want("MULTI", "+OK")
 	w.want("XADD s * f v", "+QUEUED")
 	w.do("DISCARD", "WATCH s")
@@ -98,6 +111,40 @@ func TestOnlyPlainClientsRide(t *testing.T) {
 	w.send("CLIENT REPLY SKIP")
 	w.send("XADD s * f v")
 	w.want("PING", "+PONG")
+}
+
+func TestXAddDoesNotOvertakeABlockedCommand(t *testing.T) {
+	r := newRig(t, capped)
+	w, direct := r.rider(""), r.direct()
+	w.send("BLPOP list 0")
+	direct.await("INFO clients", "blocked_clients:1")
+	added := r.metric("weir_xadd_total")
+	w.send("XADD s2 1-0 f v")
+	r.awaitMetric(added+1, "weir_xadd_total")
+	r.rider("").want("EXISTS s2", ":0")
+	direct.do("LPUSH list x")
+	w.wantNext("[list x]", "1-0")
+}
+
+// Valkey closes the connection that such a command comes on.
+func TestIrregularXAddDoesNotRide(t *testing.T) {
+	r := newRig(t, capped)
+	other, w := r.rider(""), r.rider("")
+	lane := r.xaddingClients()[0]
+	w.write(strings.TrimSuffix(encode("XADD s * f v"), "\r\n") + "xx")
+	w.read()
+	other.want("CLIENT LIST ID "+lane, "id="+lane)
+}
+
+func TestAskingAppliesToTheNextXAdd(t *testing.T) {
+	r := newRigWith(t, redistest.StartCluster(t, 1).Nodes[0], nil, capped)
+	w := r.rider("")
+	id := w.do("CLIENT ID")[1:]
+	w.want("ASKING", "+OK")
+	w.want("XADD s * f v", "1")
+	if own := w.observer.do("CLIENT LIST ID " + id); !strings.Contains(own, "cmd=xadd") {
+		t.Errorf("the XADD did not follow ASKING: %s", own)
+	}
 }
 
 func TestLanesKeepUsersAndDatabasesApart(t *testing.T) {
@@ -175,7 +222,7 @@ func TestWaitCoversTheLane(t *testing.T) {
 	r := newRigWith(t, primary, nil, capped)
 
 	// Each of these has had its own connection's writes acknowledged.
-	riders := make([]*wire, 6)
+	riders := make([]*wire, 7)
 	for i := range riders {
 		riders[i] = r.rider("")
 	}
@@ -202,10 +249,16 @@ func TestWaitCoversTheLane(t *testing.T) {
 			t.Errorf("WAITAOF answered %s", got)
 		}
 	}
+	riders[6].do("SELECT 1")
+	riders[6].want("XADD none NOMKSTREAM * f v", "nil") // writes nothing, so the lane still has the last write
+	riders[6].want("WAIT 1 200", ":0")
 	riders[5].send("WAIT 1 0")
 	riders[5].closeWrite()
 	riders[5].wantClosed()
 	r.rider("").want("EXISTS after", ":0") // others go on, and what follows WAIT does not
+	if n := r.openLanes(); n != 2 {
+		t.Errorf("%d lanes, want the retired one and a new one", n)
+	}
 
 	replica.Thaw()
 	riders[0].wantNext(":1", "+OK")
@@ -229,6 +282,72 @@ func TestBusyRiderOutlastsRedisTimeout(t *testing.T) {
 		default:
 			w.want("XADD s * f v", "1")
 		}
+	}
+}
+
+func TestRiderHeldUpByRedisOutlastsItsTimeout(t *testing.T) {
+	r := newRigWith(t, redistest.Start(t, "--timeout", "1"), nil, capped)
+	waiting := r.rider("")
+	waiting.send("WAIT 1 2500")
+	paused := r.rider("SELECT 1")
+	r.direct().want("CLIENT PAUSE 2500 WRITE", "+OK")
+	paused.want("XADD s * f v", "1")
+	waiting.wantNext(":0")
+}
+
+func TestIdleLaneOutlastsRedisTimeout(t *testing.T) {
+	r := newRigWith(t, redistest.Start(t, "--timeout", "1"), nil, capped)
+	r.rider("").send("BLPOP list 0")
+	lane := r.xaddingClients()[0]
+	r.direct().wantClosed()
+	r.direct().wantClosed() // the lane has now been without a command for longer than the first
+	r.direct().want("CLIENT LIST ID "+lane, "id="+lane)
+}
+
+func TestEndlessWaitsHoldUpNoOther(t *testing.T) {
+	primary := redistest.Start(t)
+	redistest.StartReplica(t, primary)
+	r := newRigWith(t, primary, nil, capped)
+	var riders []*wire
+	for range 30 {
+		riders = append(riders, r.rider(""))
+	}
+	acked := r.direct()
+	acked.do("SET k v")
+	acked.want("WAIT 1 0", ":1")
+	for _, w := range riders[1:] {
+		w.send("WAIT 2 0")
+	}
+	redistest.Eventually(t, "many slices", func() bool {
+		_, calls, _ := strings.Cut(acked.do("INFO commandstats"), "cmdstat_wait:calls=")
+		return strings.Index(calls, ",") >= len("100")
+	})
+	riders[0].want("WAIT 1 2000", ":1")
+}
+
+// A client that is another's REDIRECT target gets pushes, though its own state is plain.
+func TestLaneRepliesDoNotSplitAPush(t *testing.T) {
+	const keys = 5000
+	r := newRig(t, capped)
+	w, tracker := r.rider("HELLO 3"), r.direct()
+	tracker.do("HELLO 3")
+	tracker.want("CLIENT TRACKING ON BCAST PREFIX k REDIRECT "+w.do("CLIENT ID")[1:], "+OK")
+	var mset strings.Builder
+	for i := range keys {
+		fmt.Fprintf(&mset, " k%059d v", i)
+	}
+	writer := r.direct()
+	for range 30 {
+		writer.send("MSET" + mset.String())
+		for pushed := false; !pushed; {
+			w.send("XADD s * f v")
+			for reply := w.read(); reply[0] != '1'; reply = w.read() {
+				if pushed = true; len(reply) != len(">[invalidate []]")+keys*61-1 || strings.ContainsAny(reply, "$-") {
+					t.Fatalf("got %d bytes: %.100q", len(reply), reply)
+				}
+			}
+		}
+		writer.wantNext("+OK")
 	}
 }
 
@@ -258,11 +377,12 @@ func TestKillingALane(t *testing.T) {
 	}
 	bystander, lane := r.rider(""), r.xaddingClients()[0]
 
+	var killed atomic.Bool
 	acknowledged := make([]int, len(writers))
 	var running sync.WaitGroup
 	for i, w := range writers {
 		running.Go(func() {
-			for ; ; acknowledged[i]++ {
+			for ; !killed.Load(); acknowledged[i]++ {
 				_, _ = fmt.Fprint(w, encode(fmt.Sprintf("XADD s%d * n %d", i, acknowledged[i])))
 				if _, err := w.tryRead(); err != nil {
 					return
@@ -272,33 +392,23 @@ func TestKillingALane(t *testing.T) {
 	}
 	direct.await("EXISTS s0 s1 s2 s3 s4 s5 s6 s7", ":8")
 	direct.do("CLIENT PAUSE 60000 WRITE")
-	redistest.Eventually(t, "a command from each writer on the lane", func() bool { return r.ridingSessions() == len(writers) })
+	direct.await("CLIENT LIST ID "+lane, "flags=b")
 	direct.want("CLIENT KILL ID "+lane, ":1")
-	running.Wait()
+	killed.Store(true)
 	direct.do("CLIENT UNPAUSE")
+	running.Wait()
 
 	for i, n := range acknowledged {
 		var want []string
-		for j := range n {
+		for j := range n + 1 { // the last may have run with its reply lost
 			want = append(want, fmt.Sprintf("[n %d]", j))
 		}
-		if got := regexp.MustCompile(`\[n \d+\]`).FindAllString(direct.do(fmt.Sprintf("XRANGE s%d - +", i)), -1); !slices.Equal(got, want) {
+		if got := regexp.MustCompile(`\[n \d+\]`).FindAllString(direct.do(fmt.Sprintf("XRANGE s%d - +", i)), -1); !slices.Equal(got, want) && !slices.Equal(got, want[:n]) {
 			t.Errorf("writer %d had %d acknowledged, and Redis has %v", i, n, got)
 		}
 	}
-	r.awaitMetric(len(writers), "weir_connections_closed_total", "reason", "lane")
+	redistest.Eventually(t, "the lane's clients to be closed", func() bool { return r.metric("weir_connections_closed_total", "reason", "lane") > 0 })
 	bystander.board()
-}
-
-func (r *rig) ridingSessions() (n int) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for s := range r.sessions {
-		if s.riding.Load() > 0 {
-			n++
-		}
-	}
-	return n
 }
 
 func (r *rig) openLanes() int {

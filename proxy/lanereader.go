@@ -24,7 +24,6 @@ type laneReader struct {
 	rider   *session
 	replies []byte
 	count   int64
-	bytes   int // of all riders' replies, since they were last counted
 }
 
 // run returns when the lane has broken or been closed.
@@ -34,8 +33,6 @@ func (r *laneReader) run() {
 		inStep := r.scan()
 		r.timings.flush()
 		r.deliver()
-		r.server.metrics.ReplyBytes.Add(float64(r.bytes))
-		r.bytes = 0
 		if !inStep {
 			return
 		}
@@ -124,7 +121,6 @@ func (r *laneReader) deliver() {
 		default:
 		}
 	}
-	r.bytes += len(r.replies)
 	r.rider, r.replies, r.count = nil, r.replies[:0], 0
 }
 

@@ -37,13 +37,21 @@ func (o *outlet) acquire() {
 }
 
 func (o *outlet) write(p []byte) {
-	if len(p) > 0 {
+	if len(p) > 0 && !o.failed {
 		o.bytes.Add(float64(len(p)))
-		o.send(p)
+		o.failed = o.client.write(p) != nil
 	}
 }
 
-func (o *outlet) send(p []byte) { o.failed = o.failed || o.client.write(p) != nil }
+// takeOffered hands the holder what was offered meanwhile, for it to write.
+func (o *outlet) takeOffered() []byte {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	p := o.backlog
+	o.backlog = nil
+	o.waiting.Add(-int64(len(p)))
+	return p
+}
 
 // release writes what was offered meanwhile, and lets the next writer in.
 func (o *outlet) release() {
@@ -53,7 +61,7 @@ func (o *outlet) release() {
 		p := o.backlog
 		o.backlog = nil
 		o.mu.Unlock()
-		o.send(p)
+		o.write(p)
 		o.waiting.Add(-int64(len(p)))
 		o.mu.Lock()
 	}
@@ -61,7 +69,7 @@ func (o *outlet) release() {
 	o.free.Signal()
 }
 
-// offer delivers p without ever waiting for the client. The caller counts the bytes.
+// offer delivers p without ever waiting for the client.
 func (o *outlet) offer(p []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -69,12 +77,12 @@ func (o *outlet) offer(p []byte) {
 		if o.failed {
 			return
 		}
-		var err error
-		p, err = o.client.tryWrite(p)
-		if o.failed = err != nil; o.failed || len(p) == 0 {
+		rest, err := o.client.tryWrite(p)
+		o.bytes.Add(float64(len(p) - len(rest)))
+		if o.failed = err != nil; o.failed || len(rest) == 0 {
 			return
 		}
-		o.held = true
+		p, o.held = rest, true
 		go o.release()
 	}
 	o.backlog = append(o.backlog, p...)

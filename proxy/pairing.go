@@ -94,6 +94,9 @@ func (l *ledger) due(t *resp.Token) *request {
 			l.skipReply = false
 		case l.inMulti:
 			return r
+		case r.kind == reset && l.repliesOff && string(t.Text) != "RESET":
+			l.lose() // Redis refused it in silence, so t answers something later
+			return nil
 		case r.kind == replyOn, r.kind == reset && !l.skipReply:
 			l.repliesOff, l.skipReply = false, false
 			return r

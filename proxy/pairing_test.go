@@ -95,6 +95,20 @@ func TestRefusedClientReply(t *testing.T) {
 	r.wantPaired(w)
 }
 
+func TestResetRefusedInSilence(t *testing.T) {
+	inZero := three
+	inZero.Databases = []int{0}
+	r := newRig(t, inZero)
+	w := r.dial()
+	w.do("SELECT 1")
+	w.send("CLIENT REPLY OFF", "RESET x", "CLIENT REPLY ON")
+	w.wantNext("+OK")
+	for range 5 {
+		w.do("XADD s * f v")
+	}
+	w.want("XLEN s", ":5")
+}
+
 func TestUntrackedConnectionsStillGetTheirRule(t *testing.T) {
 	r := newRig(t, three)
 	for i, raw := range []string{

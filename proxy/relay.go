@@ -24,32 +24,34 @@ type relay struct {
 	edited []byte // goes out ahead of the input from passed on
 
 	// Where in a reply the scanner is; see pair.
-	inExec bool
-	reply  reading
-	notice notice
+	midReply bool // the relay has the outlet for as long as this is set
+	inExec   bool
+	reply    reading
+	notice   notice
 }
 
 const notHeld = -1
 
 func newRelay(s *session) *relay { return &relay{session: s, held: notHeld} }
 
-// run returns when there are no more replies to pass on.
+// run returns when there are no more replies to pass on. It returns with the
+// outlet acquired, and all earlier replies written.
 func (r *relay) run() {
-	for r.own.fill() == nil {
+	for done := false; !done && r.own.fill() == nil; {
 		// The outlet is taken before the ledger empties. From then on the client may
-		// ride a lane, whose replies must not overtake these.
-		r.out.acquire()
-		upTo, done := r.scan()
-		r.pass(upTo)
-		r.out.release()
-		if done {
-			return
+		// ride a lane, whose replies must not overtake these. It is kept up to the end
+		// of a reply, since a push can come while the client rides.
+		if !r.midReply {
+			r.out.acquire()
+		}
+		var upTo int
+		upTo, done = r.scan()
+		if r.pass(upTo); !r.midReply {
+			r.out.release()
 		}
 	}
-	if r.server.portal == nil { // in a cluster, what is left may be part of an address
+	if r.hungUp.Store(true); !r.midReply {
 		r.out.acquire()
-		r.pass(len(r.own.input()))
-		r.out.release()
 	}
 }
 
@@ -63,7 +65,9 @@ func (r *relay) scan() (upTo int, done bool) {
 
 	safe := r.scanned // what lies before needs no further edit
 	for l.tracking == tracked && !r.startsSync(input[r.scanned:]) {
-		safe = r.scanned
+		if safe = r.scanned; r.out.waiting.Load() > 0 && r.scanner.Between() && r.passed <= r.scanned {
+			r.replace(r.scanned, r.scanned, r.out.takeOffered())
+		}
 		n, err := r.scanner.Next(&r.token, input[r.scanned:])
 		r.scanned += n
 		if err != nil {
@@ -74,10 +78,11 @@ func (r *relay) scan() (upTo int, done bool) {
 		}
 		r.pair(&r.token)
 	}
-	l.midReply = !r.scanner.Between() || r.scanned < len(input)
 	if r.held != notHeld && len(input)-r.held > r.reply.maxHeld() {
 		r.giveUpHolding()
 	}
+	r.midReply = l.tracking == tracked && (!r.scanner.Between() || r.scanned < len(input))
+	l.midReply = r.midReply
 
 	switch {
 	case l.broken():

@@ -204,6 +204,24 @@ func TestXAddBeforeLogin(t *testing.T) {
 	}
 }
 
+// A connection's first XADD goes inline if the clause takes it past 10 arguments.
+func TestEveryByteSurvivesTheInlineForm(t *testing.T) {
+	r := newRig(t, three)
+	every := make([]byte, 256)
+	for i := range every {
+		every[i] = byte(i)
+	}
+	key := "s" + string(every)
+	w := r.dial()
+	w.write(string(appendCommand(nil, "XADD", key, "1-1", "a", string(every), "b", "2", "c", "3")))
+	w.read()
+	r.wantMetric(1, "weir_xadd_total", "action", "added")
+	entries, err := r.redis.Client(t).XRange(t.Context(), key, "-", "+").Result()
+	if err != nil || len(entries) != 1 || entries[0].Values["a"] != string(every) {
+		t.Errorf("the stream holds %v, %v", entries, err)
+	}
+}
+
 func TestRuleIsSuspendedWithoutTheClock(t *testing.T) {
 	redis := redistest.Start(t)
 	direct := dial(t, redis.Addr)

@@ -1,6 +1,10 @@
 package proxy
 
-import "time"
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+)
 
 const (
 	maxRiderSize = 16 << 10 // a larger XADD gains little from a lane, and holds up others
@@ -30,7 +34,12 @@ type rider struct {
 	rides        int    // batches in a row
 	writesAtRide uint64 // the own connection's, at the last ride
 	barred       bool   // it has used WAIT
-	lastOwnWrite time.Duration
+
+	// See keepOwnAlive.
+	keptAlive time.Duration // uptime
+	stalled   *time.Timer
+	asking    atomic.Bool // a WAIT is waiting on the lane
+	ownWrite  sync.Mutex
 }
 
 // ride puts the batch on a lane, if the client may use one and one is open.
@@ -40,7 +49,8 @@ func (f *forwarder) ride() bool {
 		return false
 	}
 	if f.lane != nil && (f.boardedAs != f.view.identity || f.lane.hasEnded()) {
-		if f.laneHasLatestWrite() {
+		// Another try with a stale password would only fill the ACL log.
+		if f.laneHasLatestWrite() || f.lane.refused.Load() && f.boardedAs == f.view.identity {
 			return false
 		}
 		f.leaveLane()
@@ -61,13 +71,30 @@ func (f *forwarder) ride() bool {
 
 func (f *forwarder) laneHasLatestWrite() bool { return f.rode && f.view.writes == f.writesAtRide }
 
-// keepOwnAlive keeps Redis from taking a busy rider's own connection for idle.
+// keepOwnAlive keeps Redis from taking a busy rider's own connection for idle, nor
+// that of one that the lane keeps waiting: Redis never times out a blocked client.
 func (f *forwarder) keepOwnAlive() error {
-	if f.now-f.lastOwnWrite < keepAliveEvery {
+	if f.stalled != nil && f.now-f.keptAlive < keepAliveEvery {
 		return nil
 	}
-	f.lastOwnWrite = f.now
+	f.ownWrite.Lock()
+	defer f.ownWrite.Unlock()
+	if f.keptAlive = f.now; f.stalled == nil {
+		f.stalled = time.AfterFunc(2*keepAliveEvery, f.keepStalledAlive)
+	} else {
+		f.stalled.Reset(2 * keepAliveEvery)
+	}
 	return f.own.write(blankLine)
+}
+
+// keepStalledAlive runs on a timer. While the client waits for the lane, its own
+// connection is between commands.
+func (f *forwarder) keepStalledAlive() {
+	f.ownWrite.Lock()
+	defer f.ownWrite.Unlock()
+	if (f.riding.Load() > 0 || f.asking.Load()) && f.own.write(blankLine) == nil {
+		f.stalled.Reset(keepAliveEvery)
+	}
 }
 
 // awaitLane waits until the lane has delivered all of the client's replies, which

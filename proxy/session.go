@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -74,8 +75,6 @@ func (s *session) run() {
 		s.node.Suspect()
 	}
 	own.Close()
-	s.hungUp.Store(true)
-	s.out.acquire() // for good; it waits for what lanes have delivered
 	closeWrite(s.client.Conn)
 	timer := time.AfterFunc(linger, s.cancel)
 	<-forwarded
@@ -121,7 +120,9 @@ func (s *session) dial() (conn net.Conn, err error) {
 	}
 	nodes := []*upstream.Node{s.gate.node}
 	if s.gate.node == nil {
-		nodes = s.server.upstream.Primaries()
+		if nodes = s.server.upstream.Primaries(); len(nodes) == 0 {
+			nodes = s.server.upstream.Nodes() // a cluster with no slots yet
+		}
 		if up := slices.IndexFunc(nodes, func(n *upstream.Node) bool { return !n.Down() }); up > 0 {
 			nodes = nodes[up:] // a frozen one would accept the client, and never answer
 		}
@@ -168,7 +169,8 @@ func (s *session) editError(code string, t *resp.Token) []byte {
 		return nil
 	}
 	// In front of what has only ever been a replica, these errors are no news.
-	if (code == "READONLY" || code == "REDIRECT") && s.node.WasPrimary() {
+	readOnly := code == "READONLY" || code == "EXECABORT" && bytes.Contains(t.Text, []byte("READONLY"))
+	if (readOnly || code == "REDIRECT") && s.node.WasPrimary() {
 		s.node.Suspect()
 		s.retire(closedDemoted)
 	}

@@ -230,7 +230,8 @@ func TestUnixSocketFile(t *testing.T) {
 
 func TestDemotion(t *testing.T) {
 	r := newRig(t, capped)
-	own, rider, inMulti := r.dial(), r.rider(""), r.dial()
+	own, rider, inMulti, queued := r.dial(), r.rider(""), r.dial(), r.dial()
+	queued.do("MULTI", "SET k v")
 	inMulti.want("MULTI", "+OK")
 	host, port, _ := net.SplitHostPort(redistest.Start(t).Addr)
 	r.direct().want("REPLICAOF "+host+" "+port, "+OK")
@@ -243,7 +244,23 @@ func TestDemotion(t *testing.T) {
 	inMulti.want("EXEC", "-EXECABORT")
 	inMulti.wantClosed()
 	inMulti.Close()
-	r.awaitMetric(3, "weir_connections_closed_total", "reason", "demoted")
+	queued.want("EXEC", "-EXECABORT")
+	queued.wantClosed()
+	queued.Close()
+	r.awaitMetric(4, "weir_connections_closed_total", "reason", "demoted")
+}
+
+func TestClusterWithNoSlotsAnswersForItself(t *testing.T) {
+	port, err := redistest.FreePorts(1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	node := redistest.StartCluster(t, 1).Nodes[0]
+	dial(t, node.Addr).want("CLUSTER FLUSHSLOTS", "+OK")
+	r := newRigWith(t, node, func(o *Options, c *upstream.Config) {
+		*c, o.Cluster = upstream.Config{Seeds: []string{node.Addr}}, &Cluster{"localhost", port, port}
+	})
+	r.dial().want("GET k", "-CLUSTERDOWN")
 }
 
 func TestDrain(t *testing.T) {

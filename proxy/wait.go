@@ -15,11 +15,14 @@ import (
 // lane carried the client's latest write, the lane is asked first, and its answer
 // bounds the one from the client's own connection.
 //
-// Other clients may need the same lane for the same purpose, so none blocks it for
-// long: each asks in slices until it is satisfied or its time is up.
+// Other clients may need the same lane for the same purpose, so each asks in slices
+// until it is satisfied or its time is up, and only one at a time blocks. One must,
+// since only that makes Redis ask its replicas. A client that is alone takes longer
+// slices: before 7.2 each command moves the offset that the next WAIT is about, so
+// a replica that lags by more than a slice never catches up.
 const (
-	firstWaitSlice = 10 * time.Millisecond
-	maxWaitSlice   = 250 * time.Millisecond
+	shortWaitSlice = 10 * time.Millisecond
+	longWaitSlice  = 250 * time.Millisecond
 	waitGrace      = 100 * time.Millisecond // for the last slice's answer to arrive
 )
 
@@ -45,10 +48,18 @@ func (f *forwarder) handleWait(r *resp.Request, req request) error {
 	}
 	f.lane.advance(laneRetired) // freezes the offset that its WAIT is about
 	if f.inMulti {
-		call = waitCall{name: call.name, wanted: make([]int64, len(call.wanted))} // there, WAIT does not block
+		call = call.atOnce() // there, WAIT does not block
+	}
+	if !f.skipsReplies { // a blank line would use up a CLIENT REPLY SKIP
+		f.asking.Store(true)
+		f.now = f.server.uptime()
+		if err := f.keepOwnAlive(); err != nil {
+			return err
+		}
 	}
 	started := time.Now()
 	bounds, err := f.waitOnLane(call)
+	f.asking.Store(false)
 	if err != nil {
 		return err
 	}
@@ -91,38 +102,61 @@ func parseWait(r *resp.Request) (call waitCall, ok bool) {
 
 // waitOnLane returns the most that call can truthfully answer for the lane's writes.
 func (f *forwarder) waitOnLane(call waitCall) ([]int64, error) {
+	f.lane.waiters.Add(1)
+	defer f.lane.waiters.Add(-1)
 	bounds := make([]int64, len(call.wanted))
 	deadline := time.Now().Add(call.timeout)
 	var overdue <-chan time.Time
 	if call.timeout > 0 {
 		overdue = time.After(call.timeout + waitGrace)
 	}
-	for slice := firstWaitSlice; ; slice = min(2*slice, maxWaitSlice) {
+	for slice := shortWaitSlice; ; slice = min(2*slice, longWaitSlice) {
 		if call.timeout > 0 {
 			slice = min(slice, time.Until(deadline))
 		}
-		select {
-		case answer, open := <-f.lane.ask(call.encode(slice)):
-			if !open {
-				f.abort(closedLane)
-				return nil, f.ctx.Err()
-			}
-			if len(answer) != len(bounds) {
-				return bounds, nil // an error, which the own connection will repeat
-			}
-			bounds = answer
-		case <-overdue:
-			return bounds, nil
-		case <-f.ctx.Done():
-			return nil, f.ctx.Err()
+		answer, err := f.askLane(call, slice, overdue)
+		if err != nil || len(answer) != len(bounds) { // overdue, or an error that the own connection will repeat
+			return bounds, err
 		}
+		bounds = answer
 		if call.satisfiedBy(bounds) || call.timeout > 0 && !time.Now().Before(deadline) {
 			return bounds, nil
 		}
 		if f.client.peerHasLeft() {
 			return nil, io.EOF // Redis, too, drops a blocked client that stops writing
 		}
+		if f.lane.waiters.Load() > 1 {
+			time.Sleep(shortWaitSlice)
+		}
 	}
+}
+
+// askLane puts call to the lane once, blocking it for no longer than slice.
+func (f *forwarder) askLane(call waitCall, slice time.Duration, overdue <-chan time.Time) ([]int64, error) {
+	if f.lane.waiters.Load() > 1 {
+		slice = min(slice, shortWaitSlice)
+	}
+	if f.lane.blocked.CompareAndSwap(false, true) {
+		defer f.lane.blocked.Store(false)
+	} else {
+		call = call.atOnce()
+	}
+	select {
+	case answer, open := <-f.lane.ask(call.encode(slice)):
+		if !open {
+			f.abort(closedLane)
+		}
+		return answer, f.ctx.Err()
+	case <-overdue:
+		return nil, nil
+	case <-f.ctx.Done():
+		return nil, f.ctx.Err()
+	}
+}
+
+// atOnce returns a call that gives the same numbers without blocking.
+func (c waitCall) atOnce() waitCall {
+	return waitCall{name: c.name, wanted: make([]int64, len(c.wanted))}
 }
 
 func (c waitCall) encode(timeout time.Duration) []byte {

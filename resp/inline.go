@@ -97,16 +97,16 @@ func unescape(p []byte) (c byte, size int) {
 	return p[0], 1
 }
 
+// appendQuoted leaves only printable ASCII bare. Servers differ on other bytes:
+// Valkey 9.1 drops a bare 0xff.
 func appendQuoted(dst, arg []byte) []byte {
 	dst = append(dst, '"')
-	for _, c := range arg {
-		switch c {
-		case '"', '\\':
+	for i, c := range arg {
+		switch {
+		case c == '"' || c == '\\':
 			dst = append(dst, '\\', c)
-		case '\n':
-			dst = append(dst, `\n`...)
-		case 0:
-			dst = append(dst, `\x00`...)
+		case c < ' ' || c > '~':
+			dst = hex.AppendEncode(append(dst, `\x`...), arg[i:i+1])
 		default:
 			dst = append(dst, c)
 		}
