@@ -13,7 +13,8 @@ import (
 type outlet struct {
 	client *socket
 	bytes  prometheus.Counter
-	failed bool // belongs to whoever may write
+	drain  func() // release, bound once: a TLS client needs it for every offer
+	failed bool   // belongs to whoever may write
 
 	mu      sync.Mutex
 	free    sync.Cond
@@ -23,7 +24,7 @@ type outlet struct {
 }
 
 func (o *outlet) init(client *socket, bytes prometheus.Counter) {
-	o.client, o.bytes, o.free.L = client, bytes, &o.mu
+	o.client, o.bytes, o.drain, o.free.L = client, bytes, o.release, &o.mu
 }
 
 // acquire waits until all earlier replies are written, and allows calls to write.
@@ -64,6 +65,9 @@ func (o *outlet) release() {
 		o.write(p)
 		o.waiting.Add(-int64(len(p)))
 		o.mu.Lock()
+		if o.backlog == nil {
+			o.backlog = recycle(p)
+		}
 	}
 	o.held = false
 	o.free.Signal()
@@ -83,7 +87,7 @@ func (o *outlet) offer(p []byte) {
 			return
 		}
 		p, o.held = rest, true
-		go o.release()
+		go o.drain()
 	}
 	o.backlog = append(o.backlog, p...)
 	o.waiting.Add(int64(len(p)))
