@@ -18,8 +18,9 @@ var errRetired = errors.New("the session is retiring")
 // each read, and never waits for the client to read a reply.
 type forwarder struct {
 	*session
-	guard resp.Guard
-	names nameCache
+	guard  resp.Guard
+	names  nameCache
+	keeper keeper
 	rewriter
 	rider
 
@@ -42,7 +43,7 @@ type forwarder struct {
 	inMulti, watching, skipsReplies bool
 }
 
-func newForwarder(s *session) *forwarder { return &forwarder{session: s} }
+func newForwarder(s *session) *forwarder { return &forwarder{session: s, keeper: keeper{session: s}} }
 
 func (f *forwarder) run(done chan<- struct{}) {
 	defer close(done)
@@ -87,7 +88,7 @@ func (f *forwarder) forwardAll() error {
 // each batch. Such a client has nothing blocked in Redis, so it does no harm if
 // its leaving is noticed late.
 func (f *forwarder) forwardRides() (err error) {
-	f.client.follow(keepAliveEvery, func(n int) bool {
+	f.client.follow(lateClose, func(n int) bool {
 		f.server.metrics.RequestBytes.Add(float64(n))
 		err = f.forwardBatch()
 		return err == nil && f.rides > 0 && !f.retiring.Load()
@@ -254,7 +255,7 @@ func (f *forwarder) flush() (err error) {
 	case f.hungUp.Load():
 		err = io.ErrClosedPipe
 	case !f.ownOnly && f.ride():
-		err = f.keepOwnAlive()
+		err = f.keeper.away()
 	default:
 		err = f.sendOwn()
 	}
@@ -274,7 +275,5 @@ func (f *forwarder) sendOwn() error {
 		return f.ctx.Err()
 	}
 	f.view.mayRide, f.rides = false, 0
-	f.ownWrite.Lock()
-	defer f.ownWrite.Unlock()
-	return f.own.write(f.staged)
+	return f.keeper.write(f.staged)
 }

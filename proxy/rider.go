@@ -1,10 +1,6 @@
 package proxy
 
-import (
-	"sync"
-	"sync/atomic"
-	"time"
-)
+import "time"
 
 const (
 	maxRiderSize = 16 << 10 // a larger XADD gains little from a lane, and holds up others
@@ -13,14 +9,10 @@ const (
 	maxRiding  = 1024     // commands
 	maxWaiting = 64 << 10 // bytes of replies that it has not read
 
-	steadyRides = 8 // see forwardRides
-
-	// keepAliveEvery is well within the shortest timeout that Redis can have, a second.
-	keepAliveEvery = 400 * time.Millisecond
+	// See forwardRides.
+	steadyRides = 8
+	lateClose   = 400 * time.Millisecond
 )
-
-// blankLine resets Redis's idle timer. It is no command and has no reply.
-var blankLine = []byte("\r\n")
 
 // rider is the part of a forwarder that puts XADDs on a lane.
 //
@@ -34,12 +26,6 @@ type rider struct {
 	rides        int    // batches in a row
 	writesAtRide uint64 // the own connection's, at the last ride
 	barred       bool   // it has used WAIT
-
-	// See keepOwnAlive.
-	keptAlive time.Duration // uptime
-	stalled   *time.Timer
-	asking    atomic.Bool // a WAIT is waiting on the lane
-	ownWrite  sync.Mutex
 }
 
 // ride puts the batch on a lane, if the client may use one and one is open.
@@ -70,32 +56,6 @@ func (f *forwarder) ride() bool {
 }
 
 func (f *forwarder) laneHasLatestWrite() bool { return f.rode && f.view.writes == f.writesAtRide }
-
-// keepOwnAlive keeps Redis from taking a busy rider's own connection for idle, nor
-// that of one that the lane keeps waiting: Redis never times out a blocked client.
-func (f *forwarder) keepOwnAlive() error {
-	if f.stalled != nil && f.now-f.keptAlive < keepAliveEvery {
-		return nil
-	}
-	f.ownWrite.Lock()
-	defer f.ownWrite.Unlock()
-	if f.keptAlive = f.now; f.stalled == nil {
-		f.stalled = time.AfterFunc(2*keepAliveEvery, f.keepStalledAlive)
-	} else {
-		f.stalled.Reset(2 * keepAliveEvery)
-	}
-	return f.own.write(blankLine)
-}
-
-// keepStalledAlive runs on a timer. While the client waits for the lane, its own
-// connection is between commands.
-func (f *forwarder) keepStalledAlive() {
-	f.ownWrite.Lock()
-	defer f.ownWrite.Unlock()
-	if (f.riding.Load() > 0 || f.asking.Load()) && f.own.write(blankLine) == nil {
-		f.stalled.Reset(keepAliveEvery)
-	}
-}
 
 // awaitLane waits until the lane has delivered all of the client's replies, which
 // takes Redis alone. It returns false if the session was aborted.

@@ -50,16 +50,8 @@ func (f *forwarder) handleWait(r *resp.Request, req request) error {
 	if f.inMulti {
 		call = call.atOnce() // there, WAIT does not block
 	}
-	if !f.skipsReplies { // a blank line would use up a CLIENT REPLY SKIP
-		f.asking.Store(true)
-		f.now = f.server.uptime()
-		if err := f.keepOwnAlive(); err != nil {
-			return err
-		}
-	}
 	started := time.Now()
 	bounds, err := f.waitOnLane(call)
-	f.asking.Store(false)
 	if err != nil {
 		return err
 	}
@@ -102,6 +94,13 @@ func parseWait(r *resp.Request) (call waitCall, ok bool) {
 
 // waitOnLane returns the most that call can truthfully answer for the lane's writes.
 func (f *forwarder) waitOnLane(call waitCall) ([]int64, error) {
+	if !f.skipsReplies { // a blank line would use up a CLIENT REPLY SKIP
+		f.keeper.waiting.Store(true)
+		defer f.keeper.waiting.Store(false)
+		if err := f.keeper.away(); err != nil {
+			return nil, err
+		}
+	}
 	f.lane.waiters.Add(1)
 	defer f.lane.waiters.Add(-1)
 	bounds := make([]int64, len(call.wanted))
