@@ -13,7 +13,7 @@ import (
 )
 
 func main() {
-	runs := flag.Int("runs", 5, "runs of each load on each target; the median is reported")
+	runs := flag.Int("runs", 9, "runs of each load on each target; the median is reported")
 	only := flag.String("only", "", "run only the loads whose names match this regular expression")
 	flag.Parse()
 	if err := run(*runs, *only); err != nil {

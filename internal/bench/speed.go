@@ -39,7 +39,7 @@ func always(command ...string) func(target) []string {
 
 var loads = []load{
 	{"XADD, 50 clients", 50, 1, 100_000, xadd(smallValue), true},
-	{"XADD, 500 clients", 500, 1, 100_000, xadd(smallValue), false},
+	{"XADD, 500 clients", 500, 1, 150_000, xadd(smallValue), false},
 	{"XADD, 50 clients, pipelines of 32", 50, 32, 640_000, xadd(smallValue), true},
 	{"XADD, 1 client", 1, 1, 6_000, xadd(smallValue), false},
 	{"SET, 50 clients", 50, 1, 50_000, always("SET", "key", smallValue), false},
@@ -72,8 +72,10 @@ func (l *lab) measureSpeed(wanted *regexp.Regexp, runs int) error {
 			targets = append(targets, manyRules)
 		}
 		samples := make([][]sample, len(targets))
-		for range runs { // interleaved, so that drift in the machine falls on all alike
-			for i, t := range targets {
+		for run := range runs { // interleaved and rotated, so that drift in the machine falls on all alike
+			for turn := range targets {
+				i := (run + turn) % len(targets)
+				t := targets[i]
 				s, err := l.runLoad(ld, t)
 				if err != nil {
 					return fmt.Errorf("%s through %s: %w", ld.name, t.name, err)
