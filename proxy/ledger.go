@@ -43,31 +43,6 @@ type ledger struct {
 	connState
 }
 
-// connState is what Redis holds for the connection.
-type connState struct {
-	settled  uint64 // the state reflects this many requests
-	identity *identity
-	name     string
-	loggedIn bool // false means not proven
-
-	inMulti, watching, monitoring bool
-	repliesOff, skipReply         bool
-	subscriptions
-
-	customized bool   // it differs from a lane in a way that only RESET undoes
-	proven     bool   // an XADD has succeeded since the identity was last set
-	writes     uint64 // XADDs that added an entry
-}
-
-// An identity is what a lane must have in common with its riders. It never changes.
-type identity struct {
-	login    string // the AUTH command, encoded; empty for none
-	db       int
-	protocol int
-}
-
-var anonymous = &identity{protocol: 2}
-
 // A view is what the forwarder needs of the ledger, at one moment.
 type view struct {
 	tracking tracking

@@ -1,12 +1,6 @@
 package proxy
 
-import (
-	"strconv"
-
-	"github.com/tidwall/redcon"
-
-	"weir/resp"
-)
+import "weir/resp"
 
 // This file acts on a reply whose request is known. The relay holds the ledger's lock.
 
@@ -133,80 +127,4 @@ func (r *relay) succeeded(req *request, t *resp.Token) {
 	default:
 		l.apply(req, t)
 	}
-}
-
-// apply records what a command that succeeded did to the connection.
-func (l *ledger) apply(req *request, t *resp.Token) {
-	next := *l.identity
-	switch req.kind {
-	case auth:
-		next.login = encodeAuth(req.detail.args)
-		l.become(next)
-	case hello:
-		if name := req.detail.args[0]; name != "" {
-			l.name = clip(name)
-		}
-		if login := req.detail.args[1:]; len(login) > 0 {
-			next.login = encodeAuth(login)
-		}
-		if next.protocol = 2; t.Kind == resp.Map {
-			next.protocol = 3
-		}
-		l.become(next)
-	case selectDB:
-		var err error
-		if next.db, err = strconv.Atoi(req.detail.args[0]); err != nil {
-			l.lose()
-			return
-		}
-		l.become(next)
-	case reset:
-		l.endTransaction()
-		l.connState = connState{identity: anonymous, writes: l.writes}
-	case setName:
-		l.name = clip(req.detail.args[0])
-	case multi:
-		l.inMulti = true
-	case exec, discard:
-		l.endTransaction()
-	case watch, unwatch:
-		l.watching = req.kind == watch
-	case asking:
-		l.proven = false // the next command must follow on the same connection
-	case customize:
-		l.customized = true
-	case monitor:
-		l.monitoring = true
-	case syncData, syncSlots, unpairable:
-		l.lose()
-	default:
-	}
-}
-
-func (l *ledger) become(id identity) { l.identity, l.proven = &id, false }
-
-// settle notes that the state reflects every request answered, unless some are only queued.
-func (l *ledger) settle() {
-	if !l.inMulti && l.tracking == tracked {
-		l.settled = l.answered
-	}
-}
-
-func (l *ledger) endTransaction() {
-	for l.queued.len() > 0 {
-		l.size -= l.queued.front().size()
-		l.queued.pop()
-	}
-	l.inMulti, l.watching = false, false
-	l.settle()
-}
-
-func encodeAuth(args []string) string { return string(appendCommand(nil, "AUTH", args...)) }
-
-func appendCommand(dst []byte, name string, args ...string) []byte {
-	dst = redcon.AppendBulkString(redcon.AppendArray(dst, 1+len(args)), name)
-	for _, arg := range args {
-		dst = redcon.AppendBulkString(dst, arg)
-	}
-	return dst
 }
