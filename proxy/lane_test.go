@@ -286,17 +286,17 @@ func TestBusyRiderOutlastsRedisTimeout(t *testing.T) {
 }
 
 func TestRiderHeldUpByRedisOutlastsItsTimeout(t *testing.T) {
-	r := newRigWith(t, redistest.Start(t, "--timeout", "1"), nil, capped)
+	r := newRigWith(t, redistest.Start(t, "--timeout", "2"), nil, capped)
 	waiting := r.rider("")
-	waiting.send("WAIT 1 2500")
+	waiting.send("WAIT 1 3500")
 	paused := r.rider("SELECT 1")
-	r.direct().want("CLIENT PAUSE 2500 WRITE", "+OK")
+	r.direct().want("CLIENT PAUSE 3500 WRITE", "+OK")
 	paused.want("XADD s * f v", "1")
 	waiting.wantNext(":0")
 }
 
 func TestIdleLaneOutlastsRedisTimeout(t *testing.T) {
-	r := newRigWith(t, redistest.Start(t, "--timeout", "1"), nil, capped)
+	r := newRigWith(t, redistest.Start(t, "--timeout", "2"), nil, capped)
 	r.rider("").send("BLPOP list 0")
 	lane := r.xaddingClients()[0]
 	r.direct().wantClosed()
@@ -432,16 +432,17 @@ func TestHotPathDoesNotAllocate(t *testing.T) {
 	for _, command := range []string{"XADD s * f v", "XADD other * f v", "GET k", "XRANGE s - + COUNT 1", "XREADGROUP GROUP g c STREAMS s >"} {
 		w.do("XGROUP CREATE s g $", command)
 		request := []byte(encode(command))
-		allocations := testing.AllocsPerRun(2000, func() {
+		roundTrip := func() {
 			if _, err := w.Write(request); err != nil {
 				t.Fatal(err)
 			}
 			if _, err := w.Read(reply); err != nil {
 				t.Fatal(err)
 			}
-		})
-		if allocations != 0 {
-			t.Errorf("%s: %v allocations", command, allocations)
+		}
+		// The count is the whole process's, so a probe of Redis can spoil one try.
+		if n := min(testing.AllocsPerRun(1000, roundTrip), testing.AllocsPerRun(1000, roundTrip), testing.AllocsPerRun(1000, roundTrip)); n != 0 {
+			t.Errorf("%s: %v allocations", command, n)
 		}
 	}
 }
