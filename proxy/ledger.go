@@ -33,7 +33,7 @@ type ledger struct {
 	queued   queue[request] // answered with QUEUED; their replies come inside EXEC's
 	size     int            // of both
 	answered uint64         // requests taken off pending
-	midReply bool
+	midReply bool           // only the relay sets it, and keeps the outlet for as long
 
 	tracking  tracking
 	mustTrack bool // replies need edits: if they cannot be paired, the client is closed

@@ -24,10 +24,9 @@ type relay struct {
 	edited []byte // goes out ahead of the input from passed on
 
 	// Where in a reply the scanner is; see pair.
-	midReply bool // the relay has the outlet for as long as this is set
-	inExec   bool
-	reply    reading
-	notice   notice
+	inExec bool
+	reply  reading
+	notice notice
 }
 
 const notHeld = -1
@@ -41,16 +40,16 @@ func (r *relay) run() {
 		// The outlet is taken before the ledger empties. From then on the client may
 		// ride a lane, whose replies must not overtake these. It is kept up to the end
 		// of a reply, since a push can come while the client rides.
-		if !r.midReply {
+		if !r.ledger.midReply {
 			r.out.acquire()
 		}
 		var upTo int
 		upTo, done = r.scan()
-		if r.pass(upTo); !r.midReply {
+		if r.pass(upTo); !r.ledger.midReply {
 			r.out.release()
 		}
 	}
-	if r.hungUp.Store(true); !r.midReply {
+	if r.hungUp.Store(true); !r.ledger.midReply {
 		r.out.acquire()
 	}
 }
@@ -65,7 +64,9 @@ func (r *relay) scan() (upTo int, done bool) {
 
 	safe := r.scanned // what lies before needs no further edit
 	for l.tracking == tracked && !r.startsSync(input[r.scanned:]) {
-		if safe = r.scanned; r.out.waiting.Load() > 0 && r.scanner.Between() && r.passed <= r.scanned {
+		safe = r.scanned
+		// Lane replies that came during a push go in after it, ahead of any later reply.
+		if r.out.waiting.Load() > 0 && r.scanner.Between() && r.passed <= r.scanned {
 			r.replace(r.scanned, r.scanned, r.out.takeOffered())
 		}
 		n, err := r.scanner.Next(&r.token, input[r.scanned:])
@@ -81,8 +82,7 @@ func (r *relay) scan() (upTo int, done bool) {
 	if r.held != notHeld && len(input)-r.held > r.reply.maxHeld() {
 		r.giveUpHolding()
 	}
-	r.midReply = l.tracking == tracked && (!r.scanner.Between() || r.scanned < len(input))
-	l.midReply = r.midReply
+	l.midReply = l.tracking == tracked && (!r.scanner.Between() || r.scanned < len(input))
 
 	switch {
 	case l.broken():
