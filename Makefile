@@ -62,11 +62,12 @@ bench:
 	$(with_server) go run ./internal/bench $(BENCH)
 	$(with_server) go test -run '^$$' -bench . -benchtime 1x ./internal/sweep
 
+# The linter's cache holds absolute paths, so results from a checkout that has gone would fail this one.
 lint:
 	@unformatted=$$(gofmt -l $(SOURCES)) && \
 		{ test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted >&2; exit 1; }; }
 	go vet -tags $(TAGS) ./...
-	golangci-lint run
+	GOLANGCI_LINT_CACHE='$(CURDIR)/.tools/lint-cache' golangci-lint run
 
 dist: $(NFPM)
 	NFPM=$(NFPM) deploy/package/build $(VERSION) $(PLATFORMS)
