@@ -49,6 +49,7 @@ type lane struct {
 	mu      sync.Mutex
 	unsent  []byte
 	tickets []ticket // issued, and not yet taken over by the reader
+	busy    bool     // a rider has sent something since the last keep-alive
 }
 
 // A ticket says who gets the next replies.
@@ -86,6 +87,7 @@ func (l *lane) submit(rider *session, commands []byte, requests []request) (n in
 		n += r.count
 	}
 	rider.riding.Add(int64(n))
+	l.busy = true
 	l.enqueue(commands)
 	return n
 }
@@ -209,9 +211,6 @@ func (l *lane) write(conn *socket) {
 		// The other clients that have input get to add to this batch. That is the
 		// whole gain of a lane, and needs no timer.
 		runtime.Gosched()
-		if cap(batch) > 2*bufferSize {
-			batch = nil
-		}
 		l.mu.Lock()
 		batch, l.unsent = l.unsent, batch[:0]
 		l.mu.Unlock()
@@ -222,6 +221,7 @@ func (l *lane) write(conn *socket) {
 }
 
 // keepAlive keeps Redis's timeout from closing the lane just as a command sets out.
+// On a quiet lane it also lets go of the buffers that a burst has grown.
 func (l *lane) keepAlive() {
 	ticker := time.NewTicker(keepAliveEvery)
 	defer ticker.Stop()
@@ -230,8 +230,12 @@ func (l *lane) keepAlive() {
 		case <-ticker.C:
 			l.mu.Lock()
 			if len(l.unsent) == 0 {
+				if !l.busy {
+					l.unsent = recycle(l.unsent)
+				}
 				l.enqueue(blankLine)
 			}
+			l.busy = false
 			l.mu.Unlock()
 		case <-l.ctx.Done():
 			return

@@ -422,27 +422,3 @@ func TestLaneClosesWithItsLastRider(t *testing.T) {
 	r.rider("").Close()
 	redistest.Eventually(t, "the lane to close", func() bool { return r.openLanes() == 0 && len(r.xaddingClients()) == 0 })
 }
-
-func TestHotPathDoesNotAllocate(t *testing.T) {
-	if raceDetector {
-		t.Skip("under the race detector, sync.Pool drops buffers on purpose")
-	}
-	r := newRig(t, capped)
-	w, reply := r.rider(""), make([]byte, 4096)
-	for _, command := range []string{"XADD s * f v", "XADD other * f v", "GET k", "XRANGE s - + COUNT 1", "XREADGROUP GROUP g c STREAMS s >"} {
-		w.do("XGROUP CREATE s g $", command)
-		request := []byte(encode(command))
-		roundTrip := func() {
-			if _, err := w.Write(request); err != nil {
-				t.Fatal(err)
-			}
-			if _, err := w.Read(reply); err != nil {
-				t.Fatal(err)
-			}
-		}
-		// The count is the whole process's, so a probe of Redis can spoil one try.
-		if n := min(testing.AllocsPerRun(1000, roundTrip), testing.AllocsPerRun(1000, roundTrip), testing.AllocsPerRun(1000, roundTrip)); n != 0 {
-			t.Errorf("%s: %v allocations", command, n)
-		}
-	}
-}

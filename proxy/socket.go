@@ -67,14 +67,16 @@ func (s *socket) input() []byte { return s.buf[s.start:] }
 func (s *socket) drop(n int) { s.start += n }
 
 // fill waits for more input.
-func (s *socket) fill() error {
+func (s *socket) fill() (err error) {
 	if s.raw == nil {
-		return s.fillTLS()
+		err = s.fillTLS()
+	} else if err = s.raw.Read(s.onReadable); err == nil {
+		err = s.readErr
 	}
-	if err := s.raw.Read(s.onReadable); err != nil {
-		return err
+	if err != nil {
+		s.shrink()
 	}
-	return s.readErr
+	return err
 }
 
 func (s *socket) readFD(fd uintptr) (done bool) {
@@ -153,7 +155,7 @@ func (s *socket) room() []byte {
 	return s.buf[len(s.buf):cap(s.buf)]
 }
 
-// shrink gives the buffer back before a wait, unless there is much input in it.
+// shrink gives the buffer back before a wait or at the end, unless there is much input in it.
 func (s *socket) shrink() {
 	input, large := s.input(), s.buf
 	switch {
