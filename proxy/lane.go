@@ -150,7 +150,7 @@ func (l *lane) open() (*socket, error) {
 		return nil, err
 	}
 	context.AfterFunc(l.ctx, func() { bare(dialed).Close() })
-	conn := newSocket(dialed)
+	conn := newSocket(dialed, l.server.turns)
 	if term != l.route.term || dialed.RemoteAddr().String() != l.route.peer {
 		err = errors.New("the address now leads to another server")
 	} else {

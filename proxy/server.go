@@ -59,6 +59,7 @@ type Server struct {
 	lanes    *lanePool // nil if lanes are off
 	portal   *portal   // nil unless the upstream is a cluster
 	gates    []*gate
+	turns    *turnstile
 	started  time.Time
 
 	lossLog      *rate.Limiter
@@ -93,8 +94,8 @@ func Listen(o Options) (*Server, error) {
 	if o.Lanes {
 		s.lanes = newLanePool(s)
 	}
+	var err error
 	if o.Cluster != nil {
-		var err error
 		if s.portal, err = newPortal(s, *o.Cluster, o.Listeners[0]); err != nil {
 			return nil, err
 		}
@@ -106,6 +107,10 @@ func Listen(o Options) (*Server, error) {
 			return nil, err
 		}
 		s.gates = append(s.gates, g)
+	}
+	if s.turns, err = newTurnstile(); err != nil {
+		s.closeGates()
+		return nil, err
 	}
 
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -157,6 +162,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	stop()
 	s.cancel()
 	s.background.Wait()
+	s.turns.close()
 	if cut.Load() {
 		return ctx.Err()
 	}

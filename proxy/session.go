@@ -106,7 +106,7 @@ func (s *session) connect() bool {
 		turnAway(client, reply)
 		return false
 	}
-	s.client, s.own = newSocket(client), newSocket(own)
+	s.client, s.own = newSocket(client, s.server.turns), newSocket(own, s.server.turns)
 	s.out.init(s.client, s.server.metrics.ReplyBytes)
 	s.ledger.init(s.server.metrics, s.server.portal != nil)
 	return true

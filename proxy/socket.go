@@ -15,6 +15,11 @@ import (
 const (
 	bufferSize = 128 << 10 // holds any request that the guard does not stream
 	smallSize  = 2 << 10
+
+	// A reader lets the others have their turn once it has read turnSize bytes
+	// without a wait. Each read counts for readCost more than it brings.
+	turnSize = bufferSize
+	readCost = 4 << 10
 )
 
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
@@ -38,6 +43,9 @@ type socket struct {
 	start int    // the input is buf[start:]
 	small []byte // holds a little input during a wait; made on first need
 
+	turns *turnstile
+	used  int // of this turn
+
 	// The callbacks for raw are bound once and pass their values here, because a
 	// closure for each call would allocate.
 	onReadable, onWritable func(fd uintptr) (done bool)
@@ -46,8 +54,8 @@ type socket struct {
 	mayWait                bool
 }
 
-func newSocket(conn net.Conn) *socket {
-	s := &socket{Conn: conn, raw: rawConn(conn)}
+func newSocket(conn net.Conn, turns *turnstile) *socket {
+	s := &socket{Conn: conn, raw: rawConn(conn), turns: turns}
 	s.onReadable, s.onWritable = s.readFD, s.writeFD
 	return s
 }
@@ -68,6 +76,10 @@ func (s *socket) drop(n int) { s.start += n }
 
 // fill waits for more input.
 func (s *socket) fill() (err error) {
+	if s.used >= turnSize {
+		s.turns.pass()
+		s.used = 0
+	}
 	if s.raw == nil {
 		err = s.fillTLS()
 	} else if err = s.raw.Read(s.onReadable); err == nil {
@@ -84,15 +96,22 @@ func (s *socket) readFD(fd uintptr) (done bool) {
 	switch {
 	case err == syscall.EAGAIN: //nolint:errorlint // a bare errno, on the hot path
 		s.shrink()
+		s.used = 0
 		return false
 	case err != nil:
 		s.readErr = err
 	case n == 0:
 		s.readErr = io.EOF
 	default:
-		s.buf = s.buf[:len(s.buf)+n]
+		s.took(n)
 	}
 	return true
+}
+
+// took adds n bytes that were read into the free space to the input.
+func (s *socket) took(n int) {
+	s.buf = s.buf[:len(s.buf)+n]
+	s.used += n + readCost
 }
 
 // follow calls handle with the size of each read for as long as it returns true,
@@ -117,6 +136,7 @@ func (s *socket) follow(d time.Duration, handle func(n int) bool) {
 			return true
 		}
 		s.shrink()
+		s.used = 0
 		return false
 	})
 }
@@ -137,7 +157,7 @@ func (s *socket) fillTLS() error {
 	if n == 0 {
 		return err
 	}
-	s.buf = s.buf[:len(s.buf)+n]
+	s.took(n)
 	return nil // a TLS error comes again with the next read
 }
 
