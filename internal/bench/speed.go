@@ -12,42 +12,6 @@ import (
 	"time"
 )
 
-const stream = "app0:events"
-
-var smallValue = strings.Repeat("v", 100)
-
-// A load is one invocation of redis-benchmark.
-type load struct {
-	name                        string
-	clients, pipeline, requests int
-	command                     func(target) []string
-	manyRules                   bool // also run against a weir with 1,000 rules
-}
-
-func xadd(value string) func(target) []string {
-	return func(t target) []string {
-		if t.rewrites {
-			return []string{"XADD", stream, "*", "f", value}
-		}
-		return []string{"XADD", stream, "MAXLEN", "~", maxLen, "*", "f", value}
-	}
-}
-
-func always(command ...string) func(target) []string {
-	return func(target) []string { return command }
-}
-
-var loads = []load{
-	{"XADD, 50 clients", 50, 1, 100_000, xadd(smallValue), true},
-	{"XADD, 500 clients", 500, 1, 150_000, xadd(smallValue), false},
-	{"XADD, 50 clients, pipelines of 32", 50, 32, 640_000, xadd(smallValue), true},
-	{"XADD, 1 client", 1, 1, 6_000, xadd(smallValue), false},
-	{"SET, 50 clients", 50, 1, 50_000, always("SET", "key", smallValue), false},
-	{"GET, 50 clients", 50, 1, 50_000, always("GET", "key"), false},
-	{"XRANGE of 1,000, 50 clients", 50, 1, 1_000, always("XRANGE", "history", "-", "+"), false},
-	{"XADD of 64 KB, 50 clients", 50, 1, 10_000, xadd(strings.Repeat("v", 64<<10)), false},
-}
-
 // A sample is one run's results. Times are in microseconds; CPU is per command.
 type sample struct{ perSecond, p50, p99, redisCPU, proxyCPU float64 }
 
@@ -86,8 +50,12 @@ func (l *lab) measureSpeed(wanted *regexp.Regexp, runs int) error {
 		direct, plainProxy, name := median(samples[0]), median(samples[1]), ld.name
 		for i, t := range targets {
 			m := median(samples[i])
-			fmt.Printf("| %s | %s | %.0f | %.2f | %.2f | %.0f | %.0f | %.2f | %.2f |\n", name, t.name, m.perSecond,
-				m.perSecond/direct.perSecond, m.perSecond/plainProxy.perSecond, m.p50, m.p99, m.redisCPU, m.proxyCPU)
+			cpu := fmt.Sprintf("%.2f | %.2f", m.redisCPU, m.proxyCPU)
+			if ld.flooded {
+				cpu = "|" // nearly all of it is the flood's
+			}
+			fmt.Printf("| %s | %s | %.0f | %.2f | %.2f | %.0f | %.0f | %s |\n", name, t.name, m.perSecond,
+				m.perSecond/direct.perSecond, m.perSecond/plainProxy.perSecond, m.p50, m.p99, cpu)
 			name = ""
 		}
 	}
@@ -105,7 +73,14 @@ func (l *lab) seed() error {
 	return err
 }
 
-func (l *lab) runLoad(ld load, t target) (sample, error) {
+func (l *lab) runLoad(ld load, t target) (_ sample, err error) {
+	if ld.flooded {
+		stop, floodErr := flood(t, ld.command(t))
+		if floodErr != nil {
+			return sample{}, floodErr
+		}
+		defer func() { err = errors.Join(err, stop()) }()
+	}
 	flags := strings.Fields(fmt.Sprintf("--csv -c %d -P %d -n %d", ld.clients, ld.pipeline, ld.requests))
 	cmd, err := l.tool("benchmark", t, append(flags, ld.command(t)...)...)
 	if err = errors.Join(err, l.client.Del(l.ctx, stream).Err()); err != nil {
