@@ -2,44 +2,85 @@ package daemon
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
 	"weir/rules"
 )
 
-// drasticCuts describes each limit that next lowers to less than half of what it is in old.
-// A rule is known by its name or, if it was renamed, by its keys.
+// drasticCuts describes each limit that next lowers to less than half of what it is in old:
+// within a rule, or for keys that pass from one rule to another.
 func drasticCuts(old, next *rules.Set, now time.Time) []string {
 	var cuts []string
-	for _, r := range next.Rules() {
-		i := slices.IndexFunc(old.Rules(), func(o *rules.Rule) bool { return o.Name == r.Name })
-		if i < 0 {
-			i = slices.IndexFunc(old.Rules(), func(o *rules.Rule) bool {
-				return slices.Equal(o.Match, r.Match) && slices.Equal(o.Databases, r.Databases)
-			})
-		}
-		if i < 0 {
-			continue
-		}
-		was := old.Rules()[i]
+	for _, h := range slices.Concat(namesakes(old, next), takeovers(old, next)) {
+		was, is := h.from, h.to
 		cuts = slices.Concat(cuts,
-			cut(r, "maxlen", was.MaxLen, r.MaxLen),
-			cut(r, "hard_maxlen", was.HardMaxLen, r.HardMaxLen),
-			cut(r, "max_bytes", was.MaxBytes, r.MaxBytes),
-			cut(r, "the age that it keeps", keptAge(was, now), keptAge(r, now)),
-			cut(r, "expire_idle", was.ExpireIdle, r.ExpireIdle),
+			cut(h, "maxlen", was.MaxLen, is.MaxLen),
+			cut(h, "hard_maxlen", was.HardMaxLen, is.HardMaxLen),
+			cut(h, "max_bytes", was.MaxBytes, is.MaxBytes),
+			cut(h, "the age that it keeps", keptAge(was, now), keptAge(is, now)),
+			cut(h, "expire_idle", was.ExpireIdle, is.ExpireIdle),
 		)
 	}
 	return cuts
 }
 
+// A handover is an old rule and one that would follow it.
+type handover struct{ from, to *rules.Rule }
+
+func namesakes(old, next *rules.Set) (found []handover) {
+	for _, r := range next.Rules() {
+		if i := slices.IndexFunc(old.Rules(), func(o *rules.Rule) bool { return o.Name == r.Name }); i >= 0 {
+			found = append(found, handover{old.Rules()[i], r})
+		}
+	}
+	return found
+}
+
+// takeovers tries one key for each pattern on both sets. So whatever it finds is true of some key, but it
+// can miss patterns that only cross, such as "a:*" and "*:b". Where either rule observes, no limit in force is cut.
+func takeovers(old, next *rules.Set) (found []handover) {
+	var patterns []string
+	databases := []int{0}
+	for _, r := range slices.Concat(old.Rules(), next.Rules()) {
+		patterns = append(patterns, r.Match...)
+		for _, db := range r.Databases {
+			databases = append(databases, db, db+1) // one of these is in no rule's list
+		}
+	}
+	slices.Sort(databases)
+	databases = slices.Compact(databases)
+	for _, pattern := range patterns {
+		key := keyFor(pattern)
+		for _, db := range databases {
+			h := handover{old.Match(key, db), next.Match(key, db)}
+			if enforced(h.from) && enforced(h.to) && h.from.Name != h.to.Name && !slices.Contains(found, h) {
+				found = append(found, h)
+			}
+		}
+	}
+	return found
+}
+
+func enforced(r *rules.Rule) bool { return r != nil && r.Mode == rules.Enforce }
+
+var escapeOrClass = regexp.MustCompile(`\\(.)|\[\\?(.)[^]]*]`)
+
+// keyFor returns a key that the pattern matches, odd classes aside. "*" and "?" match
+// themselves, and a class matches its first character, even if that is "^".
+func keyFor(pattern string) []byte { return escapeOrClass.ReplaceAll([]byte(pattern), []byte("$1$2")) }
+
 // cut compares one limit. Zero is no limit, and adding or removing a limit is no slip of a digit.
-func cut[T ~int64](r *rules.Rule, limit string, was, is T) []string {
+func cut[T ~int64](h handover, limit string, was, is T) []string {
 	if is == 0 || is >= was-is {
 		return nil
 	}
-	return []string{fmt.Sprintf("rule %q cuts %s from %v to %v", r.Name, limit, was, is)}
+	text := fmt.Sprintf("rule %q cuts %s from %v to %v", h.to.Name, limit, was, is)
+	if h.from.Name != h.to.Name {
+		text += fmt.Sprintf(" for keys that it takes from rule %q", h.from.Name)
+	}
+	return []string{text}
 }
 
 // keptAge is max_age, or how far back minid lies.

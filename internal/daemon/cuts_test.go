@@ -12,7 +12,6 @@ func TestDrasticCuts(t *testing.T) {
 	now := time.UnixMilli(1_800_000_000_000)
 	ago := func(d time.Duration) rules.ID { return rules.ID{Ms: uint64(now.Add(-d).UnixMilli())} }
 	type rule = rules.Rule
-	a, b := []string{"a"}, []string{"b"}
 	for _, c := range []struct {
 		old, next rule
 		want      string
@@ -27,12 +26,53 @@ func TestDrasticCuts(t *testing.T) {
 		{rule{MaxAge: time.Hour}, rule{MaxAge: time.Minute}, `rule "" cuts the age that it keeps from 1h0m0s to 1m0s`},
 		{rule{MinID: ago(time.Hour)}, rule{MinID: ago(40 * time.Minute)}, ""},
 		{rule{MaxAge: time.Hour}, rule{MinID: ago(0)}, `rule "" cuts the age that it keeps from 1h0m0s to 1s`},
-		{rule{Name: "old", Match: a, MaxLen: 100}, rule{Name: "new", Match: a, MaxLen: 1}, `rule "new" cuts maxlen from 100 to 1`},
-		{rule{Name: "old", Match: a, MaxLen: 100}, rule{Name: "new", Match: b, MaxLen: 1}, ""},
 	} {
 		cuts := drasticCuts(rules.NewSet([]rule{c.old}), rules.NewSet([]rule{c.next}), now)
 		if got := strings.Join(cuts, "; "); got != c.want {
 			t.Errorf("from %+v to %+v: got %q, want %q", c.old, c.next, got, c.want)
 		}
+	}
+}
+
+func TestDrasticCutsFollowKeysToAnotherRule(t *testing.T) {
+	type list = []rules.Rule
+	capped := func(name, pattern string, maxlen int64, databases ...int) rules.Rule {
+		return rules.Rule{Name: name, Match: []string{pattern}, MaxLen: maxlen, Databases: databases}
+	}
+	observed := func(r rules.Rule) rules.Rule {
+		r.Mode = rules.Observe
+		return r
+	}
+	roomy, narrow, all := capped("roomy", "a:*", 100), capped("tight", "a:b:*", 1), capped("tight", "*", 1)
+	exempt := rules.Rule{Name: "exempt", Match: []string{"a:b:*"}, Exempt: true}
+	for name, c := range map[string]struct {
+		old, next list
+		refused   bool
+	}{
+		"renamed":                    {list{roomy}, list{capped("tight", "a:*", 1)}, true},
+		"a narrower rule goes ahead": {list{roomy}, list{narrow, roomy}, true},
+		"a wider rule goes ahead":    {list{roomy}, list{all, roomy}, true},
+		"reordered":                  {list{roomy, all}, list{all, roomy}, true},
+		"removed":                    {list{roomy, all}, list{all}, true},
+		"widened":                    {list{capped("tight", "b:*", 1), roomy}, list{all, roomy}, true},
+		"classes and escapes":        {list{capped("roomy", `\[[0-9][^x]?`, 100)}, list{capped("tight", `\[[0-9][^x]?`, 1)}, true},
+		"in one database":            {list{roomy}, list{capped("tight", "a:*", 1, 5), roomy}, true},
+		"in the other databases":     {list{roomy, all}, list{capped("roomy", "a:*", 100, 0, 1), all}, true},
+
+		"keys that had no rule":    {list{roomy}, list{capped("tight", "b:*", 1), roomy}, false},
+		"a database that had none": {list{capped("roomy", "a:*", 100, 0)}, list{capped("tight", "a:*", 1, 1)}, false},
+		"a catch-all goes last":    {list{roomy}, list{roomy, all}, false},
+		"an exception stays":       {list{narrow, roomy}, list{narrow, roomy}, false},
+		"half":                     {list{roomy}, list{capped("tight", "a:b:*", 50), roomy}, false},
+		"keys that were exempt":    {list{exempt, roomy}, list{narrow, roomy}, false},
+		"keys that were observed":  {list{observed(roomy)}, list{narrow, observed(roomy)}, false},
+		"observed first":           {list{roomy}, list{observed(narrow), roomy}, false},
+		"and then enforced":        {list{observed(narrow), roomy}, list{narrow, roomy}, false},
+	} {
+		want := ""
+		if c.refused {
+			want = `rule "tight" cuts maxlen from 100 to 1 for keys that it takes from rule "roomy"`
+		}
+		equal(t, name, strings.Join(drasticCuts(rules.NewSet(c.old), rules.NewSet(c.next), time.Now()), "; "), want)
 	}
 }

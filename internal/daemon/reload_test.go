@@ -72,6 +72,8 @@ func TestRefusedReloadChangesNothing(t *testing.T) {
 	contains(t, r.refuses(asUser(first)+harmless, "?force=true"), "only a restart can change upstream.username, upstream.password")
 	contains(t, r.refuses(head+harmless+rule("s", "maxlen = 4")+"sweeper {}", ""),
 		`rule "s" cuts maxlen from 10 to 4`, "force=true", "only a restart can change sweeper")
+	contains(t, r.refuses(head+strings.Replace(rule("s", "maxlen = 4"), `"s"`, `"ahead"`, 1)+rule("s", "maxlen = 10"), ""),
+		`rule "ahead" cuts maxlen from 10 to 4 for keys that it takes from rule "s"`)
 	must(t, os.Remove(r.path))
 	r.reload <- syscall.SIGHUP
 	r.awaitLog(`level=ERROR msg="reload refused.*no such file`)
