@@ -68,6 +68,7 @@ func healthyOptions(u *upstream.Upstream) Options {
 		Upstream:      u,
 		Log:           slog.New(slog.DiscardHandler),
 		Rules:         func() *rules.Set { return testRules },
+		RulesSince:    func() time.Time { return time.Time{} },
 		Suspended:     func() map[string]string { return nil },
 		LastSweep:     cleanSweep,
 		Ready:         func() bool { return true },

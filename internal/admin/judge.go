@@ -36,7 +36,7 @@ func judgeRetention(st *status) verdict {
 	var streams int64
 	for i := range st.Rules {
 		if r := &st.Rules[i]; r.enforced() {
-			f.aboutRule(r, st.Sweep.State)
+			f.aboutRule(r)
 			enforced++
 			if r.Swept != nil {
 				streams += r.Swept.Streams
@@ -54,7 +54,7 @@ func judgeRetention(st *status) verdict {
 		count(streams, "stream"), count(int64(enforced), "enforced rule")))
 }
 
-func (f *findings) aboutRule(r *ruleStatus, state sweepState) {
+func (f *findings) aboutRule(r *ruleStatus) {
 	if r.Suspended != "" {
 		f.add(critical, "A rule is suspended", "Rule %s is suspended: %s", r.Name, r.Suspended)
 	} else if r.Skipped > 0 {
@@ -62,9 +62,6 @@ func (f *findings) aboutRule(r *ruleStatus, state sweepState) {
 			r.Name, count(r.Skipped, "XADD"), minutes(recently))
 	}
 	if r.Swept == nil {
-		if state == sweepCurrent {
-			f.add(unknown, "Retention is not confirmed", "Rule %s has not been swept yet.", r.Name)
-		}
 		return
 	}
 	for _, o := range obstacles {
@@ -140,7 +137,11 @@ func (f *findings) aboutSight(st *status, summary, subject string) {
 	case sweepIncomplete:
 		f.add(unknown, summary, "The last sweep did not reach every stream.")
 	case sweepStale:
-		f.add(unknown, summary, "The last sweep ended %s; the next is overdue.", ago(st.Sweep.Finished, st.Time))
+		if st.Sweep.otherRules {
+			f.add(unknown, summary, "The rules have changed since the last sweep.")
+		} else {
+			f.add(unknown, summary, "The last sweep ended %s; the next is overdue.", ago(st.Sweep.Finished, st.Time))
+		}
 	case sweepCurrent:
 		if st.Sweep.Failed > 0 {
 			f.add(unknown, summary, "The last sweep had %s.", count(int64(st.Sweep.Failed), "failure"))

@@ -77,7 +77,7 @@ func TestVerdicts(t *testing.T) {
 		{"slow sweeps are not stale", swept(func(r *sweep.Report) {
 			r.Started, r.Finished = r.Started.Add(-time.Hour), r.Finished.Add(-3*time.Minute)
 		}), "ok ok ok", ""},
-		{"rule newer than the sweep", swept(func(r *sweep.Report) { r.Rules = r.Rules[:4] }), "unknown ok ok", "events has not been swept"},
+		{"rules newer than the sweep", func(o *Options) { o.RulesSince = time.Now }, "unknown unknown ok", "rules have changed"},
 		{"trim failed", over(1, sweep.Errored), "critical ok ok", "orders has 2 streams over"},
 		{"counter IDs", over(4, sweep.IDsNotTime), "critical ok ok", "not times"},
 		{"protected excess", over(2, sweep.Unacked), "warning ok ok", "jobs has 2 streams over"},

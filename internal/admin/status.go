@@ -72,6 +72,8 @@ type sweepStatus struct {
 	Duration float64      `json:"duration_seconds,omitempty"`
 	Failed   int          `json:"failed"`
 	Failures []failureRow `json:"failures,omitempty"`
+
+	otherRules bool // it is stale because the rules have changed
 }
 
 // A sweepState says how far the last sweep can be trusted.
@@ -132,13 +134,13 @@ func (s *Server) status(now time.Time) *status {
 		}
 	})
 	if s.opts.LastSweep != nil {
-		st.addSweep(s.opts.LastSweep(), s.opts.SweepInterval)
+		st.addSweep(s.opts.LastSweep(), s.opts.SweepInterval, s.opts.RulesSince())
 	}
 	st.Verdicts = verdicts{Retention: judgeRetention(st), Loss: judgeLoss(st), Redis: judgeRedis(st)}
 	return st
 }
 
-func (st *status) addSweep(report *sweep.Report, interval time.Duration) {
+func (st *status) addSweep(report *sweep.Report, interval time.Duration, rulesSince time.Time) {
 	if report == nil {
 		st.Sweep.State = sweepPending
 		return
@@ -152,6 +154,8 @@ func (st *status) addSweep(report *sweep.Report, interval time.Duration) {
 		Failures: convert(report.Failures[:min(report.Failed, len(report.Failures))], newFailureRow),
 	}
 	switch {
+	case report.Started.Before(rulesSince):
+		st.Sweep.State, st.Sweep.otherRules = sweepStale, true
 	case st.Time.Sub(report.Finished) > 2*(interval+took)+time.Minute:
 		st.Sweep.State = sweepStale
 	case !report.Complete:

@@ -34,9 +34,10 @@ type Options struct {
 
 type daemon struct {
 	Options
-	current atomic.Pointer[config.Config] // Options.Config until the first reload
-	metrics *metrics.Metrics
-	systemd notifier
+	current    atomic.Pointer[config.Config] // Options.Config until the first reload
+	rulesSince atomic.Pointer[time.Time]     // when the rules last changed
+	metrics    *metrics.Metrics
+	systemd    notifier
 
 	upstream *upstream.Upstream
 	proxy    *proxy.Server
@@ -148,17 +149,18 @@ func (d *daemon) proxyOptions() proxy.Options {
 func (d *daemon) adminOptions() admin.Options {
 	a := d.Config.Admin
 	opts := admin.Options{
-		Address:   a.Address,
-		Username:  a.Username,
-		Password:  a.Password,
-		TLS:       unlessPlain(func() *tls.Config { return d.current.Load().Admin.TLS }),
-		Version:   d.Version,
-		Metrics:   d.metrics,
-		Upstream:  d.upstream,
-		Log:       d.Log,
-		Rules:     d.rules,
-		Suspended: d.suspended,
-		Ready:     d.ready,
+		Address:    a.Address,
+		Username:   a.Username,
+		Password:   a.Password,
+		TLS:        unlessPlain(func() *tls.Config { return d.current.Load().Admin.TLS }),
+		Version:    d.Version,
+		Metrics:    d.metrics,
+		Upstream:   d.upstream,
+		Log:        d.Log,
+		Rules:      d.rules,
+		RulesSince: func() time.Time { return *d.rulesSince.Load() },
+		Suspended:  d.suspended,
+		Ready:      d.ready,
 	}
 	if a.AllowReload {
 		opts.Reload = d.requestReload

@@ -170,6 +170,12 @@ func (r *running) readiness() int {
 	return status
 }
 
+func (r *running) status() string {
+	r.t.Helper()
+	_, body := r.request(http.MethodGet, "/api/v1/status")
+	return body
+}
+
 func (r *running) metric(name string, labelPairs ...string) float64 {
 	r.t.Helper()
 	samples, err := redistest.Scrape(r.admin)

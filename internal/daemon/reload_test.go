@@ -96,6 +96,20 @@ func TestForceAppliesADrasticCut(t *testing.T) {
 	r.refuses(head+rule("s", "maxlen = 3"), "")
 	r.reloads(head+rule("s", "maxlen = 3"), "?force=true")
 	redistest.Eventually(t, "the sweeper to follow", func() bool { return direct.XLen(t.Context(), "s").Val() == 3 })
+	redistest.Eventually(t, "the status to follow", func() bool { return strings.Contains(r.status(), `"retention":{"level":"ok"`) })
+}
+
+func TestStatusDoesNotVouchForRulesThatNoSweepHasSeen(t *testing.T) {
+	server := redistest.Start(t)
+	fill(t, server.Client(t), "s")
+	head := configFor(server.Addr) + "sweeper { interval = \"1h\" }\n"
+	r := start(t, head+rule("s", "maxlen = 20"))
+	redistest.Eventually(t, "the first sweep", func() bool { return strings.Contains(r.status(), `"retention":{"level":"ok"`) })
+
+	r.reloads(head+rule("s", "maxlen = 20")+`drain_timeout = "5s"`, "")
+	contains(t, r.status(), `"retention":{"level":"ok"`)
+	r.reloads(head+rule("s", "maxlen = 10"), "")
+	contains(t, r.status(), `"retention":{"level":"unknown"`, `"loss":{"level":"unknown"`, "The rules have changed")
 }
 
 func TestReloadRefusesARuleThatWouldBeSuspended(t *testing.T) {
