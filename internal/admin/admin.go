@@ -43,6 +43,7 @@ type Options struct {
 	Reload     func(force bool) error // nil: not allowed
 
 	SweepInterval time.Duration // the pause between sweeps, by which a report is judged stale
+	NodePorts     int           // how many ports there are for a cluster's nodes; 0 without a cluster
 }
 
 // Server is a running admin port.

@@ -150,7 +150,7 @@ func (f *findings) aboutSight(st *status, summary, subject string) {
 }
 
 // judgeRedis answers: can weir carry clients to Redis?
-func judgeRedis(st *status) verdict {
+func judgeRedis(st *status, nodePorts int) verdict {
 	var f findings
 	u := &st.Upstream
 	trouble, summary := warning, "Redis is partly reachable"
@@ -173,6 +173,10 @@ func judgeRedis(st *status) verdict {
 		for _, d := range n.Denied {
 			f.add(warning, "Redis refuses weir's queries", "%s: %s", d.What, d.Fix)
 		}
+	}
+	if nodePorts > 0 && len(u.Nodes) > nodePorts {
+		f.add(critical, "Clients are turned away", "The cluster has %d nodes and weir has %s for them. Widen ports in the cluster block, and restart.",
+			len(u.Nodes), count(int64(nodePorts), "port"))
 	}
 	if !u.Up && len(f) == 0 {
 		f.add(unknown, "Redis has not answered yet", "The first probe has not ended.")

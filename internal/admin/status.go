@@ -136,7 +136,7 @@ func (s *Server) status(now time.Time) *status {
 	if s.opts.LastSweep != nil {
 		st.addSweep(s.opts.LastSweep(), s.opts.SweepInterval, s.opts.RulesSince())
 	}
-	st.Verdicts = verdicts{Retention: judgeRetention(st), Loss: judgeLoss(st), Redis: judgeRedis(st)}
+	st.Verdicts = verdicts{Retention: judgeRetention(st), Loss: judgeLoss(st), Redis: judgeRedis(st, s.opts.NodePorts)}
 	return st
 }
 

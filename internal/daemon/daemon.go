@@ -165,6 +165,9 @@ func (d *daemon) adminOptions() admin.Options {
 	if a.AllowReload {
 		opts.Reload = d.requestReload
 	}
+	if c := d.Config.Upstream.Cluster; c != nil {
+		opts.NodePorts = c.LastPort - c.FirstPort + 1
+	}
 	if d.sweeper != nil {
 		opts.LastSweep, opts.SweepInterval = d.sweeper.Last, d.Config.Sweeper.Interval
 	}
@@ -180,7 +183,7 @@ func (d *daemon) supervise(ctx context.Context) {
 		return
 	}
 	health := healthReport{metrics: d.metrics, log: d.Log}
-	report := func() { health.update(d.upstream.Up(), d.rules(), d.suspended()) }
+	report := func() { health.update(d.upstream.Usable(), d.rules(), d.suspended()) }
 	report()
 	d.started.Store(true)
 	d.Log.Info("ready")

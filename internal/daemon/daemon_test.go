@@ -290,10 +290,16 @@ func TestDisabledSweeperDoesNotRun(t *testing.T) {
 
 func TestSentinelAndClusterAreWired(t *testing.T) {
 	t.Run("sentinel", func(t *testing.T) {
-		sentinels := redistest.StartSentinels(t, 1, redistest.Start(t))
+		primary := redistest.Start(t)
+		sentinels := redistest.StartSentinels(t, 1, primary)
 		block := fmt.Sprintf("sentinel {\nmaster = %q\naddresses = %q\n}", redistest.MasterName, sentinels[0].Addr)
 		r := start(t, strings.Replace(configFor("x"), `address = "x"`, block, 1)+rule("s", "maxlen = 5"))
 		equal(t, "length", fill(t, r.client(), "s"), 5)
+
+		// The server that Sentinel names goes on answering, but as a replica it gets no clients.
+		must(t, primary.Client(t).Do(t.Context(), "REPLICAOF", "127.0.0.1", redistest.Start(t).Port).Err())
+		r.awaitMetric(0, "weir_upstream_up")
+		contains(t, r.status(), "Clients are turned away")
 	})
 	t.Run("cluster", func(t *testing.T) {
 		seed := redistest.StartCluster(t, 1).Nodes[0]

@@ -193,6 +193,10 @@ func TestNodesJoinUntilPortsRunOut(t *testing.T) {
 	ports := [2]int{roomy.port(c, first), roomy.port(c, second)}
 	viaRoomy, viaCramped := loopback(ports[0]), loopback(cramped.port(c, first))
 
+	if status := cramped.status(t); strings.Contains(status, "turned away") {
+		t.Errorf("with a port for each node, the status is %s", status)
+	}
+
 	joiner := c.Add(t)
 	c.MoveSlot(t, slotOnFirst, first, joiner, nil)
 	redirect := dial(t, viaRoomy).want(t, "XADD "+keyOnFirst+" * f v", "-MOVED 3300 roomy.test:")
@@ -210,6 +214,9 @@ func TestNodesJoinUntilPortsRunOut(t *testing.T) {
 		wantNoLeak(t, c, what, reply)
 	}
 	cramped.awaitLog(t, "ERROR", "port", joiner.Addr)
+	if status := cramped.status(t); !strings.Contains(status, "has 3 nodes and weir has 2 ports") {
+		t.Errorf("the status is silent about the ports: %s", status)
+	}
 	dial(t, viaCramped).wantCapped(t, otherKeyOnFirst)
 
 	// A handshake with an address that never answers is listed too.

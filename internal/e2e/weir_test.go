@@ -93,6 +93,18 @@ func (w *weir) command(t *testing.T, args ...string) []byte {
 	return out
 }
 
+// status returns the body of /api/v1/status.
+func (w *weir) status(t *testing.T) string {
+	t.Helper()
+	client := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := client.Get("http://" + w.admin + "/api/v1/status")
+	must(t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	must(t, err)
+	return string(body)
+}
+
 func (w *weir) metric(t *testing.T, name string, labelPairs ...string) float64 {
 	t.Helper()
 	samples, err := redistest.Scrape(w.admin)

@@ -164,6 +164,11 @@ func (u *Upstream) Up() bool {
 	return len(primaries) > 0 && !slices.ContainsFunc(primaries, func(n *Node) bool { return !n.Status().Up })
 }
 
+// Usable reports whether every primary is up, and fit for weir to carry clients to.
+func (u *Upstream) Usable() bool {
+	return u.Up() && !slices.ContainsFunc(u.roster.Load().primaries, func(n *Node) bool { return n.Status().Error != "" })
+}
+
 // DiscoveryError says why the Sentinels or the cluster could not be asked last time, or is nil.
 // weir goes on using the nodes that it knows.
 func (u *Upstream) DiscoveryError() error {
