@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/common/model"
 
+	"weir/internal/metrics"
 	"weir/internal/redistest"
 )
 
@@ -121,6 +122,7 @@ func TestDashboardWithSeveralWeirs(t *testing.T) {
 		"Weirs cut off":  3, // these two count weirs
 		"Failed reloads": 3,
 	}
+	needSweep := map[string]bool{"Groups losing messages": true, "Worst backlog": true, "Streams over limit": true, "Last sweep": true}
 	families := documented(t)
 	_, queries := readDashboard(t)
 	p := startPrometheus(t, serveFleets(t))
@@ -147,6 +149,9 @@ func TestDashboardWithSeveralWeirs(t *testing.T) {
 		}) {
 			t.Errorf("%s: %s gives\n%v for one weir and\n%v for three; want %v times as much", q.panel, q.expr, one, three, factor)
 		}
+		if blind := p.query(t, q.forJob("blind"), at); needSweep[q.panel] && len(blind) > 0 {
+			t.Errorf("%s: shows %v though no sweep has got through", q.panel, blind)
+		}
 		for _, label := range regexp.MustCompile(`{{(\w+)}}`).FindAllStringSubmatch(q.legend, -1) {
 			if !slices.ContainsFunc(one, func(s *model.Sample) bool { return s.Metric[model.LabelName(label[1])] != "" }) {
 				t.Errorf("%s: the legend has %s, but the result is %v", q.panel, label[0], one)
@@ -156,13 +161,16 @@ func TestDashboardWithSeveralWeirs(t *testing.T) {
 }
 
 // serveFleets exposes one weir's metrics once as the job "one" and thrice as "three",
-// all in one scrape so that their timestamps agree.
+// all in one scrape so that their timestamps agree. The job "blind" has a sweeper that Redis turns away.
 func serveFleets(t *testing.T) string {
 	weir, step := troubledWeir()
 	fleets := prometheus.NewRegistry()
 	for instance, job := range map[string]string{"a": "one", "b": "three", "c": "three", "d": "three"} {
 		prometheus.WrapRegistererWith(prometheus.Labels{"job": job, "instance": instance}, fleets).MustRegister(weir)
 	}
+	blind := metrics.New()
+	metrics.NewSweep(blind).Publish([]metrics.RuleState{{Rule: "orders", OverLimit: map[string]int64{"unacked": 0}}})
+	prometheus.WrapRegistererWith(prometheus.Labels{"job": "blind", "instance": "e"}, fleets).MustRegister(blind.Registry)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		step()
 		promhttp.HandlerFor(fleets, promhttp.HandlerOpts{}).ServeHTTP(w, r)
