@@ -68,18 +68,19 @@ func (g *Guard) Next(p []byte) *Request {
 func (g *Guard) Streaming() bool { return g.state == streamingArgs || g.state == streamingLine }
 
 func (g *Guard) emit(form Form, raw []byte) *Request {
-	const keptArgs = 256 // an idle client must not hold on to its largest command's
 	r := &g.request
-	if cap(r.Args) > keptArgs {
-		r.Args = nil
-	}
 	r.Form, r.Raw, r.Args, r.Argc, r.Irregular = form, raw, r.Args[:0], 0, false
 	g.pos = 0
 	return r
 }
 
-// Release drops every reference to input that Next has returned.
+// Release drops every reference to input that Next has returned, and the room
+// for a long command's arguments.
 func (g *Guard) Release() {
+	const keptArgs = 256
+	if cap(g.request.Args) > keptArgs {
+		g.request.Args = nil
+	}
 	clear(g.request.Args[:cap(g.request.Args)])
 	g.request.Raw, g.words = nil, nil
 }

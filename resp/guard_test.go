@@ -91,6 +91,14 @@ func TestGuardDoesNotAllocate(t *testing.T) {
 	}
 }
 
+func TestReleasedGuardHoldsLittle(t *testing.T) {
+	var g Guard
+	g.Next([]byte("*8000\r\n" + strings.Repeat("$1\r\nk\r\n", 8000)))
+	if g.Release(); cap(g.request.Args) > 0 {
+		t.Errorf("it keeps room for %d arguments", cap(g.request.Args))
+	}
+}
+
 // FuzzGuard checks that the framing does not depend on where the input is cut, and
 // that a spliced command reads back as meant in both forms.
 func FuzzGuard(f *testing.F) {
