@@ -42,25 +42,24 @@ type lane struct {
 	state  atomic.Uint32 // a laneState; changes under mu
 	wake   chan struct{} // tells the writer that unsent has grown
 
-	refused atomic.Bool  // Redis did not take the route's login
-	waiters atomic.Int64 // clients in WAIT
-	blocked atomic.Bool  // one of them has sent a WAIT that may block
+	refused atomic.Bool // Redis did not take the route's login
 
 	mu      sync.Mutex
 	unsent  []byte
-	tickets []ticket // issued, and not yet taken over by the reader
-	busy    bool     // a rider has sent something since the last keep-alive
+	tickets []ticket          // issued, and not yet taken over by the reader
+	busy    bool              // a rider has sent something since the last keep-alive
+	rounds  map[string]*round // the latest of each command
 }
 
 // A ticket says who gets the next replies.
 type ticket struct {
 	request
-	rider  *session
-	answer chan<- []int64 // in place of a rider: gets the numbers in the reply
+	rider *session
+	round *round // in place of a rider
 }
 
 func newLane(s *Server, r route) *lane {
-	l := &lane{server: s, route: r, wake: make(chan struct{}, 1)}
+	l := &lane{server: s, route: r, wake: make(chan struct{}, 1), rounds: make(map[string]*round)}
 	l.ctx, l.cancel = context.WithCancel(s.ctx)
 	return l
 }
@@ -90,21 +89,6 @@ func (l *lane) submit(rider *session, commands []byte, requests []request) (n in
 	l.busy = true
 	l.enqueue(commands)
 	return n
-}
-
-// ask sends a command of weir's own. The channel gets the integers in its reply,
-// or is closed if the lane is.
-func (l *lane) ask(command []byte) <-chan []int64 {
-	answer := make(chan []int64, 1)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.is(laneClosed) {
-		close(answer)
-		return answer
-	}
-	l.tickets = append(l.tickets, ticket{request: request{count: 1}, answer: answer})
-	l.enqueue(command)
-	return answer
 }
 
 func (l *lane) enqueue(p []byte) {

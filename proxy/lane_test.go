@@ -216,55 +216,6 @@ func TestOwnConnectionServesIfALaneCannotLogIn(t *testing.T) {
 	}
 }
 
-func TestWaitCoversTheLane(t *testing.T) {
-	primary := redistest.Start(t, "--appendonly", "yes")
-	replica := redistest.StartReplica(t, primary, "--appendonly", "yes")
-	r := newRigWith(t, primary, nil, capped)
-
-	// Each of these has had its own connection's writes acknowledged.
-	riders := make([]*wire, 7)
-	for i := range riders {
-		riders[i] = r.rider("")
-	}
-	acked := r.direct()
-	acked.do("SET k v")
-	acked.want("WAIT 1 0", ":1")
-	replica.Freeze()
-	defer replica.Thaw()
-	for _, w := range riders {
-		w.want("XADD s * f v", "1")
-	}
-
-	riders[0].send("WAIT 1 0", "SET after 1")
-	riders[1].want("WAIT 1 200", ":0")
-	riders[1].want("WAIT 1 1", ":0")
-	riders[2].do("MULTI", "WAIT 1 200", "PING")
-	riders[2].want("EXEC", "[:0 +PONG]")
-	riders[3].do("SET k v")
-	riders[3].want("WAIT 1 200", ":0")
-	riders[3].want("WAIT 1 x", "-ERR")
-	if primary.Has(t, "waitaof") {
-		riders[4].want("WAITAOF 0 1 200", "[:")
-		if got := riders[4].do("WAITAOF 0 1 200"); !strings.HasSuffix(got, " :0]") {
-			t.Errorf("WAITAOF answered %s", got)
-		}
-	}
-	riders[6].do("SELECT 1")
-	riders[6].want("XADD none NOMKSTREAM * f v", "nil") // writes nothing, so the lane still has the last write
-	riders[6].want("WAIT 1 200", ":0")
-	riders[5].send("WAIT 1 0")
-	riders[5].closeWrite()
-	riders[5].wantClosed()
-	r.rider("").want("EXISTS after", ":0") // others go on, and what follows WAIT does not
-	if n := r.openLanes(); n != 2 {
-		t.Errorf("%d lanes, want the retired one and a new one", n)
-	}
-
-	replica.Thaw()
-	riders[0].wantNext(":1", "+OK")
-	riders[1].want("WAIT 1 0", ":1")
-}
-
 func TestBusyRiderOutlastsRedisTimeout(t *testing.T) {
 	r := newRigWith(t, redistest.Start(t, "--timeout", "2"), nil, capped)
 	w := r.rider("")
@@ -304,27 +255,6 @@ func TestIdleLaneOutlastsRedisTimeout(t *testing.T) {
 	r.direct().want("CLIENT LIST ID "+lane, "id="+lane)
 }
 
-func TestEndlessWaitsHoldUpNoOther(t *testing.T) {
-	primary := redistest.Start(t)
-	redistest.StartReplica(t, primary)
-	r := newRigWith(t, primary, nil, capped)
-	var riders []*wire
-	for range 30 {
-		riders = append(riders, r.rider(""))
-	}
-	acked := r.direct()
-	acked.do("SET k v")
-	acked.want("WAIT 1 0", ":1")
-	for _, w := range riders[1:] {
-		w.send("WAIT 2 0")
-	}
-	redistest.Eventually(t, "many slices", func() bool {
-		_, calls, _ := strings.Cut(acked.do("INFO commandstats"), "cmdstat_wait:calls=")
-		return strings.Index(calls, ",") >= len("100")
-	})
-	riders[0].want("WAIT 1 2000", ":1")
-}
-
 // A client that is another's REDIRECT target gets pushes, though its own state is plain.
 func TestLaneRepliesDoNotSplitAPush(t *testing.T) {
 	const keys = 5000
@@ -359,6 +289,11 @@ func TestClientThatNeverReadsStallsNoLane(t *testing.T) {
 	for range 400 {
 		deaf.write(batch)
 		other.want("XADD s * f v", "1")
+	}
+	for _, s := range r.allSessions() {
+		if held := s.out.waiting.Load(); held > 1<<20 {
+			t.Errorf("weir holds %d bytes of replies for a client", held)
+		}
 	}
 	if !other.rides() {
 		t.Error("the other client has lost its lane")

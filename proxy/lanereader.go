@@ -16,9 +16,8 @@ type laneReader struct {
 	now     time.Duration // uptime when the input was read
 	timings timings
 
-	due     []ticket // taken over from the lane; due[next] gets the next reply
-	next    int
-	numbers []int64 // of a reply to ask
+	due  []ticket // taken over from the lane; due[next] gets the next reply
+	next int
 
 	// Consecutive replies for one rider go out in one write.
 	rider   *session
@@ -57,7 +56,7 @@ func (r *laneReader) scan() bool {
 			r.collect(ticket, input[:n])
 		} else if t.Kind == resp.Integer {
 			number, _ := strconv.ParseInt(string(t.Text), 10, 64)
-			r.numbers = append(r.numbers, number)
+			ticket.round.answer = append(ticket.round.answer, number)
 		}
 		if t.Kind != resp.None && r.scanner.Between() {
 			r.complete(ticket)
@@ -102,8 +101,7 @@ func (r *laneReader) complete(ticket *ticket) {
 		r.timings.add(ticket.command, r.now-ticket.sent)
 		r.count++
 	} else {
-		ticket.answer <- r.numbers
-		r.numbers = nil
+		close(ticket.round.done)
 	}
 	if ticket.count--; ticket.count == 0 {
 		r.next++
@@ -132,7 +130,7 @@ func (r *laneReader) abandon() {
 			ticket.command.Count(ticket.count)
 			ticket.rider.abort(closedLane)
 		} else {
-			close(ticket.answer)
+			ticket.round.abandon()
 		}
 		r.next++
 	}

@@ -14,16 +14,9 @@ import (
 // WAIT and WAITAOF cover only the writes of the connection that they run on. If a
 // lane carried the client's latest write, the lane is asked first, and its answer
 // bounds the one from the client's own connection.
-//
-// Other clients may need the same lane for the same purpose, so each asks in slices
-// until it is satisfied or its time is up, and only one at a time blocks. One must,
-// since only that makes Redis ask its replicas. A client that is alone takes longer
-// slices: before 7.2 each command moves the offset that the next WAIT is about, so
-// a replica that lags by more than a slice never catches up.
 const (
-	shortWaitSlice = 10 * time.Millisecond
-	longWaitSlice  = 250 * time.Millisecond
-	waitGrace      = 100 * time.Millisecond // for the last slice's answer to arrive
+	waitGrace = 100 * time.Millisecond // for the last answer to arrive
+	leftPoll  = 250 * time.Millisecond // between looks at whether the client is still there
 )
 
 // A waitCall is WAIT or WAITAOF with its arguments.
@@ -46,7 +39,7 @@ func (f *forwarder) handleWait(r *resp.Request, req request) error {
 	if err := f.flush(); err != nil {
 		return err
 	}
-	f.lane.advance(laneRetired) // freezes the offset that its WAIT is about
+	f.lane.advance(laneRetired) // a WAIT there would hold up other clients' XADDs
 	if f.inMulti {
 		call = call.atOnce() // there, WAIT does not block
 	}
@@ -101,55 +94,55 @@ func (f *forwarder) waitOnLane(call waitCall) ([]int64, error) {
 			return nil, err
 		}
 	}
-	f.lane.waiters.Add(1)
-	defer f.lane.waiters.Add(-1)
 	bounds := make([]int64, len(call.wanted))
 	deadline := time.Now().Add(call.timeout)
 	var overdue <-chan time.Time
 	if call.timeout > 0 {
 		overdue = time.After(call.timeout + waitGrace)
 	}
-	for slice := shortWaitSlice; ; slice = min(2*slice, longWaitSlice) {
+	poll := time.NewTicker(leftPoll)
+	defer poll.Stop()
+	for rounds := 0; ; rounds++ {
+		limit := roundLimit(call.name, rounds)
 		if call.timeout > 0 {
-			slice = min(slice, time.Until(deadline))
+			limit = min(limit, time.Until(deadline))
 		}
-		answer, err := f.askLane(call, slice, overdue)
-		if err != nil || len(answer) != len(bounds) { // overdue, or an error that the own connection will repeat
-			return bounds, err
-		}
-		bounds = answer
-		if call.satisfiedBy(bounds) || call.timeout > 0 && !time.Now().Before(deadline) {
+		r, joined := f.lane.ask(call, bounds, limit)
+		if bounds = r.known; joined && call.satisfiedBy(bounds) {
 			return bounds, nil
 		}
-		if f.client.peerHasLeft() {
-			return nil, io.EOF // Redis, too, drops a blocked client that stops writing
+		if ended, err := f.awaitRound(r, overdue, poll.C); !ended {
+			return bounds, err
 		}
-		if f.lane.waiters.Load() > 1 {
-			time.Sleep(shortWaitSlice)
+		if len(r.answer) == len(bounds) {
+			bounds = r.answer
+		} else if !joined {
+			return bounds, nil // an error, which the own connection will repeat
+		}
+		if call.satisfiedBy(bounds) || call.timeout > 0 && !time.Now().Before(deadline) {
+			return bounds, nil
 		}
 	}
 }
 
-// askLane puts call to the lane once, blocking it for no longer than slice.
-func (f *forwarder) askLane(call waitCall, slice time.Duration, overdue <-chan time.Time) ([]int64, error) {
-	if f.lane.waiters.Load() > 1 {
-		slice = min(slice, shortWaitSlice)
-	}
-	if f.lane.blocked.CompareAndSwap(false, true) {
-		defer f.lane.blocked.Store(false)
-	} else {
-		call = call.atOnce()
-	}
-	select {
-	case answer, open := <-f.lane.ask(call.encode(slice)):
-		if !open {
-			f.abort(closedLane)
+// awaitRound reports whether r ended before the client's time, or its session.
+func (f *forwarder) awaitRound(r *round, overdue, poll <-chan time.Time) (ended bool, err error) {
+	for {
+		select {
+		case <-r.done:
+			if r.abandoned {
+				f.abort(closedLane)
+			}
+			return !r.abandoned, f.ctx.Err()
+		case <-poll:
+			if f.client.peerHasLeft() {
+				return false, io.EOF // Redis, too, drops a blocked client that stops writing
+			}
+		case <-overdue:
+			return false, nil
+		case <-f.ctx.Done():
+			return false, f.ctx.Err()
 		}
-		return answer, f.ctx.Err()
-	case <-overdue:
-		return nil, nil
-	case <-f.ctx.Done():
-		return nil, f.ctx.Err()
 	}
 }
 

@@ -1,0 +1,108 @@
+package proxy
+
+import (
+	"net"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/Shopify/toxiproxy/v2"
+	"github.com/rs/zerolog"
+
+	"weir/internal/redistest"
+)
+
+func TestWaitCoversTheLane(t *testing.T) {
+	primary := redistest.Start(t, "--appendonly", "yes")
+	replica := redistest.StartReplica(t, primary, "--appendonly", "yes")
+	r := newRigWith(t, primary, nil, capped)
+
+	// Each of these has had its own connection's writes acknowledged.
+	riders := make([]*wire, 7)
+	for i := range riders {
+		riders[i] = r.rider("")
+	}
+	acked := r.direct()
+	acked.do("SET k v")
+	acked.want("WAIT 1 0", ":1")
+	replica.Freeze()
+	defer replica.Thaw()
+	for _, w := range riders {
+		w.want("XADD s * f v", "1")
+	}
+
+	riders[0].send("WAIT 1 0", "SET after 1")
+	riders[1].want("WAIT 1 200", ":0")
+	riders[1].want("WAIT 1 1", ":0")
+	riders[2].do("MULTI", "WAIT 1 200", "PING")
+	riders[2].want("EXEC", "[:0 +PONG]")
+	riders[3].do("SET k v")
+	riders[3].want("WAIT 1 200", ":0")
+	riders[3].want("WAIT 1 x", "-ERR")
+	if primary.Has(t, "waitaof") {
+		riders[4].want("WAITAOF 0 1 200", "[:")
+		if got := riders[4].do("WAITAOF 0 1 200"); !strings.HasSuffix(got, " :0]") {
+			t.Errorf("WAITAOF answered %s", got)
+		}
+	}
+	riders[6].do("SELECT 1")
+	riders[6].want("XADD none NOMKSTREAM * f v", "nil") // writes nothing, so the lane still has the last write
+	riders[6].want("WAIT 1 200", ":0")
+	riders[5].send("WAIT 1 0")
+	riders[5].closeWrite()
+	riders[5].wantClosed()
+	r.rider("").want("EXISTS after", ":0") // others go on, and what follows WAIT does not
+	if n := r.openLanes(); n != 2 {
+		t.Errorf("%d lanes, want the retired one and a new one", n)
+	}
+
+	replica.Thaw()
+	riders[0].wantNext(":1", "+OK")
+	riders[1].want("WAIT 1 0", ":1")
+}
+
+func TestEndlessWaitsHoldUpNoOther(t *testing.T) {
+	primary := redistest.Start(t)
+	redistest.StartReplica(t, primary)
+	r := newRigWith(t, primary, nil, capped)
+	var riders []*wire
+	for range 30 {
+		riders = append(riders, r.rider(""))
+	}
+	acked := r.direct()
+	acked.do("SET k v")
+	acked.want("WAIT 1 0", ":1")
+	for _, w := range riders[1:] {
+		w.send("WAIT 2 0")
+	}
+	redistest.Eventually(t, "a few rounds", func() bool {
+		return regexp.MustCompile(`cmdstat_wait:calls=([4-9]|\d\d)`).MatchString(acked.do("INFO commandstats"))
+	})
+	riders[0].want("WAIT 1 2000", ":1")
+}
+
+func TestWaitsCatchUpWithADistantReplica(t *testing.T) {
+	primary := redistest.Start(t, "--repl-diskless-sync-delay", "0")
+	link := toxiproxy.NewProxy(toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()), "link", "127.0.0.1:0", primary.Addr)
+	if err := link.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer link.Stop()
+	host, port, _ := net.SplitHostPort(link.Listen)
+	redistest.Start(t, "--replicaof", host, port)
+	r := newRigWith(t, primary, nil, capped)
+	direct := r.direct()
+	direct.do("SET k v")
+	direct.await("WAIT 1 100", ":1")
+	if _, err := link.Toxics.AddToxicJson(strings.NewReader(`{"type": "latency", "attributes": {"latency": 400}}`)); err != nil {
+		t.Fatal(err)
+	}
+
+	riders := []*wire{r.rider(""), r.rider(""), r.rider("")}
+	for _, w := range riders {
+		w.send("WAIT 1 0")
+	}
+	for _, w := range riders {
+		w.wantNext(":1")
+	}
+}
