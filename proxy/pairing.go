@@ -70,9 +70,14 @@ func (r *relay) answered(accepted bool) request {
 	l := &r.ledger
 	req := l.take(&l.pending)
 	l.answered++
+	// Redis 8 leaves out the error for a failed login if other output is waiting, so this
+	// may be a later command's reply. It is not if every request turns out to get one.
+	if l.answered > 1 && (req.kind == auth || req.kind == hello && len(req.detail.args) > 1) {
+		l.unsure = true
+	}
 	if req.command == nil {
 		commands := r.server.metrics.Commands
-		if req.command = commands.Lookup([]byte(req.detail.name)); req.command == nil && accepted {
+		if req.command = commands.Lookup([]byte(req.detail.name)); req.command == nil && accepted && l.inStep() {
 			req.command = commands.Admit(req.detail.name)
 		} else if req.command == nil {
 			req.command = commands.Other()

@@ -109,6 +109,41 @@ func TestResetRefusedInSilence(t *testing.T) {
 	w.want("XLEN s", ":5")
 }
 
+// Redis 8.8 sends no reply to these logins; the other servers send an error.
+func TestLoginRefusedInSilence(t *testing.T) {
+	inZero := three
+	inZero.Databases = []int{0}
+	r := newRig(t, inZero)
+	direct := r.direct()
+	direct.do("SELECT 1")
+	for _, login := range [][]string{{"PING", "AUTH u bad"}, {"PING", "HELLO 2 AUTH u bad"}, {"MULTI", "AUTH u bad", "EXEC"}} {
+		direct.do("DEL s")
+		w := r.dial()
+		w.send(append(login, "SELECT 1", "hunter2", "ECHO end")...)
+		for reply := ""; reply != "end"; {
+			reply = w.read()
+		}
+		for range 5 {
+			w.do("XADD s * f v")
+		}
+		direct.want("XLEN s", ":5")
+		r.wantMetric(0, "weir_commands_total", "command", "hunter2")
+	}
+}
+
+func TestPipelinedLoginKeepsTheDatabaseKnown(t *testing.T) {
+	inOne := three
+	inOne.Databases = []int{1}
+	r := newRig(t, inOne)
+	w := r.dial()
+	w.do("ACL SETUSER u on >p ~* +@all", "AUTH u p", "SELECT 1", "PING")
+	for range 5 {
+		w.do("XADD s * f v")
+	}
+	w.want("XLEN s", ":3")
+	r.wantMetric(0, "weir_untracked_connections_total")
+}
+
 func TestUntrackedConnectionsStillGetTheirRule(t *testing.T) {
 	r := newRig(t, three)
 	for i, raw := range []string{

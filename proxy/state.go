@@ -83,10 +83,11 @@ func (l *ledger) apply(req *request, t *resp.Token) {
 
 func (l *ledger) become(id identity) { l.identity, l.proven = &id, false }
 
-// settle notes that the state reflects every request answered, unless some are only queued.
+// settle notes that the state reflects every request answered, unless some are only
+// queued or the replies may have been paired wrongly.
 func (l *ledger) settle() {
-	if !l.inMulti && l.tracking == tracked {
-		l.settled = l.answered
+	if !l.inMulti && l.tracking == tracked && l.inStep() {
+		l.settled, l.unsure = l.answered, false
 	}
 }
 
