@@ -58,7 +58,7 @@ func New() *Metrics {
 		Untracked:    counter("weir_untracked_connections_total", "Connections on which weir stopped pairing replies with requests.").WithLabelValues(),
 		Closed:       counter("weir_connections_closed_total", "Client connections closed or refused.", "reason"),
 
-		UpstreamUp:       gauge("weir_upstream_up", "1 if Redis answered the last probe.").WithLabelValues(),
+		UpstreamUp:       gauge("weir_upstream_up", "1 if every primary answered its last probe and weir will carry clients to it.").WithLabelValues(),
 		RuleActive:       gauge("weir_rule_active", "0 while the rule is suspended, else 1.", "rule"),
 		ReloadSuccessful: gauge("weir_config_last_reload_successful", "0 if the last reload was refused, else 1.").WithLabelValues(),
 		ConfigInfo:       gauge("weir_config_info", "Always 1; the label identifies the rules in force.", "hash"),
