@@ -95,6 +95,15 @@ func TestNilEntries(t *testing.T) {
 	})
 }
 
+func TestObservingRuleDoesNotAnnotate(t *testing.T) {
+	observed := capped
+	observed.Annotate, observed.Mode = true, rules.Observe
+	w := newRig(t, observed).dial()
+	w.do("HELLO 3")
+	oneDeleted(w, "s")
+	w.want("XAUTOCLAIM s g c 0 0", "[0-0 ")
+}
+
 func TestAnnotate(t *testing.T) {
 	annotated := capped
 	annotated.Annotate = true

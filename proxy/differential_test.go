@@ -114,8 +114,12 @@ func TestSameBytesAsDirectOnLanes(t *testing.T) {
 	for c := range clients {
 		wantSame(t, fmt.Sprint("client ", c), transcripts[1][c].String(), transcripts[0][c].String())
 	}
-	if r.openLanes() == 0 {
-		t.Error("no lane was used")
+	var onOwn uint64
+	for _, s := range r.allSessions() {
+		onOwn += s.ledger.view().settled
+	}
+	if all := r.metric("weir_commands_total"); int(onOwn) > all*4/5 {
+		t.Errorf("%d of %d commands took no lane", onOwn, all)
 	}
 	r.wantMetric(0, "weir_untracked_connections_total")
 }

@@ -54,6 +54,7 @@ func (f *forwarder) run(done chan<- struct{}) {
 		bare(f.own.Conn).Close()
 	}
 	// Reading on keeps a client that writes before it reads from getting stuck.
+	defer time.AfterFunc(linger, f.giveUp).Stop()
 	for f.read() == nil {
 		f.client.drop(len(f.client.input()))
 	}

@@ -152,7 +152,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		for session := range s.sessions {
-			if !session.hungUp.Load() {
+			if !session.hungUp.Load() || undelivered(session.conn) {
 				cut.Store(true)
 			}
 			session.cancel()

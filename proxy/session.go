@@ -21,6 +21,8 @@ const (
 	// on. Closing with input unread resets the connection, which can destroy
 	// replies that are still on their way.
 	linger = time.Second
+
+	deliveryPoll = 100 * time.Millisecond
 )
 
 var errNoNode = errors.New("no primary is known")
@@ -76,11 +78,36 @@ func (s *session) run() {
 	}
 	own.Close()
 	closeWrite(s.client.Conn)
+	if s.draining() {
+		s.awaitDelivery(forwarded)
+	}
 	timer := time.AfterFunc(linger, s.cancel)
 	<-forwarded
 	timer.Stop()
 	s.ledger.close()
 }
+
+// awaitDelivery waits until the client has taken all that was written to it, or has left.
+func (s *session) awaitDelivery(left <-chan struct{}) {
+	for undelivered(s.conn) {
+		select {
+		case <-time.After(deliveryPoll):
+		case <-left:
+			return
+		}
+	}
+}
+
+// giveUp ends a session that has forwarded nothing for a while, even if replies are
+// stuck on their way: a client that only writes would never learn that it writes
+// in vain. A drain has a deadline of its own.
+func (s *session) giveUp() {
+	if !s.draining() {
+		s.abort(closedByUpstream)
+	}
+}
+
+func (s *session) draining() bool { return closeReason(s.reason.Load()) == closedDrain }
 
 // connect completes the client's handshake and dials Redis.
 func (s *session) connect() bool {
@@ -162,6 +189,9 @@ func (s *session) editError(code string, t *resp.Token) []byte {
 	if code == "NOAUTH" && s.node.Open() {
 		s.node.Suspect()
 	}
+	if bytes.HasPrefix(t.Text, []byte("ERR Protocol error")) {
+		s.note(closedProtocol)
+	}
 	if portal := s.server.portal; portal != nil {
 		if code == "MOVED" || code == "ASK" {
 			return portal.rewriteRedirect(s.ctx, s.node, string(t.Text))
@@ -169,7 +199,8 @@ func (s *session) editError(code string, t *resp.Token) []byte {
 		return nil
 	}
 	// In front of what has only ever been a replica, these errors are no news.
-	readOnly := code == "READONLY" || code == "EXECABORT" && bytes.Contains(t.Text, []byte("READONLY"))
+	wraps := code == "EXECABORT" || bytes.HasPrefix(t.Text, []byte("ERR Error running script")) // the latter on 6.2
+	readOnly := code == "READONLY" || wraps && bytes.Contains(t.Text, []byte("READONLY"))
 	if (readOnly || code == "REDIRECT") && s.node.WasPrimary() {
 		s.node.Suspect()
 		s.retire(closedDemoted)

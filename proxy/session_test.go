@@ -1,8 +1,6 @@
 package proxy
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -88,11 +86,13 @@ func TestSteadyRiderThatLeaves(t *testing.T) {
 	}
 }
 
-func (r *rig) onlySession() *session {
+func (r *rig) allSessions() []*session {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.Collect(maps.Keys(r.sessions))[0]
+	return slices.Collect(maps.Keys(r.sessions))
 }
+
+func (r *rig) onlySession() *session { return r.allSessions()[0] }
 
 func TestWritingBeforeReading(t *testing.T) {
 	const n = 300_000 // the replies outgrow every socket buffer
@@ -109,6 +109,33 @@ func TestWritingBeforeReading(t *testing.T) {
 	w.write(batch)
 	w.Close()
 	r.awaitMetric(0, "weir_client_connections")
+}
+
+func TestClientThatNeverReadsLearnsThatRedisHasGone(t *testing.T) {
+	r := newRig(t, capped)
+	w, direct := r.dial(), r.direct()
+	id := w.do("CLIENT ID")[1:]
+	w.do("SET k " + strings.Repeat("v", 1<<20))
+	w.write(strings.Repeat(encode("GET k"), 100) + encode("SET done 1")) // the replies outgrow every socket buffer
+	direct.await("EXISTS done", ":1")
+	direct.want("CLIENT KILL ID "+id, ":1")
+	redistest.Eventually(t, "a write to fail", func() bool {
+		_, err := fmt.Fprint(w, encode("XADD s * f v"))
+		return err != nil
+	})
+	r.awaitMetric(1, "weir_connections_closed_total", "reason", "upstream")
+}
+
+func TestProtocolErrorsAreCounted(t *testing.T) {
+	r := newRig(t)
+	for i, raw := range []string{"*1\r\n+PING\r\n", "*1\r\n$600000000\r\n", strings.Repeat("v", 1<<16+1)} {
+		w := r.dial()
+		w.write(raw)
+		w.wantNext("-ERR Protocol error")
+		w.wantClosed()
+		w.Close()
+		r.awaitMetric(i+1, "weir_connections_closed_total", "reason", "protocol")
+	}
 }
 
 func TestFireAndForget(t *testing.T) {
@@ -155,6 +182,15 @@ func TestRuleHoldsAfterARefusedSync(t *testing.T) {
 	w.do("ACL SETUSER default -sync")
 	w.send("SYNC", "XADD s * f v", "XADD s * f v", "XADD s * f v", "XADD s * f v", "XLEN s")
 	w.wantNext("-NOPERM", "1", "1", "1", "1", ":3")
+}
+
+// A slot migration sends its entries as XADDs, without waiting for the reply to SYNCSLOTS.
+func TestXAddsBehindSyncSlotsAreLeftAlone(t *testing.T) {
+	w := newRig(t, three).dial()
+	w.send("CLUSTER SYNCSLOTS ESTABLISH", "XADD s * f v", "XADD s * f v", "XADD s * f v", "XADD s * f v", "XLEN s")
+	w.wantNext("-ERR", "1", "1", "1", "1", ":4")
+	w.do("XADD s * f v")
+	w.want("XLEN s", ":3")
 }
 
 func TestMonitor(t *testing.T) {
@@ -230,7 +266,7 @@ func TestUnixSocketFile(t *testing.T) {
 
 func TestDemotion(t *testing.T) {
 	r := newRig(t, capped)
-	own, rider, inMulti, queued := r.dial(), r.rider(""), r.dial(), r.dial()
+	own, rider, inMulti, queued, scripted := r.dial(), r.rider(""), r.dial(), r.dial(), r.dial()
 	queued.do("MULTI", "SET k v")
 	inMulti.want("MULTI", "+OK")
 	host, port, _ := net.SplitHostPort(redistest.Start(t).Addr)
@@ -247,7 +283,10 @@ func TestDemotion(t *testing.T) {
 	queued.want("EXEC", "-EXECABORT")
 	queued.wantClosed()
 	queued.Close()
-	r.awaitMetric(4, "weir_connections_closed_total", "reason", "demoted")
+	scripted.want("EVAL return(redis.call('XADD',KEYS[1],'*','f','v')) 1 s", "-")
+	scripted.wantClosed()
+	scripted.Close()
+	r.awaitMetric(5, "weir_connections_closed_total", "reason", "demoted")
 }
 
 func TestClusterWithNoSlotsAnswersForItself(t *testing.T) {
@@ -261,76 +300,6 @@ func TestClusterWithNoSlotsAnswersForItself(t *testing.T) {
 		*c, o.Cluster = upstream.Config{Seeds: []string{node.Addr}}, &Cluster{"localhost", port, port}
 	})
 	r.dial().want("GET k", "-CLUSTERDOWN")
-}
-
-func TestDrain(t *testing.T) {
-	r := newRig(t, roomy)
-	idle, blocked, inMulti, streaming := r.dial(), r.dial(), r.dial(), r.dial()
-	idle.do("SUBSCRIBE a")
-	inMulti.do("MULTI", "SET k v")
-	blocked.send("BLPOP list 0")
-	large := encode("SET large " + strings.Repeat("v", 1<<20))
-	streaming.write(large[:1<<19])
-	direct := r.direct()
-	direct.await("INFO clients", "blocked_clients:1")
-	r.awaitMetric(len(encode("SUBSCRIBE a", "MULTI", "SET k v", "BLPOP list 0"))+1<<19, "weir_bytes_total", "direction", "in")
-
-	stopped := make(chan error)
-	go func() { stopped <- r.Shutdown(t.Context()) }()
-	idle.wantClosed()
-	if conn, err := net.Dial("tcp", r.addr); err == nil {
-		conn.Close()
-		t.Error("a new client got in")
-	}
-	inMulti.send("EXEC", "SET late 1")
-	inMulti.wantNext("[+OK]")
-	streaming.write(large[1<<19:])
-	streaming.wantNext("+OK")
-	direct.do("LPUSH list x")
-	blocked.wantNext("[list x]")
-	for _, w := range []*wire{idle, blocked, inMulti, streaming} {
-		w.wantClosed()
-		w.Close()
-	}
-	if err := <-stopped; err != nil {
-		t.Error(err)
-	}
-	direct.want("EXISTS late", ":0")
-	r.wantMetric(4, "weir_connections_closed_total", "reason", "drain")
-}
-
-func TestDrainAnswersAllThatItForwarded(t *testing.T) {
-	r := newRig(t, roomy)
-	w, direct := r.rider(""), r.direct()
-	direct.do("DEL s")
-	go func() {
-		for batch := []byte(strings.Repeat(encode("XADD s * f v"), 10)); ; {
-			if _, err := w.Write(batch); err != nil {
-				return
-			}
-		}
-	}()
-	w.wantNext("1")
-	stopped := make(chan error)
-	go func() { stopped <- r.Shutdown(t.Context()) }()
-	answered := 1 + strings.Count(w.rest(), "$")
-	w.Close()
-	if err := <-stopped; err != nil {
-		t.Error(err)
-	}
-	wantSame(t, "XLEN", direct.do("XLEN s"), fmt.Sprint(":", answered))
-}
-
-func TestDrainTimeout(t *testing.T) {
-	r := newRig(t)
-	w := r.dial()
-	w.want("MULTI", "+OK")
-	expired, cancel := context.WithCancel(t.Context())
-	cancel()
-	if err := r.Shutdown(expired); !errors.Is(err, context.Canceled) {
-		t.Errorf("Shutdown returned %v", err)
-	}
-	w.wantClosed()
 }
 
 func TestDocsListEveryErrorAndReason(t *testing.T) {

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"net"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -28,4 +29,14 @@ func transfer(call, fd uintptr, p []byte, flags uintptr) (int, error) {
 			return 0, errno
 		}
 	}
+}
+
+// undelivered reports whether conn's peer has yet to acknowledge something that was
+// written to it. A reset would destroy that; on a Unix socket it destroys nothing.
+func undelivered(conn net.Conn) bool {
+	var queued int
+	if _, isTCP := conn.(*net.TCPConn); isTCP {
+		_ = rawConn(conn).Control(func(fd uintptr) { queued, _ = unix.IoctlGetInt(int(fd), unix.SIOCOUTQ) })
+	}
+	return queued > 0
 }

@@ -4,6 +4,7 @@ package proxy
 
 import (
 	"errors"
+	"net"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,3 +21,6 @@ func transfer(call func(int, []byte) (int, error), fd uintptr, p []byte) (int, e
 		}
 	}
 }
+
+// undelivered is known only on Linux.
+func undelivered(net.Conn) bool { return false }
