@@ -23,7 +23,7 @@ type ledger struct {
 
 type accounts struct {
 	sweep  int       // when the stream was last seen
-	added  int64     // a lower value later means that the key was recreated
+	added  int64     // a lower value later means a failover, or that the key was recreated
 	groups []account // not a map, which is large even when it holds one
 }
 
@@ -39,8 +39,11 @@ type account struct {
 func (l *ledger) settle(db int, s *stream, skipsGaps bool) []Loss {
 	id := streamKey{db, s.key}
 	before := make(map[string]account)
-	if old := l.streams[id]; old != nil && old.added <= s.added {
+	if old := l.streams[id]; old != nil {
 		for _, a := range old.groups {
+			if gone := s.added - s.length; s.added < old.added { // what is gone may have been counted
+				a.settled, a.counted = gone, min(a.counted, gone)
+			}
 			before[a.group] = a
 		}
 	}
@@ -85,6 +88,8 @@ func (a *account) reveal(s *stream, g group, seen, skipsGaps bool) (entries int6
 		return 0, false
 	case skipsGaps:
 		return max(0, gone-max(g.read, a.settled)), true
+	case s.stepped && g.lost == 0:
+		return 0, false // the step only came up to the group, and a promoted replica's entries-read may be short
 	case !s.maxDeleted.IsZero():
 		return 0, false // entries-read may be short by deleted entries too
 	default:

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"weir/internal/metrics"
+	"weir/internal/redistest"
+	"weir/internal/upstream"
 	"weir/rules"
 )
 
@@ -56,12 +58,8 @@ func TestLossToOtherTrimsIsCountedOnce(t *testing.T) {
 		{"it reads, and is passed again", func() { f.read("s", "g", 5, true); f.do("XTRIM s MAXLEN 72") }, 16, -1},
 		{"the sweeper's own trim", func() { f.sweep(rules.Rule{MaxLen: 70, Exact: true}) }, 18, 2},
 		{"it catches up, and all goes", func() { f.read("s", "g", 100, true); f.do("XTRIM s MAXLEN 0") }, 18, 2},
-		{"the key is recreated", func() {
-			f.do("DEL s")
-			f.fill("s", 1, 10, 1)
-			f.group("s", "g", 1, 1)
-			f.do("XTRIM s MAXLEN 5")
-		}, 22, 2},
+		{"the key is recreated", func() { f.do("DEL s"); f.fill("s", 1, 10, 1); f.group("s", "g", 1, 1) }, 18, 2},
+		{"a trim of the new stream", func() { f.do("XTRIM s MAXLEN 5") }, 22, 2},
 	} {
 		step.act()
 		f.sweep(roomy)
@@ -69,6 +67,57 @@ func TestLossToOtherTrimsIsCountedOnce(t *testing.T) {
 			step.want = step.without
 		}
 		equal(t, "lost after "+step.what, f.lost("g"), step.want)
+	}
+}
+
+// promote cuts a replica off once it has all that was written so far. The function
+// that it returns moves the fixture there, and keeps the sweeper's memory and metrics.
+func (f *fixture) promote(replica *redistest.Server) (follow func()) {
+	f.Helper()
+	client := replica.Client(f)
+	f.do("SET replicated yes")
+	redistest.Eventually(f, "the replica to catch up", func() bool { return client.Exists(f.Context(), "replicated").Val() == 1 })
+	f.must(client.Do(f.Context(), "REPLICAOF", "NO", "ONE").Err())
+	return func() {
+		promoted := &fixture{TB: f.TB}
+		promoted.connect(upstream.Config{Address: replica.Addr})
+		f.server, f.redis, f.Upstream = replica, client, promoted.Upstream
+	}
+}
+
+func TestFailoverCountsNoLossAgain(t *testing.T) {
+	f := start(t)
+	f.fill("s", 1, 100, 1)
+	f.group("s", "still", 2, 2)
+	f.group("s", "moving", 2, 2)
+	replica := redistest.StartReplica(t, f.server)
+	lost := func() []float64 { return []float64{f.lost("still"), f.lost("moving")} }
+	f.sweep(rules.Rule{MaxLen: 90, Exact: true})
+	follow := f.promote(replica)
+	f.fill("s", 101, 5, 1) // these never reach the replica
+	f.sweep(roomy)
+
+	follow()
+	f.read("s", "moving", 3, true)
+	f.sweep(roomy)
+	equal(t, "lost", lost(), []float64{8, 8})
+	f.sweep(rules.Rule{MaxLen: 80, Exact: true})
+	equal(t, "lost after another trim", lost(), []float64{18, 15})
+}
+
+// A replica of Redis 7.0 follows a group's position, and not its entries-read.
+func TestProtectedGroupLosesNothingAfterAFailover(t *testing.T) {
+	f := start(t)
+	f.fill("s", 1, 100, 1)
+	f.group("s", "g", 2, 2)
+	replica := redistest.StartReplica(t, f.server)
+	f.read("s", "g", 3, false)
+	f.do("XACK s g 3-0 4-0 5-0")
+	f.promote(replica)()
+	for range 2 {
+		f.sweep(rules.Rule{MaxLen: 1, Exact: true, ProtectUnacked: true})
+		equal(t, "length", f.length("s"), 95)
+		within(t, "lost", f.lost("g"), -1, 0)
 	}
 }
 

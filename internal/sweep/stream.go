@@ -25,6 +25,7 @@ type stream struct {
 	maxDeleted    rules.ID // the highest that XDEL removed
 	iids          int64    // IDs remembered for idempotent producers
 	groups        []group
+	stepped       bool // trim.lua gave this state
 }
 
 type group struct {
@@ -79,6 +80,7 @@ func (s *stream) update(all []fields) {
 	s.first, s.last = f.id("first-entry"), f.id("last-generated-id")
 	s.added, s.maxDeleted = f.number("entries-added", unknown), f.id("max-deleted-entry-id")
 	s.iids = f.number("iids-tracked", s.iids)
+	s.stepped = f.byName["outcome"] != ""
 	s.groups = s.groups[:0]
 	for _, f := range all[1:] {
 		s.groups = append(s.groups, group{
