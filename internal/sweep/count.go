@@ -158,17 +158,47 @@ func (c counter) endOf(ctx context.Context, n int64) (boundary, error) {
 	return boundary{rules.ID{Ms: c.first.Ms + uint64(ms), Seq: math.MaxUint64}, true}, err
 }
 
-// oldestPending returns the lowest ID that the group has pending among the entries that are left.
+// oldestPending returns the oldest entry that the group has pending. Like a sweep,
+// it passes over the records that XDEL has left without an entry.
 func (c counter) oldestPending(ctx context.Context, g group) (id rules.ID, found bool, err error) {
 	if g.pending == 0 {
 		return id, false, nil
 	}
-	reply, err := c.do(ctx, "XPENDING", c.key, g.name, c.first.String(), "+", 1)
-	if err != nil || len(reply.words) == 0 {
-		return id, false, err
+	for from := c.first; ; {
+		reply, err := c.do(ctx, "XPENDING", c.key, g.name, from.String(), "+", 1)
+		if err != nil || len(reply.words) == 0 {
+			return id, false, err
+		}
+		if id, err = rules.ParseID(reply.words[0]); err != nil {
+			return id, false, err
+		}
+		next, err := c.between(ctx, id, after(c.last), 1)
+		if err != nil || next.tally == (tally{}) {
+			return id, false, err
+		}
+		if next.estimated || next.first == id {
+			return id, true, nil
+		}
+		from = next.first
 	}
-	id, err = rules.ParseID(reply.words[0])
-	return id, err == nil, err
+}
+
+// notPendingBelow counts the entries below an ID that no group has pending, up to most.
+func (c counter) notPendingBelow(ctx context.Context, id rules.ID, most int64) (tally, error) {
+	if most <= 0 || id.Compare(c.first) <= 0 {
+		return tally{}, nil
+	}
+	var pending tally
+	for _, g := range c.groups {
+		own, err := c.pendingBelow(ctx, g, id)
+		if err != nil {
+			return tally{}, err
+		}
+		mayOverlap := pending.n > 0 && own.n > 0
+		pending = tally{pending.n + own.n, pending.estimated || own.estimated || mayOverlap}
+	}
+	all, err := c.below(ctx, id, most+pending.n)
+	return tally{max(0, all.n-pending.n), all.estimated || pending.estimated}, err
 }
 
 // pendingBelow counts the group's pending entries from the stream's first to just below an ID.

@@ -56,7 +56,7 @@ type GroupForecast struct {
 }
 
 // Preview makes a plan, on an Upstream that has been probed. It sends only commands
-// that read, and no script. progress, unless nil, is called after each stream.
+// that read, and no script. progress, unless nil, is called for each stream.
 func Preview(ctx context.Context, u *upstream.Upstream, set *rules.Set, scope Scope, commandsPerSecond int, progress func()) (*Plan, error) {
 	plan := &Plan{Streams: []Forecast{}, Uncovered: []Forecast{}, UnusedRules: []string{}, Failures: []Failure{}}
 	used := make(map[*rules.Rule]bool)
@@ -131,14 +131,15 @@ func (f *Forecast) fill(ctx context.Context, c counter, now int64) error {
 	}
 	remove := excess
 	if excess.n > 0 && !f.Expires && (c.rule.ProtectUnacked || c.rule.References == rules.Acked) {
-		if remove, err = f.protect(ctx, c, excess); err != nil {
+		if remove, err = f.protect(ctx, c, now, excess); err != nil {
 			return err
 		}
 	}
-	harmless := c.rule.References == rules.Acked || c.rule.ProtectUnacked && c.overLength(c.rule.HardMaxLen).n <= remove.n
-	remove = larger(remove, c.overLength(c.rule.HardMaxLen))
+	forced := c.overLength(c.rule.HardMaxLen)
+	harmless := c.rule.References == rules.Acked || c.rule.ProtectUnacked && forced.n <= remove.n
+	remove = larger(remove, forced)
 	f.Remove, f.Estimated = remove.n, remove.estimated
-	if remove.n >= excess.n { // if need be, hard_maxlen clears the way
+	if forced.n >= excess.n { // hard_maxlen clears the way
 		f.Obstacle, f.Blocker = "", ""
 	}
 	if f.Obstacle == "" && c.ageless(now) {
@@ -156,15 +157,15 @@ func (f *Forecast) fill(ctx context.Context, c counter, now int64) error {
 }
 
 // protect returns how much of the excess every group has finished.
-func (f *Forecast) protect(ctx context.Context, c counter, excess tally) (tally, error) {
+func (f *Forecast) protect(ctx context.Context, c counter, now int64, excess tally) (tally, error) {
 	if len(c.groups) == 0 && c.rule.ProtectUnacked {
 		f.Obstacle = NoGroups
 		return tally{}, nil
 	}
-	floor, undelivered, blocker, pending := after(c.last), after(c.last), "", int64(0)
+	floor, undelivered, blocker := after(c.last), after(c.last), ""
 	for _, g := range c.groups {
 		needed := after(g.delivered)
-		undelivered, pending = lower(undelivered, needed), pending+g.pending
+		undelivered = lower(undelivered, needed)
 		if id, found, err := c.oldestPending(ctx, g); err != nil {
 			return tally{}, err
 		} else if found {
@@ -178,18 +179,21 @@ func (f *Forecast) protect(ctx context.Context, c counter, excess tally) (tally,
 	if err != nil || free.n == excess.n {
 		return smaller(free, excess), err
 	}
-	if c.rule.References == rules.Acked && floor != undelivered {
-		// ACKED also takes what has been acknowledged behind a pending entry.
-		read, err := c.below(ctx, undelivered, excess.n+pending)
-		if err != nil {
-			return tally{}, err
-		}
-		free = tally{min(max(free.n, read.n-pending), excess.n), true}
+	f.Obstacle, f.Blocker = Unacked, Name(blocker)
+	if c.rule.References != rules.Acked || floor == undelivered {
+		return smaller(free, excess), nil
 	}
-	if free.n < excess.n {
-		f.Obstacle, f.Blocker = Unacked, Name(blocker)
+
+	// ACKED passes over pending entries for every limit but max_bytes.
+	byID, err := c.notPendingBelow(ctx, lower(c.floor(now), undelivered), excess.n)
+	if err != nil {
+		return tally{}, err
 	}
-	return smaller(free, excess), nil
+	byLength, err := c.notPendingBelow(ctx, undelivered, c.overLength(c.rule.MaxLen).n)
+	if byLength.n == excess.n && floor.Compare(c.floor(now)) >= 0 { // newer entries go in their place
+		f.Obstacle, f.Blocker = "", ""
+	}
+	return smaller(larger(free, larger(byID, byLength)), excess), err
 }
 
 // unfinished says, for each group, how many of the oldest entries it has not read or not acknowledged.
@@ -239,7 +243,8 @@ func (c counter) xaddWarnings(ctx context.Context, now int64) (warnings []string
 			cut, err = c.below(ctx, rule.Floor(now), largeCut+1)
 		}
 	}
-	if cut.n > largeCut && (rule.Exact || rule.References.NeedsExact()) {
+	largeLimit := rule.Limit != nil && (*rule.Limit == 0 || *rule.Limit > largeCut)
+	if cut.n > largeCut && (rule.Exact || rule.References.NeedsExact() || largeLimit) {
 		warnings = append(warnings, "the first XADD would cut over 100,000 entries at once and stall Redis; run weir sweep first")
 	}
 	return warnings, err

@@ -56,6 +56,10 @@ func TestPlanOfALongStream(t *testing.T) {
 	}{
 		{rules.Rule{MaxLen: 29_999, Exact: true}, 1},
 		{rules.Rule{MaxLen: 30_000, Exact: true}, 0},
+		{rules.Rule{MaxLen: 1}, 0},
+		{rules.Rule{MaxLen: 1, Limit: new(int64(0))}, 1},
+		{rules.Rule{MaxLen: 1, Limit: new(int64(100_000))}, 0},
+		{rules.Rule{MaxLen: 1, Limit: new(int64(200_000))}, 1},
 		{rules.Rule{MaxLen: 1, Exact: true, ProtectUnacked: true}, 0},
 		{rules.Rule{MaxLen: 1, Exact: true, ProtectUnacked: true, HardMaxLen: 10}, 1},
 	} {
@@ -95,6 +99,50 @@ func TestPlanMarksPendingRecordsThatMayHaveNoEntry(t *testing.T) {
 	f.do("XDEL s 3-0")
 	got := f.plan(rules.Rule{MaxLen: 1, Exact: true}).Streams[0].Groups
 	equal(t, "groups", got, []GroupForecast{{Group: "g", Unread: 4, Unacked: 4, Estimated: f.hasCounters()}})
+}
+
+func TestPlanPassesPendingRecordsThatHaveNoEntry(t *testing.T) {
+	f := start(t)
+	f.fill("s", 1, 100, 1)
+	f.group("s", "g", 13, 10)
+	f.read("s", "g", 37, true)
+	f.read("s", "g", 1, false)
+	f.do("XDEL s 11-0 12-0 13-0")
+	rule := rules.Rule{MaxLen: 1, Exact: true, ProtectUnacked: true}
+	forecast := f.plan(rule).Streams[0]
+	equal(t, "planned", []any{forecast.Remove, forecast.Estimated}, []any{int64(47), false})
+	equal(t, "trimmed", f.sweep(rule).Rules[0].Trimmed, 47)
+}
+
+// Entries 11 to 20 and 71 to 90 are pending, and the last 10 unread.
+func TestPlanOfAcked(t *testing.T) {
+	f := start(t)
+	if !f.hasReferences() {
+		t.Skip("the server has no ACKED")
+	}
+	for name, c := range map[string]struct {
+		rule     rules.Rule
+		remove   int64
+		obstacle Obstacle
+	}{
+		"maxlen, met behind pending entries": {rules.Rule{MaxLen: 60}, 40, ""},
+		"maxlen, not met":                    {rules.Rule{MaxLen: 5}, 60, Unacked},
+		"minid, before any pending entry":    {rules.Rule{MinID: rules.ID{Ms: 11}}, 10, ""},
+		"minid, behind pending entries":      {rules.Rule{MinID: rules.ID{Ms: 31}}, 20, Unacked},
+		"maxlen is met, and minid is not":    {rules.Rule{MaxLen: 60, MinID: rules.ID{Ms: 31}}, 40, Unacked},
+		"max_bytes stops at a pending entry": {rules.Rule{MaxBytes: 10_000}, 10, Unacked},
+	} {
+		f.do("DEL s")
+		f.fill("s", 1, 100, 5000)
+		f.group("s", "g", 20, 10)
+		f.read("s", "g", 50, true)
+		f.read("s", "g", 20, false)
+		c.rule.References, c.rule.Exact = rules.Acked, true
+		forecast, totals := f.plan(c.rule).Streams[0], f.sweep(c.rule).Rules[0]
+		equal(t, name+": planned", []any{forecast.Remove, forecast.Obstacle}, []any{c.remove, c.obstacle})
+		equal(t, name+": estimated", forecast.Estimated, c.rule.MaxBytes > 0)
+		equal(t, name+": swept", []any{totals.Trimmed, totals.OverLimit[Unacked] > 0}, []any{c.remove, c.obstacle != ""})
+	}
 }
 
 func TestNoObstacleOnceHardMaxLenHasMetTheLimit(t *testing.T) {

@@ -240,6 +240,10 @@ func TestPropertyPlanAgreesWithSweep(t *testing.T) {
 			}
 		}
 		f.do("XTRIM s MAXLEN %d", max(0, int64(len(all))-maybe(20)))
+		deleted := min(int64(len(all)), maybe(1)*maybe(40))
+		for range deleted {
+			f.do("XDEL s %s", all[random.IntN(len(all))])
+		}
 		all = f.ids("s")
 
 		rule := rules.Rule{Exact: true, MaxLen: maybe(150), ExpireIdle: day * time.Duration(maybe(1)), ProtectUnacked: random.IntN(2) == 0}
@@ -250,10 +254,17 @@ func TestPropertyPlanAgreesWithSweep(t *testing.T) {
 			rule.HardMaxLen = maybe(1) * (rule.MaxLen + 1 + random.Int64N(50))
 		}
 		forecast := f.plan(rule).Streams[0]
-		f.sweep(rule)
+		report := f.sweep(rule)
 
 		gone := all[:int64(len(all))-f.length("s")]
 		equal(f, "removed", []any{forecast.Remove, forecast.Estimated, forecast.Expires}, []any{int64(len(gone)), false, !f.exists("s")})
+		var left Stream
+		if len(report.OverLimit) > 0 {
+			left = report.OverLimit[0]
+		}
+		if forecast.Obstacle != IDsNotTime && left.Obstacle != IDsNotTime { // maxlen may take the counter IDs
+			equal(f, "obstacle", forecast.Obstacle, left.Obstacle)
+		}
 		for i, g := range forecast.Groups {
 			want := GroupForecast{Group: g.Group}
 			delivered, err := rules.ParseID(f.redis.XInfoGroups(ctx, "s").Val()[i].LastDeliveredID)
@@ -265,6 +276,10 @@ func TestPropertyPlanAgreesWithSweep(t *testing.T) {
 				} else if slices.ContainsFunc(pending, func(p redis.XPendingExt) bool { return p.ID == text }) {
 					want.Unacked++
 				}
+			}
+			if deleted > 0 { // pending records may have no entry
+				within(f, "unacknowledged", g.Unacked, want.Unacked, want.Unacked+deleted)
+				want.Unacked, want.Estimated = g.Unacked, g.Estimated
 			}
 			equal(f, "group", g, want)
 		}
