@@ -10,6 +10,17 @@ import (
 	"weir/internal/redistest"
 )
 
+// keepOneConfig writes a configuration that keeps one entry of each stream s*, and returns its path.
+func keepOneConfig(t *testing.T, server *redistest.Server) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "proxy.hcl")
+	hcl := fmt.Sprintf("upstream {\naddress = %q\n}\nrule \"r\" {\nmatch = \"s*\"\nmaxlen = 1\nexact = true\n}\n", server.Addr)
+	if err := os.WriteFile(path, []byte(hcl), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
 // A script cannot hold these bytes. Made valid UTF-8, the first key would name the second.
 func TestSweepTakesABinaryKeyAsItIs(t *testing.T) {
 	server := redistest.Start(t)
@@ -22,13 +33,8 @@ func TestSweepTakesABinaryKeyAsItIs(t *testing.T) {
 			}
 		}
 	}
-	path := filepath.Join(t.TempDir(), "proxy.hcl")
-	hcl := fmt.Sprintf("upstream {\naddress = %q\n}\nrule \"r\" {\nmatch = \"s*\"\nmaxlen = 1\nexact = true\n}\n", server.Addr)
-	if err := os.WriteFile(path, []byte(hcl), 0o600); err != nil {
-		t.Fatal(err)
-	}
 	// TestMain has put this program on PATH as weir.
-	if out, err := exec.Command("weir", "sweep", "--config", path, "--key", "s\xff").CombinedOutput(); err != nil {
+	if out, err := exec.Command("weir", "sweep", "--config", keepOneConfig(t, server), "--key", "s\xff").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	for key, length := range want {
