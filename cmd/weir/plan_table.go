@@ -18,7 +18,14 @@ import (
 
 func printPlan(plan *sweep.Plan) error {
 	out := bufio.NewWriter(os.Stdout)
-	printRemovals(out, plan.Streams)
+	switch {
+	case len(plan.Streams) > 0:
+		printRemovals(out, plan.Streams)
+	case len(plan.Failures) > 0:
+		fmt.Fprintln(out, "No stream could be planned.")
+	default:
+		fmt.Fprintln(out, "No stream has a rule.")
+	}
 	printUnfinished(out, plan.Streams)
 
 	var over, warnings, unused []string
@@ -43,10 +50,6 @@ func printPlan(plan *sweep.Plan) error {
 }
 
 func printRemovals(w io.Writer, streams []sweep.Forecast) {
-	if len(streams) == 0 {
-		fmt.Fprintln(w, "No stream has a rule.")
-		return
-	}
 	table := newTable(w, "DB", "STREAM", "RULE", "LENGTH", "MEMORY", "OLDEST", "REMOVE")
 	for _, s := range streams {
 		rule, remove := sweep.Name(s.Rule).String(), formatCount(s.Remove, s.Estimated)

@@ -75,7 +75,7 @@ func (r sweepResult) print() error {
 			over = append(over, describeStream(s.Ref)+": "+s.Obstacle.Explain(s.Blocker))
 		}
 	}
-	printList(out, "Entries trimmed before they were read:", lost)
+	printList(out, "Entries trimmed before they were read, by this sweep or earlier:", lost)
 	printList(out, "Limits not met:", over)
 	printFailures(out, r.Failures)
 	if unnamed := r.Failed + r.Skipped - len(r.Failures); unnamed > 0 {
