@@ -94,7 +94,7 @@ func TestWaitsCatchUpWithADistantReplica(t *testing.T) {
 	direct := r.direct()
 	direct.do("SET k v")
 	direct.await("WAIT 1 100", ":1")
-	if _, err := link.Toxics.AddToxicJson(strings.NewReader(`{"type": "latency", "attributes": {"latency": 400}}`)); err != nil {
+	if _, err := link.Toxics.AddToxicJson(strings.NewReader(`{"type": "latency", "attributes": {"latency": 900}}`)); err != nil {
 		t.Fatal(err)
 	}
 
