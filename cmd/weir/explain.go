@@ -22,23 +22,45 @@ type explainCmd struct {
 }
 
 // A subject is the XADD to explain. A key stands for a plain XADD to it.
-type subject struct{ args [][]byte }
+type subject struct {
+	args [][]byte
+	note string // set if the words were probably meant otherwise
+}
 
 // Decode takes everything after the word XADD as it is, so that a value may look like a flag.
 // Followed by nothing, or by one of weir's flags, that word is a key.
 func (s *subject) Decode(ctx *kong.DecodeContext) error {
 	first := ctx.Scan.Pop().String()
 	next := ctx.Scan.Peek()
-	flag, _, _ := strings.Cut(next.String(), "=")
-	if !strings.EqualFold(first, "xadd") || next.IsEOL() || flag == "--db" || flag == "--config" {
+	if !strings.EqualFold(first, "xadd") || next.IsEOL() || isFlag([]byte(next.String())) {
 		s.args = [][]byte{[]byte("XADD"), []byte(first), []byte("*"), []byte("field"), []byte("value")}
+		s.note = noteOnLoneKey(s.args[1])
 		return nil
 	}
 	s.args = [][]byte{[]byte(first)}
 	for !ctx.Scan.Peek().IsEOL() {
 		s.args = append(s.args, []byte(ctx.Scan.Pop().String()))
 	}
+	if i := slices.IndexFunc(s.args, isFlag); i >= 0 {
+		s.note = quote(s.args[i]) + " is taken as part of the XADD; put weir's flags before XADD"
+	} else if len(s.args) == 2 {
+		s.note = noteOnLoneKey(s.args[1])
+	}
 	return nil
+}
+
+// isFlag reports whether a word is one of the flags that explain takes.
+func isFlag(word []byte) bool {
+	name, _, _ := strings.Cut(string(word), "=")
+	return slices.Contains([]string{"--db", "--config", "--help", "-h"}, name)
+}
+
+// noteOnLoneKey points out a key that may be a whole command in one pair of quotes.
+func noteOnLoneKey(key []byte) string {
+	if len(strings.Fields(string(key))) < 2 {
+		return ""
+	}
+	return quote(key) + " is taken as one key; for a command, quote each word by itself: weir explain XADD key '*' field value"
 }
 
 func (c *explainCmd) Validate() error {
@@ -49,6 +71,9 @@ func (c *explainCmd) Validate() error {
 }
 
 func (c *explainCmd) Run(g *globals) error {
+	if c.Subject.note != "" { // first, since a misplaced --config can be why loading fails
+		fmt.Fprintln(os.Stderr, "note:", c.Subject.note)
+	}
 	cfg, err := g.load(config.RulesOnly)
 	if err != nil {
 		return err
