@@ -112,7 +112,7 @@ func (e *evaluator) explain(p *hcl.Diagnostic) {
 		e.fail(*p.Subject, "a bare word is not a value", `Put text in double quotes, and write $${ for ${ inside them. Read a variable with env("NAME").`)
 		return
 	}
-	e.adopt(p)
+	e.adopt(p, `Write a plain value, env("NAME"), env("NAME", "default") or file("path"). The functions take strings, and never null.`)
 }
 
 // original undoes HCL's Unicode normalization of an expression's text.

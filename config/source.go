@@ -27,8 +27,8 @@ func (s *source) warn(at hcl.Range, summary, fix string) {
 }
 
 // adopt records an error from the HCL library. Those quote the source freely,
-// so the detail is dropped where the source may be a secret.
-func (s *source) adopt(d *hcl.Diagnostic) {
+// so where the source may be a secret, discreetFix takes the place of the detail.
+func (s *source) adopt(d *hcl.Diagnostic, discreetFix string) {
 	var at hcl.Range
 	if d.Subject != nil {
 		at = *d.Subject
@@ -38,7 +38,7 @@ func (s *source) adopt(d *hcl.Diagnostic) {
 		fix = `Write one setting to a line, and put durations, sizes and addresses in quotes: "7d".`
 	}
 	if start, line := s.lineAt(at.Start.Byte); s.publicLength(start, line) < len(line) {
-		fix = `Write name = "value". Inside the quotes, write \\ for \, \" for ", $${ for ${ and %%{ for %{.`
+		fix = discreetFix
 	}
 	s.fail(at, strings.ToLower(d.Summary[:1])+d.Summary[1:], strings.Join(strings.Fields(fix), " "))
 }

@@ -71,10 +71,15 @@ func (s *source) parse() *hclsyntax.Body {
 	usable := true
 	reported := map[int]bool{} // by line: later errors there follow from the first
 	for _, p := range problems {
-		usable = usable && p.Summary == "Attribute redefined"
+		fix := `Write name = "value". Inside the quotes, write \\ for \, \" for ", $${ for ${ and %%{ for %{.`
+		if p.Summary == "Attribute redefined" {
+			fix = p.Detail // it quotes only the name
+		} else {
+			usable = false
+		}
 		if line := p.Subject.Start.Line; !reported[line] && len(reported) < maxSyntaxErrors {
 			reported[line] = true
-			s.adopt(p)
+			s.adopt(p, fix)
 		}
 	}
 	if !usable {
