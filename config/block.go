@@ -170,16 +170,23 @@ func (b *block) get(name string) *value {
 }
 
 // attempted reports whether a setting is there, perhaps misspelt: one slip deserves one error.
-func (b *block) attempted(name string) bool {
-	if b.get(name) != nil {
-		return true
+func (b *block) attempted(name string) bool { return b.get(name) != nil || b.slipped(name) }
+
+// unclear reports whether a setting was attempted and has an error, so that nothing follows from its value.
+func (b *block) unclear(name string) bool { return b.attempted(name) && !b.get(name).ok() }
+
+// slipped reports whether something that checkNames refuses was probably meant as this setting or block.
+func (b *block) slipped(name string) bool {
+	s := schemas[b.path]
+	isSlip := func(written string, allowed []string) bool {
+		return !slices.Contains(allowed, written) && nearest(written, s.names()) == name
 	}
 	for written := range b.body.Attributes {
-		if written != name && nearest(written, schemas[b.path].settings) == name {
+		if isSlip(written, s.settings) {
 			return true
 		}
 	}
-	return false
+	return slices.ContainsFunc(b.body.Blocks, func(c *hclsyntax.Block) bool { return isSlip(c.Type, s.blocks) })
 }
 
 // require is get for a setting that must be there.

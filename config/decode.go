@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
 
 const (
@@ -45,13 +43,12 @@ func decode(top *block, scope Scope) *Config {
 		d.admin(top.child("admin"))
 		d.checkAddresses()
 	}
-	d.Rules = decodeRules(top.children("rule"), scope, d.Sweeper != nil)
+	d.Rules = decodeRules(top.children("rule"), scope, d.Sweeper != nil || top.slipped("sweeper"))
 	return &d.Config
 }
 
 func missingBlock(top *block, name, address string) {
-	misspelt := func(b *hclsyntax.Block) bool { return nearest(b.Type, []string{name}) != "" }
-	if top.body.Attributes[name] == nil && !slices.ContainsFunc(top.body.Blocks, misspelt) {
+	if !top.slipped(name) {
 		top.fail(top.header, "there is no "+name+" block", fmt.Sprintf("Add one, such as %s { address = %q }.", name, address))
 	}
 }
@@ -82,11 +79,12 @@ func (d *decoder) upstream(top *block) {
 		missingBlock(top, "upstream", "127.0.0.1:6379")
 		return
 	}
+	tls := b.child("tls")
 	d.Upstream = Upstream{
 		Username: b.get("username").string(),
 		Password: b.get("password").string(),
 		Lanes:    b.get("lanes").bool(true),
-		TLS:      clientTLS(b.child("tls")),
+		TLS:      clientTLS(tls),
 	}
 	var ways []string
 	if b.attempted("address") {
@@ -94,7 +92,7 @@ func (d *decoder) upstream(top *block) {
 		address := b.get("address").destination()
 		d.Upstream.Address = address.String()
 		d.dialed = append(d.dialed, address)
-		if t := d.Upstream.TLS; t != nil && t.ServerName == "" && address.socket != "" {
+		if tls != nil && !tls.attempted("server_name") && address.socket != "" {
 			address.from.reject("has no host name to check a certificate against", "Set server_name in the tls block.")
 		}
 	}
@@ -107,7 +105,7 @@ func (d *decoder) upstream(top *block) {
 		d.cluster(child)
 	}
 	const fix = "Give it one of address, a sentinel block and a cluster block."
-	if len(ways) == 0 {
+	if len(ways) == 0 && !b.slipped("sentinel") && !b.slipped("cluster") {
 		b.fail(b.header, "the upstream block does not say where Redis is", fix)
 	} else if len(ways) > 1 {
 		b.fail(b.header, "the upstream block has "+strings.Join(ways, " and "), fix)

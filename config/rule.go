@@ -64,13 +64,15 @@ func decodeRule(b *block) rules.Rule {
 	if printable(r.Name) != r.Name {
 		b.fail(b.header, "the rule's name holds a character that cannot be shown", "Remove it: the name goes into logs and metrics.")
 	}
-	for _, v := range b.require("match", `["orders:*"]`).list() {
-		if pattern := v.pattern(); v.ok() {
-			r.Match = append(r.Match, pattern)
-		}
+	patterns, databases := b.require("match", `["orders:*"]`).list(), b.get("databases").list()
+	for _, v := range patterns {
+		r.Match = append(r.Match, v.pattern())
 	}
-	for _, v := range b.get("databases").list() {
+	for _, v := range databases {
 		r.Databases = append(r.Databases, int(v.integer(0, math.MaxInt32)))
+	}
+	if b.unclear("databases") || slices.ContainsFunc(slices.Concat(patterns, databases), func(v *value) bool { return v.failed }) {
+		r.Match = nil // its keys are unknown, so it neither shadows nor is shadowed
 	}
 	if v := b.get("limit"); v != nil {
 		r.Limit = new(v.integer(0, math.MaxInt64))
@@ -95,7 +97,7 @@ func checkExempt(b *block) {
 }
 
 func checkLimits(b *block, r *rules.Rule) {
-	if !slices.ContainsFunc(limitSettings, b.attempted) && (!b.attempted("exempt") || b.get("exempt").ok()) {
+	if !slices.ContainsFunc(limitSettings, b.attempted) && !b.unclear("exempt") {
 		b.fail(b.header, fmt.Sprintf("rule %q has no limit", r.Name),
 			"Set maxlen, max_age, minid, max_bytes or expire_idle. To leave its keys alone, set exempt = true.")
 	}
@@ -103,6 +105,7 @@ func checkLimits(b *block, r *rules.Rule) {
 		b.get("minid").reject("cannot be combined with max_age", "Keep one: both set the lowest ID that stays.")
 	}
 	switch hard := b.get("hard_maxlen"); {
+	case b.unclear("protect_unacked"):
 	case !r.ProtectUnacked:
 		hard.reject("applies only with protect_unacked", "Set protect_unacked = true, or use maxlen.")
 	case !b.attempted("hard_maxlen"):
