@@ -58,11 +58,12 @@ func (c *cluster) survey(ctx context.Context) ([]view, error) {
 	}
 
 	seeded, failures := askEach(ctx, u.config.Seeds, func(ctx context.Context, seed string) (view, error) {
-		client, hangUp := connect(ctx, u.endpoint(seed).options(0))
+		e := u.endpoint(seed)
+		client, hangUp := connect(ctx, e.options(0))
 		defer hangUp()
 		v, err := readView(ctx, client, seed)
 		if err != nil {
-			return view{}, fmt.Errorf("CLUSTER NODES on %s: %s", seed, describe(err))
+			return view{}, fmt.Errorf("CLUSTER NODES on %s: %s", seed, e.describeFirst(err))
 		}
 		return v, nil
 	})

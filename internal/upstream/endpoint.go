@@ -19,6 +19,11 @@ const (
 	commandTimeout = 10 * time.Second // for weir's own commands, unless their context ends sooner
 )
 
+// A server without TLS takes a handshake for the start of a command, and waits for the rest.
+const fixSilentTLS = "check that the server uses TLS on this port"
+
+var errHandshake = errors.New("TLS handshake")
+
 // An endpoint is an address and what it takes to talk to it.
 type endpoint struct {
 	addr               string
@@ -49,7 +54,7 @@ func (e endpoint) dial(ctx context.Context) (conn net.Conn, certificate string, 
 	secured := tls.Client(conn, config)
 	if err := secured.HandshakeContext(ctx); err != nil {
 		conn.Close()
-		return nil, "", fmt.Errorf("TLS handshake with %s: %w", e.addr, err)
+		return nil, "", fmt.Errorf("%w with %s: %w", errHandshake, e.addr, err)
 	}
 	if len(config.Certificates) > 0 {
 		certificate = string(config.Certificates[0].Certificate[0])
@@ -117,6 +122,15 @@ func describe(err error) string {
 		return reply
 	}
 	return err.Error()
+}
+
+// describeFirst is describe for a command that may have had to dial.
+// On a timeout, go-redis does not say how far the dial got.
+func (e endpoint) describeFirst(err error) string {
+	if e.tls != nil && isTimeout(err) {
+		return "no answer in time, perhaps to the TLS handshake; " + fixSilentTLS
+	}
+	return describe(err)
 }
 
 // fields reads a map as RESP2 sends it: keys and values in turn.

@@ -20,7 +20,10 @@ const (
 	redialInterval = 10 * time.Second // follows a name that moved while the old server stays up
 )
 
-var errSilent = errors.New("no answer within " + probeTimeout.String())
+var (
+	errSilent    = errors.New("no answer within " + probeTimeout.String())
+	errSilentTLS = errors.New("no answer to the TLS handshake within " + probeTimeout.String() + "; " + fixSilentTLS)
+)
 
 // facts are the outcome of one probe. They never change once published.
 type facts struct {
@@ -54,7 +57,10 @@ func (p *prober) probe(ctx context.Context, suspected bool) *facts {
 		return f
 	}
 	p.disconnect()
-	if isTimeout(err) {
+	switch {
+	case isTimeout(err) && errors.Is(err, errHandshake):
+		err = errSilentTLS
+	case isTimeout(err):
 		err = errSilent
 	}
 	return &facts{status: Status{Address: p.server.addr, Error: describe(err)}, down: true}

@@ -103,7 +103,7 @@ func pollSentinel(ctx context.Context, e endpoint, master string, poll *trigger,
 		answer := opinion{sentinel: index}
 		var err error
 		if answer.addr, answer.epoch, err = askSentinel(ctx, client, master); err != nil {
-			answer.err = fmt.Errorf("the Sentinel at %s: %s", e.addr, describe(err))
+			answer.err = fmt.Errorf("the Sentinel at %s: %s", e.addr, e.describeFirst(err))
 			hangUp() // a pool that has failed to dial a few times stops trying for a while
 			client, hangUp = connect(ctx, e.options(0))
 		}

@@ -3,8 +3,10 @@ package upstream
 import (
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -34,6 +36,32 @@ func TestTLS(t *testing.T) {
 			t.Errorf("Status = %+v, want down with %q", status, want)
 		}
 	}
+}
+
+func TestServerWithoutTLSIsBlamedOnTheHandshake(t *testing.T) {
+	t.Parallel()
+	s, secure := redistest.Start(t), fixed(redistest.NewCA(t).ClientConfig())
+	s.Freeze() // else some servers answer, if the handshake's random bytes hold a line break
+	var wg sync.WaitGroup
+	for _, config := range []Config{
+		{Address: s.Addr, TLS: secure},
+		{Seeds: []string{s.Addr}, TLS: secure},
+		{Sentinel: &Sentinel{Master: "main", Addresses: []string{s.Addr}, TLS: secure}},
+	} {
+		wg.Go(func() { // each waits out a timeout, so not in turn
+			t.Run("", func(t *testing.T) {
+				u := run(t, config)
+				got := fmt.Sprint(u.DiscoveryError())
+				if u.Topology() == Standalone {
+					got = u.node().Status().Error
+				}
+				if !strings.Contains(got, "TLS handshake") || !strings.Contains(got, fixSilentTLS) {
+					t.Errorf("%s: %q, want the handshake and its fix", u.Topology(), got)
+				}
+			})
+		})
+	}
+	wg.Wait()
 }
 
 func TestCertificateThatLogsInCarriesNoClients(t *testing.T) {
