@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -11,6 +13,7 @@ import (
 	"weir/internal/daemon"
 	"weir/internal/sweep"
 	"weir/internal/upstream"
+	"weir/rules"
 )
 
 type checkCmd struct {
@@ -44,11 +47,15 @@ func checkRedis(ctx context.Context, cfg *config.Config) error {
 	for _, node := range u.Primaries() {
 		found.checkNode(node.Status())
 	}
+	if c := cfg.Upstream.Cluster; c != nil {
+		found.checkPorts(len(u.Nodes()), c.LastPort-c.FirstPort+1)
+	}
 	lacks := daemon.Lacks(u, cfg.Rules.Rules())
 	for _, r := range cfg.Rules.Rules() {
 		if cause, ok := lacks[r.Name]; ok {
 			found.fail(fmt.Sprintf("rule %q would be suspended", r.Name), cause)
 		}
+		found.checkDatabases(ctx, u, r)
 	}
 	if cfg.Sweeper != nil && cfg.Sweeper.Enabled {
 		for _, problem := range sweep.Check(ctx, u, cfg.Rules) {
@@ -98,4 +105,27 @@ func (f *findings) checkNode(status upstream.Status) {
 	if status.Warning != "" {
 		f.warn(status.Address, status.Warning)
 	}
+}
+
+// checkPorts takes the number of all nodes: replicas need a listener too.
+func (f *findings) checkPorts(nodes, ports int) {
+	if nodes > ports {
+		f.fail("clients would be turned away", fmt.Sprintf(
+			"the cluster has %d nodes and weir has %s for them; widen ports in the cluster block", nodes, english.Plural(ports, "port", "")))
+	}
+}
+
+// checkDatabases warns of each of a rule's databases that a primary lacks.
+func (f *findings) checkDatabases(ctx context.Context, u *upstream.Upstream, r *rules.Rule) {
+	for _, db := range r.Databases {
+		if slices.ContainsFunc(u.Primaries(), func(n *upstream.Node) bool { return n.Status().Up && lacksDatabase(ctx, n, db) }) {
+			f.warn(fmt.Sprintf("rule %q", r.Name), fmt.Sprintf("Redis has no database %d; correct databases in the rule", db))
+		}
+	}
+}
+
+// lacksDatabase is false if the server will not say, as when weir's user may not SELECT.
+func lacksDatabase(ctx context.Context, node *upstream.Node, db int) bool {
+	err := node.Client(db).Do(ctx, "HELLO").Err() // the client selects first, and no ACL can deny HELLO
+	return err != nil && (strings.Contains(err.Error(), "out of range") || strings.Contains(err.Error(), "cluster mode"))
 }
