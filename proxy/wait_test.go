@@ -97,6 +97,7 @@ func TestWaitsCatchUpWithADistantReplica(t *testing.T) {
 	if _, err := link.Toxics.AddToxicJson(strings.NewReader(`{"type": "latency", "attributes": {"latency": 900}}`)); err != nil {
 		t.Fatal(err)
 	}
+	defer link.Toxics.ResetToxics(t.Context()) // one that still holds data would outlive the link
 
 	riders := []*wire{r.rider(""), r.rider(""), r.rider("")}
 	for _, w := range riders {
