@@ -13,7 +13,7 @@ import (
 )
 
 // A sample is one run's results. Times are in microseconds; CPU is per command.
-type sample struct{ perSecond, p50, p99, redisCPU, proxyCPU float64 }
+type sample struct{ perSecond, p50, p99, redisCPU, proxyCPU, clientCPU float64 }
 
 func (l *lab) measureSpeed(wanted *regexp.Regexp, runs int) error {
 	chosen := slices.DeleteFunc(slices.Clone(loads), func(ld load) bool { return !wanted.MatchString(ld.name) })
@@ -28,8 +28,8 @@ func (l *lab) measureSpeed(wanted *regexp.Regexp, runs int) error {
 		return err
 	}
 
-	fmt.Println("| Load | Through | Commands/s | Of direct | Of HAProxy | p50 µs | p99 µs | Redis CPU µs | Proxy CPU µs |")
-	fmt.Println("|---|---|--:|--:|--:|--:|--:|--:|--:|")
+	fmt.Println("| Load | Through | Commands/s | Of direct | Of HAProxy | p50 µs | p99 µs | Redis CPU µs | Proxy CPU µs | Client CPU µs |")
+	fmt.Println("|---|---|--:|--:|--:|--:|--:|--:|--:|--:|")
 	for _, ld := range chosen {
 		targets := []target{{name: "direct", addr: l.redis.Addr}, haproxy, lanes, noLanes}
 		if ld.manyRules {
@@ -50,9 +50,9 @@ func (l *lab) measureSpeed(wanted *regexp.Regexp, runs int) error {
 		direct, plainProxy, name := median(samples[0]), median(samples[1]), ld.name
 		for i, t := range targets {
 			m := median(samples[i])
-			cpu := fmt.Sprintf("%.2f | %.2f", m.redisCPU, m.proxyCPU)
+			cpu := fmt.Sprintf("%.2f | %.2f | %.2f", m.redisCPU, m.proxyCPU, m.clientCPU)
 			if ld.flooded {
-				cpu = "|" // nearly all of it is the flood's
+				cpu = "| |" // nearly all of it is the flood's
 			}
 			fmt.Printf("| %s | %s | %.0f | %.2f | %.2f | %.0f | %.0f | %s |\n", name, t.name, m.perSecond,
 				m.perSecond/direct.perSecond, m.perSecond/plainProxy.perSecond, m.p50, m.p99, cpu)
@@ -102,6 +102,7 @@ func (l *lab) runLoad(ld load, t target) (_ sample, err error) {
 	s, err := parseReport(out)
 	perCommand := func(d time.Duration) float64 { return d.Seconds() * 1e6 / float64(ld.requests) }
 	s.redisCPU, s.proxyCPU = perCommand(redisAfter-redisBefore), perCommand(proxyAfter-proxyBefore)
+	s.clientCPU = perCommand(cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime())
 	return s, err
 }
 
@@ -134,5 +135,6 @@ func median(samples []sample) sample {
 		of(func(s sample) float64 { return s.p99 }),
 		of(func(s sample) float64 { return s.redisCPU }),
 		of(func(s sample) float64 { return s.proxyCPU }),
+		of(func(s sample) float64 { return s.clientCPU }),
 	}
 }
