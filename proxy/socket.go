@@ -18,7 +18,7 @@ const (
 
 	// A reader lets the others have their turn once it has read turnSize bytes
 	// without a wait. Each read counts for readCost more than it brings.
-	turnSize = bufferSize
+	turnSize = 2 * bufferSize
 	readCost = 4 << 10
 )
 
