@@ -48,7 +48,9 @@ func (p *pass) run(ctx context.Context) error {
 	if p.report.Complete {
 		p.ledger.endSweep()
 	}
-	if !p.unreachable { // streams that could not be seen are not gone
+	// Streams that could not be seen are not gone. But one database that is always
+	// refused must not freeze the figures of the others.
+	if !p.unreachable && (p.report.Complete || len(p.seen) > 0) {
 		p.counters.Publish(p.states())
 	}
 	p.logNews(p.last.Swap(p.report))

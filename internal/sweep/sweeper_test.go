@@ -153,6 +153,21 @@ func TestRunOutlastsAnOutage(t *testing.T) {
 	redistest.Eventually(t, "another trim", func() bool { return f.length("s") == 1 })
 }
 
+func TestRefusedSweepLeavesTheGauges(t *testing.T) {
+	f := start(t)
+	f.fill("s", 1, 10, 1)
+	f.login("allkeys +@all")
+	f.sweep(keepOne)
+	f.do("ACL SETUSER weir -scan")
+	equal(t, "complete", f.try(keepOne).Complete, false)
+	equal(t, "streams while they cannot be listed", f.metric("weir_streams", "r"), 1)
+
+	f.do("ACL SETUSER weir +scan")
+	f.do("DEL s")
+	f.sweep(keepOne)
+	equal(t, "streams once they are gone", f.metric("weir_streams", "r"), 0)
+}
+
 func TestReloadStopsACutInHand(t *testing.T) {
 	f := start(t)
 	f.fill("s", 1, 45_000, 1)
