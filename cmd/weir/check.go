@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -127,5 +126,5 @@ func (f *findings) checkDatabases(ctx context.Context, u *upstream.Upstream, r *
 // lacksDatabase is false if the server will not say, as when weir's user may not SELECT.
 func lacksDatabase(ctx context.Context, node *upstream.Node, db int) bool {
 	err := node.Client(db).Do(ctx, "HELLO").Err() // the client selects first, and no ACL can deny HELLO
-	return err != nil && (strings.Contains(err.Error(), "out of range") || strings.Contains(err.Error(), "cluster mode"))
+	return upstream.IsNoSuchDatabase(err)
 }

@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"weir/internal/upstream"
 	"weir/rules"
@@ -197,7 +196,7 @@ func databasesOf(ctx context.Context, node *upstream.Node, p *pacer) ([]int, err
 	}
 	for index := 0; ; index++ {
 		_, err := (&database{node, index, p}).do(ctx, "SCAN", 0, "COUNT", 1)
-		if index > 0 && err != nil && (strings.Contains(err.Error(), "out of range") || strings.Contains(err.Error(), "cluster mode")) {
+		if index > 0 && upstream.IsNoSuchDatabase(err) {
 			return indexes, nil
 		}
 		if indexes = append(indexes, index); err != nil {

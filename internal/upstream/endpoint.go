@@ -124,6 +124,11 @@ func describe(err error) string {
 	return err.Error()
 }
 
+// IsNoSuchDatabase reports whether err is a server's refusal to select a database that it does not have.
+func IsNoSuchDatabase(err error) bool {
+	return err != nil && (strings.Contains(err.Error(), "out of range") || strings.Contains(err.Error(), "cluster mode"))
+}
+
 // describeFirst is describe for a command that may have had to dial.
 // On a timeout, go-redis does not say how far the dial got.
 func (e endpoint) describeFirst(err error) string {
