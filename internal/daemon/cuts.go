@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"weir/rules"
@@ -38,13 +39,15 @@ func namesakes(old, next *rules.Set) (found []handover) {
 	return found
 }
 
-// takeovers tries one key for each pattern on both sets. So whatever it finds is true of some key, but it
+// takeovers tries two keys for each pattern on both sets. So whatever it finds is true of some key, but it
 // can miss patterns that only cross, such as "a:*" and "*:b". Where either rule observes, no limit in force is cut.
 func takeovers(old, next *rules.Set) (found []handover) {
 	var patterns []string
 	databases := []int{0}
 	for _, r := range slices.Concat(old.Rules(), next.Rules()) {
-		patterns = append(patterns, r.Match...)
+		for _, pattern := range r.Match { // a star stands for a short text and a long one, in case a "?" takes the first
+			patterns = append(patterns, pattern, strings.ReplaceAll(pattern, "*", strings.Repeat("*", 50)))
+		}
 		for _, db := range r.Databases {
 			databases = append(databases, db, db+1) // one of these is in no rule's list
 		}

@@ -44,20 +44,22 @@ func TestDrasticCutsFollowKeysToAnotherRule(t *testing.T) {
 		return r
 	}
 	roomy, narrow, all := capped("roomy", "a:*", 100), capped("tight", "a:b:*", 1), capped("tight", "*", 1)
+	short := rules.Rule{Name: "short", Match: []string{"a:?"}, Exempt: true}
 	exempt := rules.Rule{Name: "exempt", Match: []string{"a:b:*"}, Exempt: true}
 	for name, c := range map[string]struct {
 		old, next list
 		refused   bool
 	}{
-		"renamed":                    {list{roomy}, list{capped("tight", "a:*", 1)}, true},
-		"a narrower rule goes ahead": {list{roomy}, list{narrow, roomy}, true},
-		"a wider rule goes ahead":    {list{roomy}, list{all, roomy}, true},
-		"reordered":                  {list{roomy, all}, list{all, roomy}, true},
-		"removed":                    {list{roomy, all}, list{all}, true},
-		"widened":                    {list{capped("tight", "b:*", 1), roomy}, list{all, roomy}, true},
-		"classes and escapes":        {list{capped("roomy", `\[[0-9][^x]?`, 100)}, list{capped("tight", `\[[0-9][^x]?`, 1)}, true},
-		"in one database":            {list{roomy}, list{capped("tight", "a:*", 1, 5), roomy}, true},
-		"in the other databases":     {list{roomy, all}, list{capped("roomy", "a:*", 100, 0, 1), all}, true},
+		"renamed":                       {list{roomy}, list{capped("tight", "a:*", 1)}, true},
+		"renamed, behind a short match": {list{short, roomy}, list{short, capped("tight", "a:*", 1)}, true},
+		"a narrower rule goes ahead":    {list{roomy}, list{narrow, roomy}, true},
+		"a wider rule goes ahead":       {list{roomy}, list{all, roomy}, true},
+		"reordered":                     {list{roomy, all}, list{all, roomy}, true},
+		"removed":                       {list{roomy, all}, list{all}, true},
+		"widened":                       {list{capped("tight", "b:*", 1), roomy}, list{all, roomy}, true},
+		"classes and escapes":           {list{capped("roomy", `\[[0-9][^x]?`, 100)}, list{capped("tight", `\[[0-9][^x]?`, 1)}, true},
+		"in one database":               {list{roomy}, list{capped("tight", "a:*", 1, 5), roomy}, true},
+		"in the other databases":        {list{roomy, all}, list{capped("roomy", "a:*", 100, 0, 1), all}, true},
 
 		"keys that had no rule":    {list{roomy}, list{capped("tight", "b:*", 1), roomy}, false},
 		"a database that had none": {list{capped("roomy", "a:*", 100, 0)}, list{capped("tight", "a:*", 1, 1)}, false},
