@@ -1,28 +1,34 @@
 package proxy
 
-import "time"
+import (
+	"fmt"
+	"slices"
+	"time"
+)
 
 // A round is one WAIT or WAITAOF on a retired lane. No write follows on such a lane, so
 // all of its clients have the same question, and share the answer.
 //
-// A round asks for no more than one acknowledgement beyond those known. So it ends as
-// soon as there is news, and a client that wants many does not hold up one that wants few.
+// A round asks for at most one replica beyond those known. So it ends as soon as there
+// is news, and a client that wants many does not hold up one that wants few.
 type round struct {
-	known []int64       // the answer before this one
-	done  chan struct{} // closed once the fields below are set
+	done chan struct{} // closed once the fields below are set
 
 	answer    []int64 // the integers in the reply; none for an error
 	abandoned bool    // the lane closed first
 }
 
 // roundLimit returns how long a client's next round may block, after it has had so many.
-func roundLimit(command string, rounds int) time.Duration {
-	if command == "WAITAOF" {
-		return 20 * time.Millisecond // it needs news of both its numbers to end sooner
+// Short rounds keep a newcomer waiting least. But before Redis 7.2 every WAIT moves the offset
+// that the next is about, so a replica that lags by more than a round would never catch up.
+// No capability shows that, and a wrong guess from the version can only lower an answer.
+func roundLimit(version string, rounds int) time.Duration {
+	var major, minor int
+	_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor) // an unknown one counts as old
+	if major > 7 || major == 7 && minor >= 2 {
+		return 20 * time.Millisecond
 	}
-	// Before Redis 7.2, which brought WAITAOF, every WAIT moves the offset that the next
-	// is about. A replica that lags by more than a round would never catch up.
-	return 250 * time.Millisecond << min(rounds, 4)
+	return 250 * time.Millisecond << min(rounds, 2)
 }
 
 // ask joins the round that is under way for call's command, or else starts one.
@@ -32,15 +38,13 @@ func (l *lane) ask(call waitCall, known []int64, limit time.Duration) (r *round,
 	if r = l.rounds[call.name]; r != nil && !r.ended() {
 		return r, true
 	}
-	r = &round{known: known, done: make(chan struct{})}
+	r = &round{done: make(chan struct{})}
 	if l.is(laneClosed) {
 		r.abandon()
 		return r, false
 	}
-	step := call.atOnce()
-	for i := range step.wanted {
-		step.wanted[i] = min(call.wanted[i], known[i]+1)
-	}
+	step, replicas := waitCall{name: call.name, wanted: slices.Clone(call.wanted)}, len(known)-1
+	step.wanted[replicas] = min(step.wanted[replicas], known[replicas]+1)
 	l.rounds[call.name] = r
 	l.tickets = append(l.tickets, ticket{request: request{count: 1}, round: r})
 	l.enqueue(step.encode(limit))

@@ -79,6 +79,9 @@ func parseWait(r *resp.Request) (call waitCall, ok bool) {
 	}
 	millis := call.wanted[argc-2]
 	call.wanted = call.wanted[:argc-2]
+	if millis > math.MaxInt64-time.Now().UnixMilli() {
+		return call.atOnce(), true // newer servers refuse it, so it must not be waited for
+	}
 	if millis < math.MaxInt64/int64(2*time.Millisecond) { // a longer one is as good as none
 		call.timeout = time.Duration(millis) * time.Millisecond
 	}
@@ -94,7 +97,6 @@ func (f *forwarder) waitOnLane(call waitCall) ([]int64, error) {
 			return nil, err
 		}
 	}
-	bounds := make([]int64, len(call.wanted))
 	deadline := time.Now().Add(call.timeout)
 	var overdue <-chan time.Time
 	if call.timeout > 0 {
@@ -102,25 +104,27 @@ func (f *forwarder) waitOnLane(call waitCall) ([]int64, error) {
 	}
 	poll := time.NewTicker(leftPoll)
 	defer poll.Stop()
-	for rounds := 0; ; rounds++ {
-		limit := roundLimit(call.name, rounds)
+
+	// Only an answer that has just come may be returned: a replica can leave at any time.
+	none := make([]int64, len(call.wanted))
+	for known, rounds := none, 0; ; rounds++ {
+		limit := roundLimit(f.node.Status().Version, rounds)
 		if call.timeout > 0 {
 			limit = min(limit, time.Until(deadline))
 		}
-		r, joined := f.lane.ask(call, bounds, limit)
-		if bounds = r.known; joined && call.satisfiedBy(bounds) {
-			return bounds, nil
-		}
+		r, joined := f.lane.ask(call, known, limit)
 		if ended, err := f.awaitRound(r, overdue, poll.C); !ended {
-			return bounds, err
+			return none, err
 		}
-		if len(r.answer) == len(bounds) {
-			bounds = r.answer
-		} else if !joined {
-			return bounds, nil // an error, which the own connection will repeat
-		}
-		if call.satisfiedBy(bounds) || call.timeout > 0 && !time.Now().Before(deadline) {
-			return bounds, nil
+		failed := len(r.answer) != len(none)
+		switch {
+		case failed && !joined:
+			return none, nil // the own connection will repeat the error
+		case failed:
+		case call.satisfiedBy(r.answer), call.timeout > 0 && !time.Now().Before(deadline):
+			return r.answer, nil
+		default:
+			known = r.answer
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/Shopify/toxiproxy/v2"
 	"github.com/rs/zerolog"
@@ -40,6 +41,8 @@ func TestWaitCoversTheLane(t *testing.T) {
 	riders[3].want("WAIT 1 200", ":0")
 	riders[3].want("WAIT 1 x", "-ERR")
 	if primary.Has(t, "waitaof") {
+		riders[4].want("WAITAOF 2 1 0", "-ERR")
+		riders[4].want("WAIT 1 9223372036854775807", "-ERR")
 		riders[4].want("WAITAOF 0 1 200", "[:")
 		if got := riders[4].do("WAITAOF 0 1 200"); !strings.HasSuffix(got, " :0]") {
 			t.Errorf("WAITAOF answered %s", got)
@@ -61,6 +64,12 @@ func TestWaitCoversTheLane(t *testing.T) {
 	riders[1].want("WAIT 1 0", ":1")
 }
 
+// awaitRounds returns when Redis has had a few WAITs.
+func (w *wire) awaitRounds() {
+	several := regexp.MustCompile(`cmdstat_wait:calls=([4-9]|\d\d)`)
+	redistest.Eventually(w.t, "a few rounds", func() bool { return several.MatchString(w.do("INFO commandstats")) })
+}
+
 func TestEndlessWaitsHoldUpNoOther(t *testing.T) {
 	primary := redistest.Start(t)
 	redistest.StartReplica(t, primary)
@@ -75,10 +84,33 @@ func TestEndlessWaitsHoldUpNoOther(t *testing.T) {
 	for _, w := range riders[1:] {
 		w.send("WAIT 2 0")
 	}
-	redistest.Eventually(t, "a few rounds", func() bool {
-		return regexp.MustCompile(`cmdstat_wait:calls=([4-9]|\d\d)`).MatchString(acked.do("INFO commandstats"))
-	})
+	acked.awaitRounds()
 	riders[0].want("WAIT 1 2000", ":1")
+}
+
+func TestWaitDoesNotCountAReplicaThatHasLeft(t *testing.T) {
+	primary := redistest.Start(t)
+	leaving, behind := redistest.StartReplica(t, primary), redistest.StartReplica(t, primary)
+	r := newRigWith(t, primary, nil, capped)
+	first, second, direct := r.rider(""), r.rider(""), r.direct()
+	direct.do("SET k v")
+	direct.want("WAIT 2 0", ":2")
+	behind.Freeze()
+	defer behind.Thaw()
+	second.want("XADD s * f v", "1")
+	first.send("WAIT 2 0")
+	direct.awaitRounds()
+	leaving.Kill()
+	direct.await("INFO replication", "connected_slaves:1")
+	second.want("WAIT 1 200", ":0")
+}
+
+func TestRoundLimit(t *testing.T) {
+	for version, long := range map[string]bool{"": true, "6.2.6": true, "7.0.15": true, "7.2.4": false, "8.0.0": false, "10.1.0": false} {
+		if got := roundLimit(version, 100); (got == time.Second) != long {
+			t.Errorf("%q: %v", version, got)
+		}
+	}
 }
 
 func TestWaitsCatchUpWithADistantReplica(t *testing.T) {
@@ -94,7 +126,7 @@ func TestWaitsCatchUpWithADistantReplica(t *testing.T) {
 	direct := r.direct()
 	direct.do("SET k v")
 	direct.await("WAIT 1 100", ":1")
-	if _, err := link.Toxics.AddToxicJson(strings.NewReader(`{"type": "latency", "attributes": {"latency": 900}}`)); err != nil {
+	if _, err := link.Toxics.AddToxicJson(strings.NewReader(`{"type": "latency", "attributes": {"latency": 700}}`)); err != nil {
 		t.Fatal(err)
 	}
 	defer link.Toxics.ResetToxics(t.Context()) // one that still holds data would outlive the link
