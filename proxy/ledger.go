@@ -33,7 +33,7 @@ type ledger struct {
 	queued   queue[request] // answered with QUEUED; their replies come inside EXEC's
 	size     int            // of both
 	answered uint64         // requests taken off pending
-	unsure   bool           // a reply may have gone missing; see answered
+	doubts   int            // logins whose reply may have gone missing
 	midReply bool           // only the relay sets it, and keeps the outlet for as long
 
 	tracking  tracking
@@ -69,9 +69,6 @@ func (l *ledger) view() view {
 		loggedIn: l.loggedIn, writes: l.writes, mayRide: l.proven && ordinary && l.idle(),
 	}
 }
-
-// inStep reports whether each reply so far is known to have gone to its own request.
-func (l *ledger) inStep() bool { return !l.unsure || l.pending.len() == 0 }
 
 func (l *ledger) idle() bool { return l.tracking == tracked && l.pending.len() == 0 && !l.midReply }
 

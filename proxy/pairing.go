@@ -48,6 +48,8 @@ func (r *relay) beginAnswer(t *resp.Token) {
 
 	req := r.answered(t.Kind != resp.Error)
 	switch {
+	case !l.checkStep(&req, t):
+		l.lose()
 	case l.inMulti && t.Kind == resp.Status && string(t.Text) == "QUEUED":
 		if l.push(&l.queued, &req); req.kind.breaksPairing() || l.size > maxLedgerSize {
 			l.lose()
@@ -70,11 +72,6 @@ func (r *relay) answered(accepted bool) request {
 	l := &r.ledger
 	req := l.take(&l.pending)
 	l.answered++
-	// Redis 8 leaves out the error for a failed login if other output is waiting, so this
-	// may be a later command's reply. It is not if every request turns out to get one.
-	if l.answered > 1 && (req.kind == auth || req.kind == hello && len(req.detail.args) > 1) {
-		l.unsure = true
-	}
 	if req.command == nil {
 		commands := r.server.metrics.Commands
 		if req.command = commands.Lookup([]byte(req.detail.name)); req.command == nil && accepted && l.inStep() {

@@ -144,6 +144,38 @@ func TestPipelinedLoginKeepsTheDatabaseKnown(t *testing.T) {
 	r.wantMetric(0, "weir_untracked_connections_total")
 }
 
+func TestPipelinedLoginOfAClientThatIsNeverIdle(t *testing.T) {
+	inOne := three
+	inOne.Databases = []int{1}
+	r := newRig(t, inOne)
+	w, direct := r.dial(), r.direct()
+	w.send("ACL SETUSER u on >p ~* +@all", "AUTH u p", "SELECT 1", "XADD s * f v", "BLPOP list 0")
+	w.wantNext("+OK", "+OK", "+OK", "1")
+	w.send("XADD s * f v", "XADD s * f v", "XADD s * f v", "XLEN s")
+	r.awaitMetric(4, "weir_xadd_total")
+	direct.do("SELECT 1", "LPUSH list x")
+	w.wantNext("[list x]", "1", "1", "1", ":3")
+}
+
+// Only Redis 8.8 leaves the reply out. There, the client must not get the unedited reply to WAIT.
+func TestWaitAfterALoginRefusedInSilence(t *testing.T) {
+	primary := redistest.Start(t)
+	replica := redistest.StartReplica(t, primary)
+	r := newRigWith(t, primary, nil, capped)
+	w, direct := r.rider(""), r.direct()
+	direct.do("SET k v")
+	direct.want("WAIT 1 0", ":1")
+	replica.Freeze()
+	defer replica.Thaw()
+	w.want("XADD s * f v", "1")
+	w.send("PING", "AUTH u bad")
+	w.wantNext("+PONG")
+	w.send("WAIT 1 50", "QUIT")
+	if rest := w.rest(); strings.Contains(rest, ":1") {
+		t.Errorf("got %q with the replica frozen", rest)
+	}
+}
+
 func TestUntrackedConnectionsStillGetTheirRule(t *testing.T) {
 	r := newRig(t, three)
 	for i, raw := range []string{

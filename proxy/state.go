@@ -87,7 +87,7 @@ func (l *ledger) become(id identity) { l.identity, l.proven = &id, false }
 // queued or the replies may have been paired wrongly.
 func (l *ledger) settle() {
 	if !l.inMulti && l.tracking == tracked && l.inStep() {
-		l.settled, l.unsure = l.answered, false
+		l.settled, l.doubts = l.answered, 0
 	}
 }
 
