@@ -70,6 +70,34 @@ func TestDrainAnswersAllThatItForwarded(t *testing.T) {
 	wantSame(t, "XLEN", direct.do("XLEN s"), fmt.Sprint(":", answered))
 }
 
+// outlastLinger returns once a retiring session that came after all others has lingered and been closed.
+func (r *rig) outlastLinger(last *wire, reason string) {
+	r.t.Helper()
+	last.wantClosed()
+	r.awaitMetric(1, "weir_connections_closed_total", "reason", reason)
+}
+
+func TestDrainAnswersAClientThatHasQuit(t *testing.T) {
+	r := newRig(t)
+	w, last, direct := r.dial(), r.dial(), r.direct()
+	last.want("MULTI", "+OK")
+	w.send("BLPOP list 0", "QUIT")
+	direct.await("INFO clients", "blocked_clients:1")
+	stopped := make(chan error)
+	go func() { stopped <- r.Shutdown(t.Context()) }()
+	redistest.Eventually(t, "the drain to begin", r.draining.Load)
+	w.send("PING")
+	r.awaitMetric(len(encode("MULTI", "BLPOP list 0", "QUIT", "PING")), "weir_bytes_total", "direction", "in")
+	last.want("DISCARD", "+OK")
+	r.outlastLinger(last, "drain")
+	direct.do("LPUSH list x")
+	w.wantNext("[list x]", "+OK")
+	w.Close()
+	if err := <-stopped; err != nil {
+		t.Error(err)
+	}
+}
+
 func TestDrainTimeout(t *testing.T) {
 	r := newRig(t)
 	w := r.dial()

@@ -50,16 +50,28 @@ func (f *forwarder) run(done chan<- struct{}) {
 	defer f.leaveLane()
 	err := f.forwardAll()
 	f.awaitLane()
-	if errors.Is(err, errRetired) && f.ledger.seal() {
+	retired := errors.Is(err, errRetired)
+	if retired && f.ledger.seal() {
 		bare(f.own.Conn).Close()
 	}
-	// Reading on keeps a client that writes before it reads from getting stuck.
-	defer time.AfterFunc(linger, f.giveUp).Stop()
-	for f.read() == nil {
-		f.client.drop(len(f.client.input()))
-	}
+	f.dropRest(!retired)
 	f.note(closedByClient)
 	closeWrite(f.own.Conn)
+}
+
+// dropRest reads until the client leaves, which keeps one that writes before it reads
+// from getting stuck. From its first lost command on, it has only a moment more.
+func (f *forwarder) dropRest(lostOne bool) {
+	for !lostOne {
+		if f.read() != nil {
+			return
+		}
+		lostOne = len(f.client.input()) > 0
+	}
+	defer time.AfterFunc(linger, f.giveUp).Stop()
+	for more := true; more; more = f.read() == nil {
+		f.client.drop(len(f.client.input()))
+	}
 }
 
 // forwardAll returns when there is no more to forward, or nowhere to send it.

@@ -73,7 +73,7 @@ type Server struct {
 
 	mu       sync.Mutex
 	sessions map[*session]struct{}
-	draining bool
+	draining atomic.Bool    // changes under mu
 	serving  sync.WaitGroup // the sessions
 }
 
@@ -141,7 +141,7 @@ func (s *Server) SetRules(set *rules.Set) { s.policy.Store(newPolicy(set, s.metr
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.closeGates()
 	s.mu.Lock()
-	s.draining = true
+	s.draining.Store(true)
 	for session := range s.sessions {
 		session.retire(closedDrain)
 	}
@@ -183,7 +183,7 @@ func (s *Server) start(g *gate, conn net.Conn) {
 	session := newSession(g, conn)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.draining {
+	if s.draining.Load() {
 		session.cancel()
 		conn.Close()
 		return

@@ -78,7 +78,7 @@ func (s *session) run() {
 	}
 	own.Close()
 	closeWrite(s.client.Conn)
-	if s.draining() {
+	if s.server.draining.Load() {
 		s.awaitDelivery(forwarded)
 	}
 	timer := time.AfterFunc(linger, s.cancel)
@@ -98,16 +98,14 @@ func (s *session) awaitDelivery(left <-chan struct{}) {
 	}
 }
 
-// giveUp ends a session that has forwarded nothing for a while, even if replies are
-// stuck on their way: a client that only writes would never learn that it writes
-// in vain. A drain has a deadline of its own.
+// giveUp ends a session whose commands are being dropped, even if replies are stuck on
+// their way: a client that only writes would never learn that it writes in vain.
+// A drain has a deadline of its own.
 func (s *session) giveUp() {
-	if !s.draining() {
+	if !s.server.draining.Load() {
 		s.abort(closedByUpstream)
 	}
 }
-
-func (s *session) draining() bool { return closeReason(s.reason.Load()) == closedDrain }
 
 // connect completes the client's handshake and dials Redis.
 func (s *session) connect() bool {

@@ -289,6 +289,21 @@ func TestDemotion(t *testing.T) {
 	r.awaitMetric(5, "weir_connections_closed_total", "reason", "demoted")
 }
 
+func TestDemotedClientGetsItsLaterReplies(t *testing.T) {
+	r := newRig(t, capped)
+	w, last, direct := r.dial(), r.dial(), r.direct()
+	host, port, _ := net.SplitHostPort(redistest.Start(t, "--requirepass", "no-sync").Addr)
+	direct.want("REPLICAOF "+host+" "+port, "+OK")
+	id := w.do("CLIENT ID")[1:]
+	w.send("XADD s * f v", "XREAD BLOCK 0 STREAMS s $")
+	w.wantNext("-READONLY")
+	last.want("XADD s * f v", "-READONLY")
+	r.outlastLinger(last, "demoted")
+	direct.want("CLIENT UNBLOCK "+id, ":1")
+	w.wantNext("nil")
+	w.wantClosed()
+}
+
 func TestClusterWithNoSlotsAnswersForItself(t *testing.T) {
 	port, err := redistest.FreePorts(1)
 	if err != nil {
