@@ -12,6 +12,18 @@ import (
 	"weir/internal/redistest"
 )
 
+// drain starts Shutdown, and returns once every session has been told to retire.
+func (r *rig) drain() <-chan error {
+	stopped := make(chan error, 1)
+	go func() { stopped <- r.Shutdown(r.t.Context()) }()
+	redistest.Eventually(r.t, "the drain to begin", func() bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return r.draining.Load()
+	})
+	return stopped
+}
+
 func TestDrain(t *testing.T) {
 	r := newRig(t, roomy)
 	idle, blocked, inMulti, streaming := r.dial(), r.dial(), r.dial(), r.dial()
@@ -24,8 +36,7 @@ func TestDrain(t *testing.T) {
 	direct.await("INFO clients", "blocked_clients:1")
 	r.awaitMetric(len(encode("SUBSCRIBE a", "MULTI", "SET k v", "BLPOP list 0"))+1<<19, "weir_bytes_total", "direction", "in")
 
-	stopped := make(chan error)
-	go func() { stopped <- r.Shutdown(t.Context()) }()
+	stopped := r.drain()
 	idle.wantClosed()
 	if conn, err := net.Dial("tcp", r.addr); err == nil {
 		conn.Close()
@@ -60,8 +71,7 @@ func TestDrainAnswersAllThatItForwarded(t *testing.T) {
 		}
 	}()
 	w.wantNext("1")
-	stopped := make(chan error)
-	go func() { stopped <- r.Shutdown(t.Context()) }()
+	stopped := r.drain()
 	answered := 1 + strings.Count(w.rest(), "$")
 	w.Close()
 	if err := <-stopped; err != nil {
@@ -83,9 +93,7 @@ func TestDrainAnswersAClientThatHasQuit(t *testing.T) {
 	last.want("MULTI", "+OK")
 	w.send("BLPOP list 0", "QUIT")
 	direct.await("INFO clients", "blocked_clients:1")
-	stopped := make(chan error)
-	go func() { stopped <- r.Shutdown(t.Context()) }()
-	redistest.Eventually(t, "the drain to begin", r.draining.Load)
+	stopped := r.drain()
 	w.send("PING")
 	r.awaitMetric(len(encode("MULTI", "BLPOP list 0", "QUIT", "PING")), "weir_bytes_total", "direction", "in")
 	last.want("DISCARD", "+OK")
@@ -127,8 +135,7 @@ func TestDrainWaitsForASlowReader(t *testing.T) {
 	later := r.dial()
 	later.want("MULTI", "+OK")
 
-	stopped := make(chan error)
-	go func() { stopped <- r.Shutdown(t.Context()) }()
+	stopped := r.drain()
 	redistest.Eventually(t, "the reply to be written", session.hungUp.Load)
 	later.want("DISCARD", "+OK")
 	redistest.Eventually(t, "a client that lingered from later on to be closed", func() bool {
