@@ -57,13 +57,17 @@ func (d *daemon) reload(ctx context.Context, force bool) error {
 // adopt makes next the configuration in force.
 func (d *daemon) adopt(next *config.Config) {
 	old, hash := d.current.Load(), next.Rules.Hash()
-	if old == nil || old.Rules.Hash() != hash {
+	var oldHash string
+	if old != nil {
+		oldHash = old.Rules.Hash()
+	}
+	if oldHash != hash {
 		d.rulesSince.Store(new(time.Now())) // first, so that no sweep by the new rules starts earlier
 	}
 	d.current.Store(next)
 	d.metrics.ConfigInfo.WithLabelValues(hash).Set(1)
-	if old != nil && old.Rules.Hash() != hash {
-		d.metrics.ConfigInfo.DeleteLabelValues(old.Rules.Hash())
+	if old != nil && oldHash != hash {
+		d.metrics.ConfigInfo.DeleteLabelValues(oldHash)
 	}
 	d.metrics.ReloadSuccessful.Set(1)
 	for _, w := range next.Warnings {
