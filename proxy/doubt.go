@@ -12,10 +12,10 @@ func (l *ledger) inStep() bool { return l.doubts == 0 || l.pending.len() == 0 }
 // checkStep weighs the reply starting with t, which has just been paired with req.
 // It returns false if that cannot be right.
 func (l *ledger) checkStep(req *request, t *resp.Token) bool {
-	queued := t.Kind == resp.Status && string(t.Text) == "QUEUED"
+	queued := isStatus(t, "QUEUED")
 	if l.answered > 1 && (req.kind == auth || req.kind == hello && len(req.detail.args) > 1) {
 		l.doubts++
-		fits := req.kind == auth && t.Kind == resp.Status && string(t.Text) == "OK" ||
+		fits := req.kind == auth && isStatus(t, "OK") ||
 			req.kind == hello && (t.Kind == resp.Map || t.Kind == resp.Array)
 		if !fits && !queued && t.Kind != resp.Error {
 			return false

@@ -138,9 +138,7 @@ func TestDrainWaitsForASlowReader(t *testing.T) {
 	stopped := r.drain()
 	redistest.Eventually(t, "the reply to be written", session.hungUp.Load)
 	later.want("DISCARD", "+OK")
-	redistest.Eventually(t, "a client that lingered from later on to be closed", func() bool {
-		return r.metric("weir_connections_closed_total", "reason", "drain") > 0
-	})
+	r.outlastLinger(later, "drain")
 	slow.send("PING") // a closed socket would answer with a reset
 	slow.wantNext(value)
 	slow.wantClosed()

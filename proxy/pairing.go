@@ -50,7 +50,7 @@ func (r *relay) beginAnswer(t *resp.Token) {
 	switch {
 	case !l.checkStep(&req, t):
 		l.lose()
-	case l.inMulti && t.Kind == resp.Status && string(t.Text) == "QUEUED":
+	case l.inMulti && isStatus(t, "QUEUED"):
 		if l.push(&l.queued, &req); req.kind.breaksPairing() || l.size > maxLedgerSize {
 			l.lose()
 		}
@@ -155,6 +155,10 @@ func (r *relay) startsSync(input []byte) bool {
 	}
 	l.stop(piped)
 	return true
+}
+
+func isStatus(t *resp.Token, text string) bool {
+	return t.Kind == resp.Status && string(t.Text) == text
 }
 
 // errorCode returns an error reply's first word.
