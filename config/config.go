@@ -74,11 +74,12 @@ type Sweeper struct {
 // so the secrets and certificates that it names need not be at hand.
 type Scope int
 
-// The scopes, from the widest.
+// The scopes.
 const (
-	Serving   Scope = iota // everything, as a running proxy needs it
-	Sweeping               // Upstream, Sweeper and Rules; no rule demands a sweeper block
-	RulesOnly              // Rules
+	Serving    Scope = iota // everything, as a running proxy needs it
+	Sweeping                // Upstream, Sweeper and Rules; no rule demands a sweeper block
+	RulesOnly               // Rules
+	Explaining              // Rules, and an empty Sweeper if the file has that block
 )
 
 // Load reads a configuration file. An error is of type Diagnostics, and includes the warnings.

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
 
 const (
@@ -25,9 +27,14 @@ type decoder struct {
 func decode(top *block, scope Scope) *Config {
 	var d decoder
 	top.checkNames()
-	if scope != RulesOnly {
+	switch scope {
+	case Serving, Sweeping:
 		d.upstream(top)
 		d.sweeper(top.child("sweeper"))
+	case Explaining:
+		if slices.ContainsFunc(top.body.Blocks, func(b *hclsyntax.Block) bool { return b.Type == "sweeper" }) {
+			d.Sweeper = new(Sweeper)
+		}
 	}
 	if scope == Serving {
 		d.DrainTimeout = defaultDrainTimeout
