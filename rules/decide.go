@@ -31,6 +31,8 @@ func (s *Set) Decide(d *Decision, args [][]byte, argc, db int, server Server) {
 		d.Action, d.Reason = Kept, Emptying
 	case x.trim.kind != noTrim && d.Rule.ProducerTrim == Keep:
 		d.Action, d.Reason = Kept, ProducerKept
+	case x.trim.kind != noTrim && d.Rule.unbounded() && d.Rule.References == ProducerRefs:
+		d.Action, d.Reason = Kept, NoBound
 	default:
 		d.apply(&x, &server)
 	}
@@ -43,6 +45,10 @@ func (d *Decision) apply(x *xadd, server *Server) {
 	if obstacle == NoReason {
 		obstacle = server.lacks(r.References)
 	}
+	refs := r.referencesFor(x, server)
+	if obstacle == NoReason && refs == Acked && server.AckedCrashes {
+		obstacle = CrashingAcked // the producer's own ACKED
+	}
 	if obstacle != NoReason {
 		d.Action, d.Reason = Skipped, obstacle
 		return
@@ -54,7 +60,7 @@ func (d *Decision) apply(x *xadd, server *Server) {
 		return
 	case theirs.kind == noTrim:
 		d.Action = Added
-	case r.ProducerTrim == Stricter && (c.kind == noTrim || !theirs.keepsMore(&c)):
+	case (r.ProducerTrim == Stricter || r.unbounded()) && (c.kind == noTrim || !theirs.keepsMore(&c)):
 		d.Action, d.Reason = Kept, ProducerStricter
 		if theirs.kind == byID && x.mayFallBelow(theirs.minID, server) {
 			return // a wider reach could get to the new entry
@@ -66,8 +72,19 @@ func (d *Decision) apply(x *xadd, server *Server) {
 		d.Action = Replaced
 	}
 
-	refs := r.referencesFor(x, server)
-	c.exact = c.exact || refs.NeedsExact() || r.Exact && (c.kind == byLength || x.safeForExactMinID(server))
+	switch {
+	case c.exact:
+	case c.kind != byID || x.safeForExactMinID(server):
+		c.exact = r.Exact || refs.NeedsExact()
+	case refs == DelRef && r.References == ProducerRefs:
+		refs = ProducerRefs // without DELREF the same entries go, and only their pending records stay
+	case refs.NeedsExact():
+		d.Action, d.Reason, c = Loosened, UnsafeMinID, clause{}
+		if x.trim.kind == noTrim {
+			d.Action = Deferred
+			return
+		}
+	}
 	if r.Limit != nil && !c.exact {
 		c.hasLimit, c.limit = true, *r.Limit
 	}
@@ -109,12 +126,12 @@ func (x *xadd) mayFallBelow(floor ID, server *Server) bool {
 	return lowest.Compare(floor) < 0
 }
 
-// safeForExactMinID reports whether "MINID =" removes only what lies below it.
-// Redis 6.2.6 cuts the distance between the IDs in a node to 32 bits, and so also
-// removes newer entries, the new one included, once a node spans 25 days.
+// safeForExactMinID reports whether x may carry "MINID =": see [Server.ExactMinID].
+// Redis 6.2 loads the result too, but cuts the distance between the IDs in a node to
+// 32 bits. So it also removes newer entries, the new one included, unless the IDs are small.
 func (x *xadd) safeForExactMinID(server *Server) bool {
-	atLeastRedis7 := server.AutoSeq
-	return atLeastRedis7 || !x.autoID && x.id.Ms <= math.MaxInt32
+	redis6 := server.Known && !server.AutoSeq
+	return server.ExactMinID || redis6 && !x.autoID && x.id.Ms <= math.MaxInt32
 }
 
 func (r *Rule) referencesFor(x *xadd, server *Server) References {

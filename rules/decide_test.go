@@ -14,6 +14,8 @@ const testNow = 1_800_000_000_000
 var (
 	modern = Server{Now: testNow, Known: true, AutoSeq: true, References: true, Idempotency: true}
 	old    = Server{Now: testNow, Known: true}
+	seven  = Server{Now: testNow, Known: true, AutoSeq: true, ExactMinID: true}
+	eight0 = Server{Now: testNow, Known: true, AutoSeq: true, References: true, AckedCrashes: true}
 )
 
 func words(command string) [][]byte { return bytes.Split([]byte(command), []byte(" ")) }
@@ -92,7 +94,12 @@ func TestDecide(t *testing.T) {
 		{age, modern, "7-0", unchanged, Skipped, BelowMinID},
 		{age, modern, "1799996399999-*", unchanged, Skipped, BelowMinID},
 		{age, modern, "1800000000000000-0", unchanged, Skipped, NotATime},
-		{Rule{MaxAge: time.Hour, Exact: true}, modern, "*", "MINID = 1799996400000-0 *", Added, NoReason},
+		{Rule{MaxAge: time.Hour, Exact: true}, seven, "*", "MINID = 1799996400000-0 *", Added, NoReason},
+		{Rule{MaxAge: time.Hour, Exact: true}, modern, "*", "MINID ~ 1799996400000-0 *", Added, NoReason},
+		{Rule{MinID: ID{Ms: 5}, Exact: true}, modern, "7-0", "MINID ~ 5-0 7-0", Added, NoReason},
+		{Rule{MinID: ID{Ms: 5}, Exact: true}, Server{}, "7-0", "MINID ~ 5-0 7-0", Added, NoReason},
+		{Rule{MinID: ID{Ms: 5}, Exact: true, ProducerTrim: Stricter}, modern, "MINID ~ 6 7-0", unchanged, Kept, ProducerStricter},
+		{Rule{MinID: ID{Ms: 5}, ProducerTrim: Stricter}, modern, "MINID = 6 7-0", unchanged, Kept, ProducerStricter},
 		{Rule{MaxAge: time.Hour, Exact: true}, old, "*", "MINID ~ 1799996400000-0 *", Added, NoReason},
 		{Rule{MinID: ID{Ms: 5}, Exact: true}, old, "7-0", "MINID = 5-0 7-0", Added, NoReason},
 		{age, Server{}, "*", unchanged, Skipped, NoClock},
@@ -107,6 +114,21 @@ func TestDecide(t *testing.T) {
 		{Rule{MaxLen: 100, References: Acked}, Server{}, "*", unchanged, Skipped, UnknownCapabilities},
 		{Rule{MaxLen: 100, References: KeepRef}, modern, "ACKED *", "KEEPREF MAXLEN ~ 100 *", Added, NoReason},
 		{Rule{MaxLen: 100, References: KeepRef}, old, "*", "MAXLEN ~ 100 *", Added, NoReason},
+		{Rule{MaxAge: time.Hour, References: Acked}, modern, "*", unchanged, Deferred, UnsafeMinID},
+		{Rule{MaxAge: time.Hour, References: DelRef}, modern, "MAXLEN 5 *", "DELREF *", Loosened, UnsafeMinID},
+		{Rule{MaxBytes: 1 << 20, References: Acked, ProducerTrim: Stricter}, modern, "MINID ~ 6 *", "ACKED *", Loosened, UnsafeMinID},
+		{age, modern, "ACKED MINID = 7 *", "ACKED *", Loosened, UnsafeMinID},
+		{age, modern, "DELREF MINID = 7 *", "MINID ~ 1799996400000-0 *", Replaced, NoReason},
+		{Rule{MaxLen: 100, References: Acked}, eight0, "*", unchanged, Skipped, CrashingAcked},
+		{length, eight0, "ACKED *", unchanged, Skipped, CrashingAcked},
+		{ceiling, eight0, "ACKED *", "MAXLEN ~ 900 *", Added, NoReason},
+		{Rule{MaxLen: 100, References: DelRef}, eight0, "*", "DELREF MAXLEN = 100 *", Added, NoReason},
+
+		{Rule{ExpireIdle: time.Hour}, modern, "MAXLEN ~ 10 LIMIT 0 *", unchanged, Kept, NoBound},
+		{Rule{ExpireIdle: time.Hour}, Server{}, "MINID 7 *", unchanged, Kept, NoBound},
+		{Rule{ExpireIdle: time.Hour}, modern, "*", unchanged, Deferred, NoReason},
+		{Rule{ExpireIdle: time.Hour, References: Acked}, modern, "MAXLEN ~ 10 *", "ACKED MAXLEN = 10 *", Kept, ProducerStricter},
+		{Rule{ExpireIdle: time.Hour, ProtectUnacked: true}, modern, "MAXLEN 10 *", "*", Loosened, NoReason},
 
 		{protected, modern, "*", unchanged, Deferred, NoReason},
 		{protected, modern, "ACKED MAXLEN 5 *", "*", Loosened, NoReason},
@@ -188,7 +210,7 @@ func TestHashCoversEveryField(t *testing.T) {
 }
 
 // FuzzDecide checks that a rewrite is well-formed, touches only the options, never
-// puts the new entry below its own MINID, and has nothing left to change.
+// puts the new entry below its own MINID or makes a MINID exact, and has nothing left to change.
 func FuzzDecide(f *testing.F) {
 	for _, seed := range []string{"*", "LIMIT 5 MAXLEN ~ 9 *", "IDMP a b ACKED MINID = 5-1 *", "NOMKSTREAM 1800000000000-*", "+9--01"} {
 		f.Add("XADD s "+seed+" f v", uint8(0))
@@ -196,7 +218,7 @@ func FuzzDecide(f *testing.F) {
 	var sets []*Set
 	for _, rule := range []Rule{
 		{MaxLen: 100}, {MaxAge: time.Hour, Limit: new(int64(200))}, {MinID: ID{5, 5}, ProducerTrim: Stricter, Exact: true},
-		{MaxLen: 3, References: DelRef}, {MaxLen: 3, ProtectUnacked: true},
+		{MaxLen: 3, References: DelRef}, {MaxLen: 3, ProtectUnacked: true}, {MaxAge: time.Hour, References: Acked}, {ExpireIdle: time.Hour},
 	} {
 		rule.Match = []string{"*"}
 		sets = append(sets, NewSet([]Rule{rule}))
@@ -218,6 +240,9 @@ func FuzzDecide(f *testing.F) {
 		}
 		if after.trim.kind == byID && after.mayFallBelow(after.trim.minID, &modern) {
 			t.Fatalf("%q can delete its own entry", sent)
+		}
+		if after.trim.kind == byID && after.trim != before.trim && (after.trim.exact || after.refs.NeedsExact()) {
+			t.Fatalf("%q became %q, which can spoil a dump or a replica", args, sent)
 		}
 		if set.Decide(&again, sent, len(sent), 0, modern); !slices.EqualFunc(applied(&again, sent), sent, bytes.Equal) {
 			t.Fatalf("%q changes again to %q", sent, applied(&again, sent))

@@ -6,7 +6,7 @@ import "strconv"
 type Decision struct {
 	Rule   *Rule // nil if none matches
 	Action Action
-	Reason Reason // why, if Action is Kept, Skipped or Malformed
+	Reason Reason // why the XADD does not get the rule's clause, if the rule has one or the producer's stands
 
 	// If Rewrite is set, Options take the place of the arguments between the key
 	// and the ID, which stands at index IDAt. Under a rule that observes, Options
@@ -32,7 +32,7 @@ const (
 	Loosened                // the same, and more entries may now be kept
 	Kept                    // the producer's clause stands
 	Skipped                 // the rule cannot be applied safely
-	Deferred                // the rule has no clause; the sweeper applies it
+	Deferred                // the XADD can carry nothing of the rule; the sweeper applies it
 	Exempt                  // the rule says to leave the key alone
 	Malformed               // Redis will refuse the command, or weir does not know an option
 )
@@ -59,6 +59,9 @@ const (
 	Emptying
 	ProducerKept
 	ProducerStricter
+	NoBound
+	UnsafeMinID
+	CrashingAcked
 )
 
 // String returns the reason as a phrase for people.
@@ -76,6 +79,9 @@ func (r Reason) String() string {
 		Emptying:            "MAXLEN 0 is a deliberate emptying",
 		ProducerKept:        `producer_trim is "keep"`,
 		ProducerStricter:    "the producer's clause is at least as tight as the rule's",
+		NoBound:             "the rule does not limit the stream's length, age or size, so the producer's clause stands",
+		UnsafeMinID:         "ACKED and DELREF need an exact MINID, which can leave a dump that Redis cannot load, so only the sweeper trims",
+		CrashingAcked:       "ACKED can crash Redis 8.2.0; upgrade to 8.2.1 or later, or use protect_unacked in its place",
 	}[r]
 }
 

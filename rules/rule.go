@@ -45,8 +45,19 @@ func (r *Rule) NeedsSweeper() bool {
 	return twoClauses || r.MaxBytes > 0 || r.ExpireIdle > 0 || r.ProtectUnacked
 }
 
-// Lacks returns what keeps the rule from being applied in full on s:
-// [NoClock], [UnknownCapabilities], [NoReferences], or [NoReason] if nothing does.
+// NeedsSweeperOn is NeedsSweeper for one server, which may not take the exact MINID that the rule asks for.
+func (r *Rule) NeedsSweeperOn(s Server) bool {
+	exactMinID := (r.MaxAge > 0 || !r.MinID.IsZero()) && (r.Exact || r.References.NeedsExact())
+	return r.NeedsSweeper() || !r.Exempt && exactMinID && !s.ExactMinID
+}
+
+// unbounded reports whether the rule has no say in which of a stream's entries stay.
+func (r *Rule) unbounded() bool {
+	return r.MaxLen == 0 && r.MaxAge == 0 && r.MinID.IsZero() && r.MaxBytes == 0 && !r.ProtectUnacked
+}
+
+// Lacks returns what keeps the rule from being applied in full on s: [NoClock],
+// [UnknownCapabilities], [NoReferences], [CrashingAcked], or [NoReason] if nothing does.
 func (r *Rule) Lacks(s Server) Reason {
 	if r.Exempt {
 		return NoReason
@@ -74,11 +85,19 @@ type Server struct {
 	AutoSeq     bool // XADD takes an ID of the form ms-* (7.0)
 	References  bool // XADD takes KEEPREF, DELREF and ACKED (8.2)
 	Idempotency bool // XADD takes IDMP and IDMPAUTO
+
+	// ExactMinID says that "MINID =" is known to do no harm. After an XDEL it can leave a
+	// stream node with no entry, and Redis 8.8.0 refuses to load a dump that holds one.
+	ExactMinID bool
+	// AckedCrashes says that a trim with ACKED can crash the server, as it can Redis 8.2.0.
+	AckedCrashes bool
 }
 
 // lacks lets KEEPREF pass: it is what a server without the option does anyway.
 func (s Server) lacks(r References) Reason {
 	switch {
+	case r == Acked && s.AckedCrashes:
+		return CrashingAcked
 	case !r.NeedsExact() || s.References:
 		return NoReason
 	case s.Known:

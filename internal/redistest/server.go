@@ -153,6 +153,18 @@ func (s *Server) Has(t testing.TB, command string) bool {
 	return info[0] != nil
 }
 
+// IsValkey reports whether the server is Valkey.
+func (s *Server) IsValkey(t testing.TB) bool {
+	t.Helper()
+	return strings.Contains(s.Client(t).Info(t.Context(), "server").Val(), "server_name:valkey")
+}
+
+// TakesExactMinID reports whether the server is one to which weir may send "MINID =".
+func (s *Server) TakesExactMinID(t testing.TB) bool {
+	t.Helper()
+	return s.IsValkey(t) || strings.Contains(s.Client(t).Info(t.Context(), "server").Val(), "redis_version:7.0.")
+}
+
 // StartReplica starts a replica of primary, and returns once it is in sync.
 func StartReplica(t testing.TB, primary *Server, args ...string) *Server {
 	t.Helper()

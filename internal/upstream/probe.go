@@ -147,6 +147,7 @@ func (p *prober) ask(ctx context.Context) (*facts, error) {
 		}
 		f.status.Denied = append(f.status.Denied, Denial{What: question.command + ": " + firstSentence(reply), Fix: fix})
 	}
+	f.noteDefects()
 
 	switch {
 	case f.welcome.named:
@@ -224,6 +225,14 @@ func (p *prober) askCapabilities(ctx context.Context, f *facts) error {
 	}
 	f.capabilities = p.capabilities
 	return nil
+}
+
+// noteDefects goes by the version, since no command shows a defect without doing its harm.
+// Later lines of Redis are not trusted with an exact MINID: a patch release may have 8.8's loader.
+func (f *facts) noteDefects() {
+	server, version := f.status.Server, f.status.Version
+	f.capabilities.ExactMinID = server == "valkey" || server == "redis" && strings.HasPrefix(version, "7.0.")
+	f.capabilities.AckedCrashes = server == "redis" && version == "8.2.0"
 }
 
 // hasToken looks for a keyword among a command's arguments, however deeply they nest.

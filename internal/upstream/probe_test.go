@@ -27,6 +27,7 @@ func TestCapabilitiesAreWhatXADDAccepts(t *testing.T) {
 		AutoSeq:     accepts("1-*"),
 		References:  accepts("ACKED", "*"),
 		Idempotency: accepts("IDMPAUTO", "p", "*"),
+		ExactMinID:  s.TakesExactMinID(t),
 	}
 	do(t, s, "CONFIG", "SET", "maxmemory", "1") // a full Redis is when retention matters most
 
@@ -42,6 +43,25 @@ func TestCapabilitiesAreWhatXADDAccepts(t *testing.T) {
 	if !u.Up() || status.Role != Primary || status.Server == "" || status.Version == "" ||
 		status.Error+status.Warning != "" || status.Denied != nil || !u.node().Open() || !u.node().WasPrimary() {
 		t.Errorf("Status = %+v, want an open, healthy primary", status)
+	}
+}
+
+func TestDefectsGoByVersion(t *testing.T) {
+	for server, want := range map[[2]string]rules.Server{
+		{"redis", "6.2.6"}:  {},
+		{"redis", "7.0.15"}: {ExactMinID: true},
+		{"redis", "7.2.4"}:  {},
+		{"redis", "8.2.0"}:  {AckedCrashes: true},
+		{"redis", "8.2.1"}:  {},
+		{"redis", "17.0.0"}: {},
+		{"valkey", "8.2.0"}: {ExactMinID: true},
+		{"other", "7.0.0"}:  {},
+		{}:                  {},
+	} {
+		f := facts{status: Status{Server: server[0], Version: server[1]}}
+		if f.noteDefects(); f.capabilities != want {
+			t.Errorf("%q: %+v, want %+v", server, f.capabilities, want)
+		}
 	}
 }
 
@@ -137,7 +157,7 @@ func TestDeniedQueriesAreAskedUntilAllowed(t *testing.T) {
 	n := u.node()
 
 	status := reprobe(t, n)
-	if !status.Up || len(status.Denied) != 2 || n.Server(time.Now()) != (rules.Server{}) || n.Open() {
+	if !status.Up || len(status.Denied) != 2 || n.Server(time.Now()) != (rules.Server{ExactMinID: s.TakesExactMinID(t)}) || n.Open() {
 		t.Fatalf("Status = %+v, want up with two denials", status)
 	}
 	conn, _ := dial(t, n)
