@@ -25,6 +25,7 @@ type RuleState struct {
 	Rule                     string
 	Streams, Entries, Excess int64
 	OldestAge                float64            // in seconds
+	Unopened                 bool               // Entries and OldestAge are not known
 	OverLimit                map[string]int64   // streams, by reason
 	Backlog                  map[string]float64 // the worst ratio, by [Metrics.GroupLabel]
 }
@@ -98,9 +99,11 @@ func (g *sweepGauges) Collect(ch chan<- prometheus.Metric) {
 	}
 	for _, state := range *g.states.Load() {
 		gauge(g.streams, float64(state.Streams), state.Rule)
-		gauge(g.entries, float64(state.Entries), state.Rule)
 		gauge(g.excess, float64(state.Excess), state.Rule)
-		gauge(g.oldestAge, state.OldestAge, state.Rule)
+		if !state.Unopened {
+			gauge(g.entries, float64(state.Entries), state.Rule)
+			gauge(g.oldestAge, state.OldestAge, state.Rule)
+		}
 		for reason, n := range state.OverLimit {
 			gauge(g.overLimit, float64(n), state.Rule, reason)
 		}

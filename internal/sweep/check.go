@@ -15,6 +15,7 @@ import (
 type Problem struct {
 	Rule      string // empty if it concerns every rule
 	What, Fix string
+	Minor     bool // the rule is applied all the same, though not to the letter
 }
 
 // Error returns what is lacking, and the fix.
@@ -68,6 +69,7 @@ func needsScript(r *rules.Rule) bool {
 type traits struct {
 	problems []Problem
 	scripts  bool // trim.lua can run
+	home     int  // a database that weir's user may enter, if there is one
 	// skipsGaps says that a group's entries-read moves over trimmed entries when it
 	// next reads. On older servers it stays short by that many for good.
 	skipsGaps bool
@@ -82,7 +84,8 @@ func (t *traits) problem(rule string) (Problem, bool) {
 }
 
 // learn finds out which of the commands that the rules need a server refuses.
-func learn(ctx context.Context, d *database, set *rules.Set) (*traits, error) {
+func learn(ctx context.Context, node *upstream.Node, p *pacer, set *rules.Set) (*traits, error) {
+	d := homeOf(ctx, node, p, set)
 	// Any rule that trims prefers the script, which counts loss exactly.
 	scripted := &rules.Rule{MaxAge: 1}
 	asked := slices.DeleteFunc(slices.Clone(needs), func(n need) bool {
@@ -98,7 +101,7 @@ func learn(ctx context.Context, d *database, set *rules.Set) (*traits, error) {
 		return nil, err
 	}
 
-	t := &traits{scripts: true, skipsGaps: skipsGaps(d.node.Status())}
+	t := &traits{scripts: true, home: d.index, skipsGaps: skipsGaps(d.node.Status())}
 	for i, n := range asked {
 		problem, refused := n.refusal(replies[i].err)
 		if !refused {
@@ -168,15 +171,30 @@ func Check(ctx context.Context, u *upstream.Upstream, set *rules.Set) []Problem 
 	var problems []Problem
 	pacer := newPacer(0)
 	for _, node := range u.Primaries() {
-		d := &database{node: node, pacer: pacer}
-		t, err := learn(ctx, d, set)
+		t, err := learn(ctx, node, pacer, set)
 		if err != nil {
 			continue
 		}
-		for _, p := range slices.Concat(t.problems, checkKeys(ctx, d, set), checkDatabases(ctx, d, set)) {
+		d := &database{node, t.home, pacer}
+		for _, p := range slices.Concat(t.problems, checkExactness(d, t, set), checkKeys(ctx, d, set), checkDatabases(ctx, d, set)) {
 			if !slices.Contains(problems, p) {
 				problems = append(problems, p)
 			}
+		}
+	}
+	return problems
+}
+
+// checkExactness finds the rules that ask for an exact minid where only the script can cut one.
+func checkExactness(d *database, t *traits, set *rules.Set) (problems []Problem) {
+	for _, rule := range limiting(set) {
+		_, suspended := t.problem(rule.Name)
+		if !t.scripts && !d.server().ExactMinID && !suspended && enforced(rule) && rule.Exact && !rule.MinID.IsZero() {
+			problems = append(problems, Problem{
+				Rule: rule.Name, Minor: true,
+				What: "an exact MINID is not safe on this server and the sweeper may not run its script, so a stream can keep one node of entries below minid",
+				Fix:  grant("+eval +evalsha +xrange"),
+			})
 		}
 	}
 	return problems
@@ -207,14 +225,15 @@ func checkKeys(ctx context.Context, d *database, set *rules.Set) (problems []Pro
 
 func keyDenied(reply outline) bool {
 	_, wholly := need{}.refusal(reply.err)
-	return reply.err != nil && strings.HasPrefix(reply.err.Error(), "NOPERM") && !wholly
+	_, inDatabase := databaseDenied(reply.err, 0)
+	return reply.err != nil && strings.HasPrefix(reply.err.Error(), "NOPERM") && !wholly && !inDatabase
 }
 
 func checkDatabases(ctx context.Context, d *database, set *rules.Set) (problems []Problem) {
-	indexes, _ := databasesOf(ctx, d.node, d.pacer)
-	for _, index := range indexes {
-		_, err := (&database{d.node, index, d.pacer}).ask(ctx, command{"SCAN", 0, "COUNT", 1})
-		if index == 0 || err == nil || causeOf(err) != Denied {
+	indexes, _ := databasesOf(ctx, d.node, d.pacer, set)
+	for _, index := range withNamed(indexes, set) {
+		fix, denied := databaseDenied((&database{d.node, index, d.pacer}).enter(ctx), index)
+		if !denied {
 			continue
 		}
 		for _, rule := range limiting(set) {
@@ -222,7 +241,7 @@ func checkDatabases(ctx context.Context, d *database, set *rules.Set) (problems 
 				problems = append(problems, Problem{
 					Rule: rule.Name,
 					What: fmt.Sprintf("the sweeper may not select database %d", index),
-					Fix:  grant("+select") + ", or set databases in the rule",
+					Fix:  fix,
 				})
 			}
 		}

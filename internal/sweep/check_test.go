@@ -20,7 +20,12 @@ func documentedACL(f *fixture, user string) []string {
 	if line == nil {
 		f.Fatalf("the manual has no ACL for %s", user)
 	}
-	return strings.Fields(string(line[1]))
+	acl := strings.Fields(string(line[1]))
+	const noTouch = "+client|no-touch"
+	if f.hasNoTouch() && strings.Contains(string(manual), noTouch) {
+		acl = append(acl, noTouch)
+	}
+	return acl
 }
 
 func everyLimit() []rules.Rule {
@@ -99,6 +104,42 @@ func TestCheckNamesEachMissingPermission(t *testing.T) {
 		What: "the sweeper lacks access to keys that match protected*",
 		Fix:  "allow it with ACL SETUSER <user> ~protected*",
 	}})
+}
+
+func TestUserOfOneDatabase(t *testing.T) {
+	f := start(t)
+	if !f.server.IsValkey(t) {
+		t.Skip("only Valkey limits a user to some databases")
+	}
+	one := f.in(1)
+	f.fill("s", 1, 10, 1)
+	inOne := rules.Rule{Databases: []int{1}, MaxAge: day}
+	for _, permissions := range []string{"+@all ~* db=1", "+@all -info ~* db=1"} {
+		one.fill("s", ago(2*day), 10, 1)
+		f.login(permissions)
+		equal(t, permissions+": problems", Check(t.Context(), f.Upstream, setOf(inOne)), nil)
+		f.sweep(inOne)
+		equal(t, permissions+": lengths", []int64{f.length("s"), one.length("s")}, []int64{10, 0})
+		one.do("DEL s")
+	}
+
+	f.login("+@all -eval ~other* db=1")
+	var fixes []string
+	for _, problem := range Check(t.Context(), f.Upstream, setOf(rules.Rule{Databases: []int{0, 1, 2}, MaxAge: day})) {
+		fixes = append(fixes, problem.Fix)
+	}
+	equal(t, "fixes", fixes, []string{
+		"allow it with ACL SETUSER <user> +eval", "allow it with ACL SETUSER <user> ~*",
+		"add 0 to the db= list in the user's ACL, or set databases in the rule",
+		"add 2 to the db= list in the user's ACL, or set databases in the rule",
+	})
+}
+
+func TestCheckSaysWhereMinIDStaysInexact(t *testing.T) {
+	f := start(t)
+	f.login("allkeys +@all -@scripting")
+	problems := Check(t.Context(), f.Upstream, setOf(rules.Rule{MinID: rules.ID{Ms: 5}, Exact: true}))
+	equal(t, "a warning", len(problems) == 1 && problems[0].Minor, !f.server.TakesExactMinID(t))
 }
 
 func TestRulesAreSuspendedWithoutScripts(t *testing.T) {

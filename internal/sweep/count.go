@@ -33,7 +33,7 @@ type counter struct {
 type span struct {
 	tally
 	first, last rules.ID // of those that were read
-	values      int64    // the least that their values take
+	bytes       int64    // the least that they take in Redis
 }
 
 // below counts the entries below an ID, up to most.
@@ -78,39 +78,6 @@ func (c counter) between(ctx context.Context, from, to rules.ID, most int64) (sp
 	return s, nil
 }
 
-// newestToFill returns how many of the newest entries take at least limit bytes, and
-// the ID of the oldest of them. The ID is zero if they have not all been read: then
-// the number is an estimate, or the stream's length if all its entries seem to fit.
-func (c counter) newestToFill(ctx context.Context, limit int64) (int64, rules.ID, error) {
-	const (
-		entryBytes = 8   // the least that an entry takes beside its values
-		sample     = 100 // entries that give a fair mean
-	)
-	var s span
-	bytes, mean := int64(0), max(1, c.bytes/c.length)
-	for page, from := 0, c.last.String(); page < c.pages; page++ {
-		count := min(max(1, min(limit-bytes, pageBytes)/mean), max(sample, s.n), pageEntries)
-		reply, err := c.do(ctx, "XREVRANGE", c.key, from, "-", "COUNT", count)
-		if err != nil && causeOf(err) == Denied {
-			return c.length, rules.ID{}, nil
-		}
-		if err == nil {
-			err = s.extend(reply)
-		}
-		if err != nil || len(reply.words) == 0 {
-			return c.length, rules.ID{}, err
-		}
-		c.pacer.charge(int64(len(reply.words)))
-		if bytes = s.n*entryBytes + s.values; bytes >= limit {
-			return s.n, s.last, nil
-		}
-		if mean, from = bytes/s.n, "("+s.last.String(); s.n >= sample && limit/mean >= c.length {
-			break
-		}
-	}
-	return min(max(s.n, limit/mean), c.length), rules.ID{}, nil
-}
-
 func (s *span) extend(page *outline) (err error) {
 	if len(page.words) == 0 {
 		return nil
@@ -121,7 +88,7 @@ func (s *span) extend(page *outline) (err error) {
 		}
 	}
 	s.n += int64(len(page.words))
-	s.values += page.values
+	s.bytes += page.values + int64(len(page.words))*entryBytes
 	s.last, err = rules.ParseID(page.words[len(page.words)-1])
 	return err
 }
@@ -158,13 +125,13 @@ func (c counter) endOf(ctx context.Context, n int64) (boundary, error) {
 	return boundary{rules.ID{Ms: c.first.Ms + uint64(ms), Seq: math.MaxUint64}, true}, err
 }
 
-// oldestPending returns the oldest entry that the group has pending. Like a sweep,
+// oldestPending returns the oldest entry that the group has pending, from an ID on. Like a sweep,
 // it passes over the records that XDEL has left without an entry.
-func (c counter) oldestPending(ctx context.Context, g group) (id rules.ID, found bool, err error) {
+func (c counter) oldestPending(ctx context.Context, g group, from rules.ID) (id rules.ID, found bool, err error) {
 	if g.pending == 0 {
 		return id, false, nil
 	}
-	for from := c.first; ; {
+	for {
 		reply, err := c.do(ctx, "XPENDING", c.key, g.name, from.String(), "+", 1)
 		if err != nil || len(reply.words) == 0 {
 			return id, false, err

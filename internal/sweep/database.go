@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -40,7 +42,22 @@ func (d *database) ask(ctx context.Context, commands ...command) ([]outline, err
 		_ = pipe.Process(ctx, redis.NewRawWriteToCmd(ctx, &replies[i], args...)) // only queues
 	}
 	_, err := pipe.Exec(ctx)
-	return replies, err
+	return replies, d.narrow(ctx, err)
+}
+
+// A badReply is the failure of one exchange with a server that answers others.
+type badReply struct{ error }
+
+// narrow tells a failed exchange from a failed server. Redis drops the connection over
+// one reply that passes its output limit, which must not cost the other streams their turn.
+func (d *database) narrow(ctx context.Context, err error) error {
+	if err == nil || causeOf(err) != Unreachable || ctx.Err() != nil || errors.Is(err, os.ErrDeadlineExceeded) {
+		return err
+	}
+	if d.node.Client(d.index).Do(ctx, "HELLO").Err() != nil { // no ACL can deny it
+		return err
+	}
+	return badReply{fmt.Errorf("no whole reply came, though Redis is up; see its log and its client-output-buffer-limit: %w", err)}
 }
 
 // do sends one command, and fails on an error reply too.
@@ -65,21 +82,33 @@ func (d *database) inspect(ctx context.Context, streams []*stream, visit func(*s
 	if err != nil {
 		return err
 	}
-	start, load := 0, int64(0)
+	var batch []*stream
+	var load int64
 	for i, s := range streams {
 		s.bytes = sizes[i].number()
-		load += s.bytes
+		if s.unopened {
+			if err := visit(s, nil); err != nil {
+				return err
+			}
+			continue
+		}
+		batch, load = append(batch, s), load+s.bytes
 		if sizes[i].err != nil {
 			load += pipelineBytes / 8
 		}
-		if load >= pipelineBytes || i == len(streams)-1 {
-			if err := d.describe(ctx, streams[start:i+1], visit); err != nil {
+		if load >= pipelineBytes {
+			if err := d.describe(ctx, batch, visit); err != nil {
 				return err
 			}
-			start, load = i+1, 0
+			batch, load = nil, 0
 		}
 	}
-	return nil
+	return d.describe(ctx, batch, visit)
+}
+
+// refresh reads one stream again.
+func (d *database) refresh(ctx context.Context, s *stream) error {
+	return d.inspect(ctx, []*stream{s}, func(_ *stream, err error) error { return err })
 }
 
 // describe reads a stream before its groups, and not in a transaction, which Redis
@@ -90,6 +119,9 @@ func (d *database) describe(ctx context.Context, streams []*stream, visit func(*
 		commands = append(commands, command{"XINFO", "STREAM", s.key}, command{"XINFO", "GROUPS", s.key})
 	}
 	replies, err := d.ask(ctx, commands...)
+	if _, bad := errors.AsType[badReply](err); bad {
+		return d.describeApart(ctx, streams, visit, err)
+	}
 	if err != nil {
 		return err
 	}
@@ -100,6 +132,19 @@ func (d *database) describe(ctx context.Context, streams []*stream, visit func(*
 			s.update(splitFields(slices.Concat(info.words, groups.words), &err))
 		}
 		if err := visit(s, err); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// describeApart finds out which of the streams made their pipeline fail.
+func (d *database) describeApart(ctx context.Context, streams []*stream, visit func(*stream, error) error, failure error) error {
+	if len(streams) == 1 {
+		return visit(streams[0], failure)
+	}
+	for alone := range slices.Chunk(streams, 1) {
+		if err := d.describe(ctx, alone, visit); err != nil {
 			return err
 		}
 	}
@@ -125,6 +170,12 @@ func (d *database) measure(ctx context.Context, s *stream) error {
 func causeOf(err error) Cause {
 	if _, ok := errors.AsType[Problem](err); ok {
 		return Suspended
+	}
+	if _, ok := errors.AsType[badReply](err); ok {
+		return Refused
+	}
+	if errors.Is(err, errReplaced) {
+		return Deleted
 	}
 	reply, ok := errors.AsType[redis.Error](err)
 	if !ok {

@@ -3,7 +3,6 @@ package sweep
 import (
 	"cmp"
 	"context"
-	"math"
 
 	"weir/rules"
 )
@@ -22,6 +21,39 @@ func (c counter) excess(ctx context.Context, now int64) (tally, error) {
 	return larger(c.overLength(c.rule.MaxLen), larger(byID, bySize)), err
 }
 
+// excessAtRest is excess once every limit has had its way, and no group stands in it.
+func (c counter) excessAtRest(ctx context.Context, now int64) (tally, error) {
+	excess, err := c.excess(ctx, now)
+	if err != nil {
+		return excess, err
+	}
+	timed, opened, err := c.afterRemoving(ctx, larger(excess, c.overLength(c.rule.HardMaxLen)).n)
+	if err != nil || !opened {
+		return excess, err
+	}
+	byAge, err := timed.excess(ctx, now)
+	return larger(excess, byAge), err
+}
+
+// afterRemoving reports whether an age, which the oldest IDs rule out now, applies once
+// the n oldest entries have gone. If so, it also returns a counter that applies it.
+func (c counter) afterRemoving(ctx context.Context, n int64) (timed counter, opened bool, err error) {
+	if n == 0 || c.timed() || c.rule.MaxAge == 0 && c.rule.ExpireIdle == 0 {
+		return c, false, nil
+	}
+	counters, err := c.below(ctx, firstTime, n+1)
+	if err != nil || counters.n > n {
+		return c, false, err
+	}
+	next, err := c.between(ctx, firstTime, afterLastTime, 1)
+	if err != nil || next.n == 0 && !isTime(c.last) {
+		return c, false, err
+	}
+	s := *c.stream
+	s.losesOldIDs = true
+	return counter{c.database, &s, c.pages}, true, nil
+}
+
 // overLength is an estimate under a rule that is not exact, which may leave part of a node.
 func (s *stream) overLength(limit int64) tally {
 	if limit == 0 || s.length <= limit {
@@ -30,33 +62,13 @@ func (s *stream) overLength(limit int64) tally {
 	return tally{s.length - limit, !s.rule.Exact && !s.rule.References.NeedsExact()}
 }
 
-// overSize estimates what max_bytes removes. It allows for the groups' records as
-// measure in trim.lua does, and takes the entries to be all alike unless the newest
-// show that more must go. c.bytes must have been measured.
-func (c counter) overSize(ctx context.Context) (tally, error) {
-	limit := c.rule.MaxBytes
-	if limit == 0 || c.bytes <= limit || c.nodes <= 1 {
-		return tally{}, nil
-	}
-	bytes := c.bytes - c.iids*overhead.Record
-	for _, g := range c.groups {
-		bytes -= overhead.Record + g.consumers*overhead.Consumer + g.pending*overhead.Pending
-	}
-	var over int64
-	if bytes > limit {
-		over = int64(math.Ceil(float64(c.length) * float64(bytes-limit) / float64(bytes)))
-	}
-	keep, _, err := c.newestToFill(ctx, limit)
-	return tally{min(max(over, c.length-keep), c.length-1), true}, err
-}
-
 // fullness returns how near the stream is to its nearest limit, which is 1.
 func (s *stream) fullness(now int64) float64 {
 	if !s.limited() {
 		return 0
 	}
 	byAge := 0.0
-	if s.timed(now) {
+	if s.timed() {
 		byAge = share(age(s.first, now), s.rule.MaxAge)
 	}
 	return max(byAge, share(s.length, s.rule.MaxLen), share(s.length, s.rule.HardMaxLen), share(s.bytes, s.rule.MaxBytes))
@@ -91,7 +103,7 @@ func (c counter) backlog(ctx context.Context, g group, now int64, skipsGaps bool
 		return unread, share(unread, rule.HardMaxLen), nil
 	}
 	ratio = max(share(unread, rule.MaxLen), share(unread, c.length)*share(c.bytes, rule.MaxBytes))
-	if c.timed(now) {
+	if c.timed() {
 		ratio = max(ratio, share(age(oldest, now), rule.MaxAge))
 	}
 	return unread, ratio, nil

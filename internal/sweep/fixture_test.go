@@ -204,36 +204,50 @@ func (f *fixture) overLimit(why Obstacle) float64 {
 
 func (f *fixture) hasCounters() bool   { return f.server.Has(f, "spublish") }
 func (f *fixture) hasReferences() bool { return f.server.Has(f, "xdelex") }
+func (f *fixture) hasNoTouch() bool    { return f.server.Has(f, "waitaof") }
+
+// restorable checks that the server would load the key from a dump.
+func (f *fixture) restorable(key string) {
+	f.Helper()
+	dump, err := f.redis.Dump(f.Context(), key).Result()
+	if err == nil {
+		err = f.redis.RestoreReplace(f.Context(), "restored", 0, dump).Err()
+	}
+	f.check(err)
+	f.check(f.redis.Del(f.Context(), "restored").Err())
+}
 
 func (f *fixture) logged(text string) int { return strings.Count(f.log.String(), text) }
 
 // before runs act once, just ahead of the sweeper's next command of that name.
 func (f *fixture) before(name string, act func()) {
-	f.Upstream.Primaries()[0].Client(0).AddHook(&interloper{name: name, act: act})
-}
-
-type interloper struct {
-	name string
-	once sync.Once
-	act  func()
-}
-
-func (i *interloper) DialHook(next redis.DialHook) redis.DialHook { return next }
-
-func (i *interloper) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
-	return func(ctx context.Context, cmd redis.Cmder) error {
-		if cmd.Name() == i.name {
-			i.once.Do(i.act)
+	var once sync.Once
+	f.beforeEach(func(next string) {
+		if next == name {
+			once.Do(act)
 		}
+	})
+}
+
+// beforeEach runs act ahead of each command or pipeline that the sweeper sends to database 0.
+func (f *fixture) beforeEach(act func(name string)) {
+	f.Upstream.Primaries()[0].Client(0).AddHook(interloper(act))
+}
+
+type interloper func(name string)
+
+func (interloper) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (i interloper) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		i(cmd.Name())
 		return next(ctx, cmd)
 	}
 }
 
-func (i *interloper) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+func (i interloper) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return func(ctx context.Context, cmds []redis.Cmder) error {
-		if cmds[0].Name() == i.name {
-			i.once.Do(i.act)
-		}
+		i(cmds[0].Name())
 		return next(ctx, cmds)
 	}
 }

@@ -16,6 +16,7 @@ type pass struct {
 	*Sweeper
 	walk
 	each func(Stream)
+	idle *idleWatch // nil for a sweep that stands alone
 
 	report      *Report
 	traits      map[*upstream.Node]*traits
@@ -52,6 +53,9 @@ func (p *pass) run(ctx context.Context) error {
 	// refused must not freeze the figures of the others.
 	if !p.unreachable && (p.report.Complete || len(p.seen) > 0) {
 		p.counters.Publish(p.states())
+		if p.idle != nil {
+			p.idle.endSweep()
+		}
 	}
 	p.logNews(p.last.Swap(p.report))
 	p.counters.Finished(p.report.Finished.Sub(p.report.Started), p.report.Complete)
@@ -75,21 +79,24 @@ func (p *pass) suspend(ctx context.Context) {
 
 func (p *pass) traitsOf(ctx context.Context, node *upstream.Node) (t *traits, err error) {
 	if p.traits[node] == nil {
-		p.traits[node], err = learn(ctx, &database{node: node, pacer: p.pacer}, p.set)
+		p.traits[node], err = learn(ctx, node, p.pacer, p.set)
 	}
 	return p.traits[node], err
 }
 
 // sweep brings one stream within its limits, and reports how it stands.
 func (p *pass) sweep(ctx context.Context, d *database, s *stream, err error) error {
-	result := Stream{Ref: newRef(d.index, s.key, s.rule), Limits: s.rule}
-	if err == nil {
+	result := Stream{Ref: newRef(d.index, s.key, s.rule), Limits: s.rule, Unopened: s.unopened}
+	if err == nil && !s.unopened {
 		err = p.apply(ctx, d, s, &result)
 		p.logLoss(result)
 	}
-	if err != nil {
+	if err != nil || s.unopened {
 		p.ledger.keep(d.index, s.key)
-		if cause := causeOf(err); !s.limited() || result.Trimmed == 0 && (cause.Routine() || cause == Unreachable) {
+	}
+	if err != nil {
+		if cause := causeOf(err); !s.limited() || cause.Routine() || result.Trimmed == 0 && cause == Unreachable {
+			p.report.totals(result.Rule).Trimmed += result.Trimmed
 			return err
 		}
 		result.Obstacle, result.Blocker = Errored, ""
@@ -122,13 +129,10 @@ func (p *pass) apply(ctx context.Context, d *database, s *stream, result *Stream
 	if err := lacks(s.rule, server); err != nil {
 		return err
 	}
+	p.watch(d, s)
 	if enforced(s.rule) {
-		for _, c := range s.cuts(server.Now) {
-			if err := p.cut(ctx, d, s, t, c, result); err != nil || result.Expired {
-				return err
-			}
-		}
-		if err := p.cutByReading(ctx, d, s, t, result); err != nil {
+		v := visit{p, d, s, t, server.Now, result}
+		if err := v.enforce(ctx); err != nil || result.Expired {
 			return err
 		}
 	}
@@ -139,57 +143,16 @@ func (p *pass) apply(ctx context.Context, d *database, s *stream, result *Stream
 	return p.noteBacklogs(ctx, c, t, server.Now, result.Ref)
 }
 
+func (p *pass) watch(d *database, s *stream) {
+	s.active = p.idle != nil && s.rule.ExpireIdle > 0 && p.idle.active(d.index, s, time.Now())
+}
+
 // lacks returns an error if the server is not known to have what the rule needs.
 func lacks(rule *rules.Rule, server rules.Server) error {
 	if reason := rule.Lacks(server); reason != rules.NoReason {
 		return Problem{Rule: rule.Name, What: reason.String()}
 	}
 	return nil
-}
-
-// cut takes steps until one limit is met, or something stands in the way.
-func (p *pass) cut(ctx context.Context, d *database, s *stream, t *traits, c cut, result *Stream) error {
-	takeStep := d.scriptStep
-	if !t.scripts { // any rule that needs them has been suspended
-		takeStep = d.plainStep
-	}
-	for {
-		step, err := takeStep(ctx, s, &c)
-		if step.removed > 0 {
-			result.Trimmed += step.removed
-			p.counters.Trimmed.WithLabelValues(s.rule.Name).Add(float64(step.removed))
-		}
-		if err != nil {
-			return err
-		}
-		p.countLoss(d, s, t, result)
-		switch step.outcome {
-		case more:
-			continue
-		case done:
-		case unlinked:
-			result.Expired, s.bytes = true, 0
-		default:
-			result.Obstacle, result.Blocker = Obstacle(step.outcome), Name(step.blocker)
-		}
-		return nil
-	}
-}
-
-// cutByReading meets max_bytes where the allowance for the groups' records hides the
-// size of the entries. No sample can justify a trim, so it reads those that are to stay.
-func (p *pass) cutByReading(ctx context.Context, d *database, s *stream, t *traits, result *Stream) error {
-	limit := s.rule.MaxBytes
-	if worthReading := s.bytes-limit > limit/10; limit == 0 || !worthReading || s.nodes <= 1 || result.Obstacle != "" {
-		return nil
-	}
-	keep, oldest, err := counter{d, s, unlimited}.newestToFill(ctx, limit)
-	if err != nil || oldest.IsZero() {
-		return err
-	}
-	c := s.baseCut()
-	c.Below, c.Keep, c.Exact = oldest.String(), keep, true // the count guards against deletions since, the ID against additions
-	return p.cut(ctx, d, s, t, c, result)
 }
 
 // assess says how far over its limits a stream has been left, and why.
@@ -201,20 +164,20 @@ func assess(ctx context.Context, c counter, now int64, result *Stream) error {
 		}
 	}
 	if observing || result.Obstacle != "" {
-		excess, err := c.excess(ctx, now)
+		excess, err := c.excessAtRest(ctx, now)
 		if err != nil {
 			return err
 		}
 		result.Excess = larger(excess, c.overLength(c.rule.HardMaxLen)).n
-		if excess == (tally{}) && result.Obstacle != IDsNotTime { // hard_maxlen has cleared the way
+		if excess == (tally{}) && result.Obstacle != IDsNotTime { // a consumer or a producer has cleared the way
 			result.Obstacle, result.Blocker = "", ""
 		}
 	}
 	switch {
 	case observing && (result.Excess > 0 || c.expired(now)):
 		result.Obstacle = Observing
-	case result.Obstacle == "" && c.ageless(now):
-		result.Obstacle = IDsNotTime
+	case result.Obstacle == "":
+		result.Obstacle = c.ageObstacle(max(now, c.server().Now)) // a long cut leaves now behind
 	}
 	return nil
 }
@@ -264,11 +227,11 @@ func (p *pass) states() []metrics.RuleState {
 	var states []metrics.RuleState
 	for _, t := range append([]*Totals{&p.report.Uncovered}, p.report.Rules...) {
 		state := metrics.RuleState{
-			Rule: t.Rule, Streams: t.Streams, Entries: t.Entries, Excess: t.Excess, OldestAge: t.OldestAge,
+			Rule: t.Rule, Streams: t.Streams, Entries: t.Entries, Excess: t.Excess, OldestAge: t.OldestAge, Unopened: t.Unopened,
 			OverLimit: make(map[string]int64), Backlog: p.backlogs[t.Rule],
 		}
 		if t.Rule != "" {
-			for _, obstacle := range []Obstacle{Unacked, NoGroups, IDsNotTime, Observing, Errored} {
+			for _, obstacle := range []Obstacle{Unacked, NoGroups, IDsNotTime, AheadOfClock, Observing, Errored} {
 				state.OverLimit[string(obstacle)] = t.OverLimit[obstacle]
 			}
 		}

@@ -31,6 +31,7 @@ type Forecast struct {
 	Observed bool `json:"observed,omitempty"` // the rule does not enforce yet
 	Exempt   bool `json:"exempt,omitempty"`
 
+	Unopened  bool    `json:"length_unknown,omitempty"` // only Bytes is known: see [Exposure]
 	Length    int64   `json:"length"`
 	Bytes     int64   `json:"bytes,omitempty"` // 0 if MEMORY USAGE is denied
 	OldestID  string  `json:"oldest_id,omitempty"`
@@ -92,7 +93,7 @@ func (p *Plan) add(ctx context.Context, d *database, s *stream) error {
 		return err
 	}
 	server := d.server()
-	f := Forecast{Ref: newRef(d.index, s.key, s.rule), Length: s.length, Bytes: s.bytes}
+	f := Forecast{Ref: newRef(d.index, s.key, s.rule), Unopened: s.unopened, Length: s.length, Bytes: s.bytes}
 	if s.length > 0 {
 		f.OldestID, f.OldestAge = s.first.String(), age(s.first, server.Now).Seconds()
 	}
@@ -124,29 +125,28 @@ func (p *Plan) add(ctx context.Context, d *database, s *stream) error {
 }
 
 func (f *Forecast) fill(ctx context.Context, c counter, now int64) error {
-	f.Observed, f.Expires = !enforced(c.rule), c.expired(now)
-	excess, err := c.excess(ctx, now)
+	f.Observed = !enforced(c.rule)
+	r, err := c.removal(ctx, now)
 	if err != nil {
 		return err
 	}
-	remove := excess
-	if excess.n > 0 && !f.Expires && (c.rule.ProtectUnacked || c.rule.References == rules.Acked) {
-		if remove, err = f.protect(ctx, c, now, excess); err != nil {
-			return err
-		}
+	atRest, opened, err := c.afterRemoving(ctx, r.oldest)
+	if err == nil && opened {
+		first := r.tally
+		r, err = atRest.removal(ctx, now)
+		r.tally = larger(r.tally, first)
 	}
-	forced := c.overLength(c.rule.HardMaxLen)
-	harmless := c.rule.References == rules.Acked || c.rule.ProtectUnacked && forced.n <= remove.n
-	remove = larger(remove, forced)
-	f.Remove, f.Estimated = remove.n, remove.estimated
-	if forced.n >= excess.n { // hard_maxlen clears the way
-		f.Obstacle, f.Blocker = "", ""
+	if err != nil {
+		return err
 	}
-	if f.Obstacle == "" && c.ageless(now) {
-		f.Obstacle = IDsNotTime
+	remove := r.tally
+	f.Remove, f.Estimated, f.Expires = remove.n, remove.estimated, atRest.expired(now)
+	f.Obstacle, f.Blocker = r.obstacle, Name(r.blocker)
+	if f.Obstacle == "" && remove.n < c.length {
+		f.Obstacle = atRest.ageObstacle(now)
 	}
 
-	if harmless {
+	if r.harmless {
 		remove = tally{}
 	}
 	if f.Groups, err = c.unfinished(ctx, remove); err != nil {
@@ -154,46 +154,6 @@ func (f *Forecast) fill(ctx context.Context, c counter, now int64) error {
 	}
 	f.Warnings, err = c.xaddWarnings(ctx, now)
 	return err
-}
-
-// protect returns how much of the excess every group has finished.
-func (f *Forecast) protect(ctx context.Context, c counter, now int64, excess tally) (tally, error) {
-	if len(c.groups) == 0 && c.rule.ProtectUnacked {
-		f.Obstacle = NoGroups
-		return tally{}, nil
-	}
-	floor, undelivered, blocker := after(c.last), after(c.last), ""
-	for _, g := range c.groups {
-		needed := after(g.delivered)
-		undelivered = lower(undelivered, needed)
-		if id, found, err := c.oldestPending(ctx, g); err != nil {
-			return tally{}, err
-		} else if found {
-			needed = lower(needed, id)
-		}
-		if needed.Compare(floor) < 0 {
-			floor, blocker = needed, g.name
-		}
-	}
-	free, err := c.below(ctx, floor, excess.n)
-	if err != nil || free.n == excess.n {
-		return smaller(free, excess), err
-	}
-	f.Obstacle, f.Blocker = Unacked, Name(blocker)
-	if c.rule.References != rules.Acked || floor == undelivered {
-		return smaller(free, excess), nil
-	}
-
-	// ACKED passes over pending entries for every limit but max_bytes.
-	byID, err := c.notPendingBelow(ctx, lower(c.floor(now), undelivered), excess.n)
-	if err != nil {
-		return tally{}, err
-	}
-	byLength, err := c.notPendingBelow(ctx, undelivered, c.overLength(c.rule.MaxLen).n)
-	if byLength.n == excess.n && floor.Compare(c.floor(now)) >= 0 { // newer entries go in their place
-		f.Obstacle, f.Blocker = "", ""
-	}
-	return smaller(larger(free, larger(byID, byLength)), excess), err
 }
 
 // unfinished says, for each group, how many of the oldest entries it has not read or not acknowledged.

@@ -28,7 +28,8 @@ func eachSeed(t *testing.T, seeds uint64, property func(*fixture, *rand.Rand)) {
 }
 
 // race runs the actors to their end while two sweepers sweep without pause, and
-// then sweeps once more. It returns the sweepers.
+// then sweeps once more. After that, another sweep must find nothing to remove, and
+// Redis must be able to load every stream. It returns the sweepers.
 func race(f *fixture, random *rand.Rand, rule rules.Rule, actors ...func(*rand.Rand)) []*fixture {
 	set, sweepers := setOf(rule), []*fixture{f, f.another()}
 	var stops []func()
@@ -48,6 +49,11 @@ func race(f *fixture, random *rand.Rand, rule rules.Rule, actors ...func(*rand.R
 		}
 	}
 	f.sweep(rule)
+	again := f.sweep(rule).Rules[0]
+	equal(f, "removed by a second sweep", again.Trimmed+again.Expired, 0)
+	for _, key := range f.redis.Keys(f.Context(), "*").Val() {
+		f.restorable(key)
+	}
 	return sweepers
 }
 
@@ -226,7 +232,7 @@ func TestPropertyPlanAgreesWithSweep(t *testing.T) {
 		maybe := func(n int64) int64 { return random.Int64N(2) * (1 + random.Int64N(n)) }
 		f.do("XGROUP CREATE s temporary 0 MKSTREAM")
 		f.do("XGROUP DESTROY s temporary")
-		f.fill("s", 1, maybe(5)*maybe(1)*maybe(1), 1)
+		f.fill("s", 1, maybe(5), 1)
 		f.fill("s", old, random.Int64N(100), 1)
 		f.fill("s", ago(time.Hour), maybe(100), 1)
 		all := f.ids("s")
@@ -262,9 +268,9 @@ func TestPropertyPlanAgreesWithSweep(t *testing.T) {
 		if len(report.OverLimit) > 0 {
 			left = report.OverLimit[0]
 		}
-		if forecast.Obstacle != IDsNotTime && left.Obstacle != IDsNotTime { // maxlen may take the counter IDs
-			equal(f, "obstacle", forecast.Obstacle, left.Obstacle)
-		}
+		equal(f, "obstacle", forecast.Obstacle, left.Obstacle)
+		again := f.sweep(rule).Rules[0]
+		equal(f, "removed by a second sweep", again.Trimmed+again.Expired, 0)
 		for i, g := range forecast.Groups {
 			want := GroupForecast{Group: g.Group}
 			delivered, err := rules.ParseID(f.redis.XInfoGroups(ctx, "s").Val()[i].LastDeliveredID)

@@ -42,6 +42,7 @@ type Totals struct {
 	Expired   int64              `json:"expired"`            // streams unlinked by expire_idle
 	OldestAge float64            `json:"oldest_age_seconds"` // 0 if no first ID is a time
 	OverLimit map[Obstacle]int64 `json:"over_limit,omitempty"`
+	Unopened  bool               `json:"entries_unknown,omitempty"` // Entries and OldestAge leave some streams out: see [Exposure]
 }
 
 // A Ref names a stream.
@@ -58,6 +59,7 @@ type Stream struct {
 	Ref
 	Limits *rules.Rule `json:"-"` // the rule that Ref names, or nil
 
+	Unopened  bool    `json:"length_unknown,omitempty"` // only Bytes is known: see [Exposure]
 	Length    int64   `json:"length"`
 	Bytes     int64   `json:"bytes"`              // Redis's quick estimate; 0 if MEMORY USAGE is denied
 	OldestAge float64 `json:"oldest_age_seconds"` // 0 if the first ID is not a time
@@ -92,21 +94,23 @@ type Obstacle string
 
 // The obstacles, as weir_streams_over_limit spells them.
 const (
-	Unacked    Obstacle = "unacked"      // a group has yet to read or acknowledge the excess
-	NoGroups   Obstacle = "no_groups"    // protect_unacked keeps everything until there is a group
-	IDsNotTime Obstacle = "ids_not_time" // no age applies to these IDs
-	Observing  Obstacle = "observe"      // the rule only observes
-	Errored    Obstacle = "error"        // see the Failure
+	Unacked      Obstacle = "unacked"      // a group has yet to read or acknowledge the excess
+	NoGroups     Obstacle = "no_groups"    // protect_unacked keeps everything until there is a group
+	IDsNotTime   Obstacle = "ids_not_time" // no age applies to these IDs
+	AheadOfClock Obstacle = "ids_ahead"    // new entries get IDs in the future, and so outlive the rule
+	Observing    Obstacle = "observe"      // the rule only observes
+	Errored      Obstacle = "error"        // see the Failure
 )
 
 // Explain returns the obstacle as a phrase for people. blocker is the group that goes with Unacked.
 func (o Obstacle) Explain(blocker Name) string {
 	return map[Obstacle]string{
-		Unacked:    "group " + blocker.String() + " has yet to read or acknowledge the oldest entry",
-		NoGroups:   "protect_unacked keeps everything until there is a consumer group",
-		IDsNotTime: "its IDs are not times, so no age applies",
-		Observing:  "the rule only observes",
-		Errored:    "it could not be swept",
+		Unacked:      "group " + blocker.String() + " has yet to read or acknowledge the oldest entry",
+		NoGroups:     "protect_unacked keeps everything until there is a consumer group",
+		IDsNotTime:   "its IDs are not times, so no age applies",
+		AheadOfClock: "its last ID is ahead of the clock, so its newer entries will outlive the rule",
+		Observing:    "the rule only observes",
+		Errored:      "it could not be swept",
 	}[o]
 }
 
@@ -123,12 +127,12 @@ type Cause string
 
 // The causes, as weir_sweep_errors_total spells them.
 const (
-	Deleted     Cause = "deleted"
+	Deleted     Cause = "deleted" // or replaced
 	Retyped     Cause = "retyped"
 	Moved       Cause = "moved" // to another cluster node
 	Denied      Cause = "denied"
 	Suspended   Cause = "suspended" // the sweeper lacks something that the rule needs
-	Refused     Cause = "refused"   // any other error reply
+	Refused     Cause = "refused"   // any other error reply, or a reply that cannot be read
 	Unreachable Cause = "unreachable"
 	Missing     Cause = "missing" // a key that was asked for by name is not a stream
 )
@@ -161,6 +165,7 @@ func (r *Report) addStream(s Stream) {
 		return
 	}
 	t.Streams++
+	t.Unopened = t.Unopened || s.Unopened
 	t.Entries += s.Length
 	t.Excess += s.Excess
 	t.OldestAge = max(t.OldestAge, s.OldestAge)

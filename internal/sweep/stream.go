@@ -9,8 +9,11 @@ import (
 	"weir/rules"
 )
 
-// unknown stands for a counter that the server lacks, or has no value for.
+// unknown stands for a counter that the server lacks, has no value for, or gives a value that cannot be true.
 const unknown = -1
+
+// maxCounter is more entries than any stream has seen, and the most that a script counts exactly.
+const maxCounter = 1<<53 - 1
 
 // A stream is what XINFO said of a key at one moment.
 type stream struct {
@@ -23,9 +26,14 @@ type stream struct {
 	last          rules.ID // the last one generated, whose entry may be gone
 	added         int64    // entries ever added, or unknown
 	maxDeleted    rules.ID // the highest that XDEL removed
-	iids          int64    // IDs remembered for idempotent producers
+	idempotent    bool     // it holds records of idempotent producers
 	groups        []group
-	stepped       bool // trim.lua gave this state
+	stepped       bool   // trim.lua gave this state
+	mark          string // by which trim.lua knows the stream again, after a step towards max_bytes
+
+	unopened    bool // only its size is known: see [Exposure]
+	active      bool // it may be in use, however old its last ID is: see [idleWatch]
+	losesOldIDs bool // for a forecast: other limits will have taken the entries whose IDs are not times
 }
 
 type group struct {
@@ -60,8 +68,23 @@ func (f fields) number(name string, absent int64) int64 {
 		return absent
 	}
 	n, err := strconv.ParseInt(f.byName[name], 10, 64)
-	*f.err = errors.Join(*f.err, err)
+	f.note(err)
 	return n
+}
+
+// counter reads a field that clients can set to anything, with XSETID or ENTRIESREAD.
+func (f fields) counter(name string, least, most int64) int64 {
+	n, err := strconv.ParseInt(f.byName[name], 10, 64)
+	if err != nil || n < least || n > most {
+		return unknown
+	}
+	return n
+}
+
+func (f fields) note(err error) {
+	if err != nil {
+		*f.err = errors.Join(*f.err, badReply{err})
+	}
 }
 
 func (f fields) id(name string) rules.ID {
@@ -69,7 +92,7 @@ func (f fields) id(name string) rules.ID {
 		return rules.ID{}
 	}
 	id, err := rules.ParseID(f.byName[name])
-	*f.err = errors.Join(*f.err, err)
+	f.note(err)
 	return id
 }
 
@@ -78,40 +101,62 @@ func (s *stream) update(all []fields) {
 	f := all[0]
 	s.length, s.nodes = f.number("length", 0), f.number("radix-tree-keys", 0)
 	s.first, s.last = f.id("first-entry"), f.id("last-generated-id")
-	s.added, s.maxDeleted = f.number("entries-added", unknown), f.id("max-deleted-entry-id")
-	s.iids = f.number("iids-tracked", s.iids)
-	s.stepped = f.byName["outcome"] != ""
+	s.added, s.maxDeleted = f.counter("entries-added", s.length, maxCounter), f.id("max-deleted-entry-id")
+	s.idempotent = f.number("pids-tracked", 0) > 0
+	s.stepped, s.mark = f.byName["outcome"] != "", f.byName["mark"]
 	s.groups = s.groups[:0]
 	for _, f := range all[1:] {
-		s.groups = append(s.groups, group{
+		g := group{
 			name:      f.byName["name"],
 			consumers: f.number("consumers", 0),
 			pending:   f.number("pending", 0),
 			delivered: f.id("last-delivered-id"),
-			read:      f.number("entries-read", unknown),
-			lag:       f.number("lag", unknown),
+			read:      f.counter("entries-read", 0, s.added),
+			lag:       f.counter("lag", 0, maxCounter),
 			lost:      f.number("lost", 0),
-		})
+		}
+		if g.read == unknown && f.byName["entries-read"] != "" {
+			g.lag = unknown // Redis works it out from entries-read
+		}
+		s.groups = append(s.groups, g)
 	}
 }
 
 // limited reports whether a rule sets limits for the stream.
 func (s *stream) limited() bool { return s.rule != nil && !s.rule.Exempt }
 
-// timed reports whether the stream's IDs are times, so that an age applies to it.
-func (s *stream) timed(now int64) bool {
-	return s.last.IsTime(now) && (s.length == 0 || s.first.IsTime(now))
+// The IDs that may be Unix milliseconds are those of 13 digits, from 2001 to 2286.
+// trim.lua has the same test.
+var firstTime, afterLastTime = rules.ID{Ms: 1e12}, rules.ID{Ms: 1e13}
+
+func isTime(id rules.ID) bool { return id.Compare(firstTime) >= 0 && id.Compare(afterLastTime) < 0 }
+
+// timed reports whether an age applies to the stream. Only its oldest ID counts:
+// newer ones that are ahead of the clock do not make the older ones any less old.
+func (s *stream) timed() bool {
+	return isTime(s.first) || isTime(s.last) && s.length == 0 || s.losesOldIDs
 }
 
-// ageless reports whether the rule has an age that the stream's IDs rule out.
-func (s *stream) ageless(now int64) bool {
+// clockSkew is how far ahead of Redis's clock a producer's may be without a finding.
+const clockSkew = time.Minute
+
+// ageObstacle returns what in the stream's IDs defeats the rule's max_age or expire_idle, if anything.
+func (s *stream) ageObstacle(now int64) Obstacle {
 	wantsAge := s.rule.MaxAge > 0 || s.rule.ExpireIdle > 0 && len(s.groups) == 0
-	return wantsAge && s.length > 0 && !s.timed(now)
+	switch {
+	case !wantsAge || s.length == 0:
+		return ""
+	case !s.timed():
+		return IDsNotTime
+	case s.last.Ms > uint64(now+clockSkew.Milliseconds()):
+		return AheadOfClock
+	}
+	return ""
 }
 
 // floor returns the lowest ID that the rule's max_age or minid retains in this stream.
 func (s *stream) floor(now int64) rules.ID {
-	if s.rule.MaxAge > 0 && !s.timed(now) {
+	if s.rule.MaxAge > 0 && !s.timed() {
 		return rules.ID{}
 	}
 	return s.rule.Floor(now)
@@ -123,7 +168,7 @@ func (s *stream) idleBelow(now int64) rules.ID {
 }
 
 func (s *stream) expired(now int64) bool {
-	return s.rule.ExpireIdle > 0 && len(s.groups) == 0 && s.timed(now) && s.last.Compare(s.idleBelow(now)) < 0
+	return s.rule.ExpireIdle > 0 && len(s.groups) == 0 && !s.active && s.timed() && s.last.Compare(s.idleBelow(now)) < 0
 }
 
 // perNode returns how many entries a node holds on average. Few means large

@@ -63,9 +63,10 @@ func (s *Sweeper) Run(ctx context.Context, interval time.Duration, current func(
 	case <-s.Upstream.Probed():
 	case <-ctx.Done():
 	}
+	idle := newIdleWatch()
 	for ctx.Err() == nil {
 		p := s.newPass(current(), Scope{}, nil)
-		p.pacer.check = unchanged(p.set, current)
+		p.pacer.check, p.idle = unchanged(p.set, current), idle
 		if p.run(ctx) != nil {
 			continue
 		}
@@ -90,7 +91,8 @@ func unchanged(set *rules.Set, current func() *rules.Set) func() error {
 }
 
 // Once runs one sweep, on an Upstream that has been probed. each, unless nil, is given
-// every stream as it is finished. If ctx ends, the report covers what was done until then.
+// every stream as it is finished. With one look at each stream, expire_idle goes by the
+// last ID alone. If ctx ends, the report covers what was done until then.
 func (s *Sweeper) Once(ctx context.Context, set *rules.Set, scope Scope, each func(Stream)) (*Report, error) {
 	p := s.newPass(set, scope, each)
 	return p.report, p.run(ctx)

@@ -3,11 +3,11 @@
 -- ARGV[1] is a cut, and the reply a step: see trim.go.
 
 local key, cut = KEYS[1], cjson.decode(ARGV[1])
+local seen = cut.seen
 
-local DAY, FIRST_TIME = 86400000, 1e12 -- as in rules.ID.IsTime
-local SLACK = 100                      -- an inexact trim leaves fewer entries than this over
-local ROUNDS = 3                       -- trims in one step
-local FETCH, PAGE_BYTES = 16, 2 ^ 20   -- entries in one read, and the size at which a page ends
+local SLACK = 100                    -- an inexact trim leaves fewer entries than this over
+local ROUNDS = 3                     -- trims in one step
+local FETCH, PAGE_BYTES = 16, 2 ^ 20 -- entries in one read, and the size at which a page ends
 
 -- Lua's numbers would round an ID, so each part is padded to 20 digits. Such IDs
 -- compare rightly as strings, and Redis reads them as they are.
@@ -33,10 +33,8 @@ local function after(id)
   return id
 end
 
-local function is_time(id)
-  local ms = tonumber(id:sub(1, 20))
-  return ms >= FIRST_TIME and ms <= cut.now + DAY
-end
+-- As isTime in stream.go: the first part has 13 digits.
+local function is_time(id) return id:find('^0000000[1-9]') ~= nil end
 
 local function by_name(list)
   local fields = {}
@@ -55,6 +53,12 @@ local function read_stream()
   stream.first = stream['first-entry'] and padded(stream['first-entry'][1])
 end
 
+-- Drops a first node that has no entry left, which Redis 8.8.0 could not load from a dump.
+local function drop_empty_node()
+  local oldest = redis.call('XRANGE', key, '-', '+', 'COUNT', 1)[1]
+  redis.call('XTRIM', key, 'MINID', '~', oldest and oldest[1] or TOP .. '-' .. TOP)
+end
+
 local function read_groups()
   for i, list in ipairs(redis.call('XINFO', 'GROUPS', key)) do
     local group = by_name(list)
@@ -62,6 +66,35 @@ local function read_groups()
     group.lost = groups[i] and groups[i].lost or 0
     groups[i] = group
   end
+end
+
+local function fingerprint(entry)
+  local parts = {}
+  for i, text in ipairs(entry[2]) do parts[i] = #text .. ':' .. text:sub(1, 64) end
+  return entry[1] .. '=' .. redis.sha1hex(table.concat(parts))
+end
+
+local function only_grown()
+  local grown, added = stream.length - seen.length, stream['entries-added']
+  return stream.first == padded(seen.first) and grown >= 0 and (seen.added < 0 or added == seen.added + grown)
+end
+
+-- Redis gives a stream no identity. But its IDs and counters never go back, and its
+-- entries never change. Where sizes matter, one of the two entries in the mark must be there.
+local function is_same_stream()
+  if stream.last < padded(seen.last) or stream.first and stream.first < padded(seen.first) then return false end
+  local added = stream['entries-added'] or 0
+  if seen.added >= 0 and (added < seen.added or added - stream.length < seen.added - seen.length) then return false end
+  if not (cut.measured and seen.mark) then return true end
+
+  if only_grown() and stream.nodes < seen.nodes then return false end
+  local found = false
+  for marked, id in seen.mark:gmatch('((%S+)=%x+)') do
+    local entry = redis.call('XRANGE', key, id, id)[1]
+    if entry and fingerprint(entry) ~= marked then return false end
+    found = found or entry
+  end
+  return found
 end
 
 local function size(entry)
@@ -84,6 +117,31 @@ local function read_page(from, stop, count)
   until #entries < FETCH or #page == count or bytes >= PAGE_BYTES
   step.work = step.work + #page
   return page, sizes
+end
+
+-- As leastStored in outline.go and entryBytes in size.go.
+local function least_stored(entry)
+  local bytes = 8
+  for i = 2, #entry[2], 2 do
+    local length = #entry[2][i]
+    bytes = bytes + (length > 20 and length or math.floor(length / 2))
+  end
+  return bytes
+end
+
+-- Adds up the least that entries take, from `resume` back towards the oldest.
+local function read_back()
+  local from, count, bytes = cut.resume, 0, 0
+  local enough = math.min(cut.read_bytes, PAGE_BYTES)
+  repeat
+    local entries = redis.call('XREVRANGE', key, from, '-', 'COUNT', math.min(cut.read - count, FETCH))
+    for _, entry in ipairs(entries) do
+      if bytes >= enough then break end
+      count, bytes, from = count + 1, bytes + least_stored(entry), '(' .. entry[1]
+      step['read-to'] = entry[1]
+    end
+  until #entries < FETCH or count == cut.read or bytes >= enough
+  step.read, step['read-bytes'], step.work = count, bytes, count
 end
 
 -- Returns the lowest ID that a group still needs, and that group. A pending
@@ -163,16 +221,29 @@ end
 -- each node that goes with them: its header, its index and what was deleted from it.
 local NODE_OVERHEAD, NODE_BYTES = 5120, 4096
 
--- Returns by how many bytes the entries exceed max_bytes, at least. MEMORY USAGE also
--- counts the groups' records, which no trim frees, so the most that they can take comes off.
+local function name_bytes()
+  local bytes = 0
+  for _, list in ipairs(by_name(redis.call('XINFO', 'STREAM', key, 'FULL', 'COUNT', 1)).groups) do
+    local group = by_name(list)
+    bytes, step.work = bytes + #group.name, step.work + #group.consumers
+    for _, consumer in ipairs(group.consumers) do bytes = bytes + #by_name(consumer).name end
+  end
+  return bytes
+end
+
+-- Returns by how many bytes the entries exceed max_bytes, at least. MEMORY USAGE also counts
+-- records that no trim frees, so the most that they can take comes off. Where that cannot
+-- be told it returns 0: Redis does not show how long an idempotent producer's IDs are.
 local function measure()
   step.bytes = redis.call('MEMORY', 'USAGE', key, 'SAMPLES', 0)
   step.work = step.work + stream.nodes
-  local bytes = step.bytes - (#groups + (stream['iids-tracked'] or 0)) * cut.sizes.record
+  local bounds, surplus, consumers = cut.bounds, step.bytes - cut.max_bytes, 0
   for _, group in ipairs(groups) do
-    bytes = bytes - group.consumers * cut.sizes.consumer - group.pending * cut.sizes.pending
+    consumers = consumers + group.consumers
+    surplus = surplus - bounds.group - group.consumers * bounds.consumer - group.pending * bounds.pending
   end
-  return bytes - cut.max_bytes
+  if surplus <= 0 or consumers > bounds.most_consumers or (stream['pids-tracked'] or 0) > 0 then return 0 end
+  return #groups == 0 and surplus or surplus - name_bytes() * bounds.name_byte
 end
 
 -- Returns how many of the oldest entries can go without freeing more than `surplus`
@@ -188,30 +259,26 @@ local function weigh(surplus, limit, most)
   return count, bytes
 end
 
--- Returns whether entries have only been added since the step before, so that what
--- is left of its surplus still holds. Measuring a long stream costs as much as many steps.
-local function only_grown()
-  local grown, added = stream.length - cut.length, stream['entries-added']
-  return stream.first == padded(cut.first) and grown >= 0 and (not added or added - cut.added == grown)
-end
-
 local function exceeds_limit()
   return stream.length > cut.keep and stream.first < below
 end
 
 local function run()
-  if cut.now and not (is_time(stream.last) and is_time(stream.first or stream.last)) then
-    return 'ids_not_time'
+  if not is_same_stream() then return 'replaced' end
+  if cut.read then
+    read_back()
+    return 'done'
   end
+  if cut.aged and not is_time(stream.first or stream.last) then return 'ids_not_time' end
   if cut.unlink then
-    if #groups > 0 or stream.last >= below then return 'done' end
+    if #groups > 0 or stream.last ~= padded(seen.last) or stream.last >= below then return 'done' end
     redis.call('UNLINK', key)
     step.removed, stream.length, stream.first = stream.length, 0, nil
     return 'unlinked'
   end
   if not exceeds_limit() then return 'done' end
 
-  local surplus = cut.surplus
+  local surplus = cut.surplus -- carried over, since measuring a long stream costs as much as many steps
   if cut.max_bytes then
     if surplus <= 0 or not only_grown() then surplus = measure() end
     if surplus <= 0 or stream.nodes == 1 then return 'done' end
@@ -252,14 +319,19 @@ local function add(fields, ...)
   end
 end
 
+if not seen.stepped then drop_empty_node() end
 read_stream()
 read_groups()
 step.outcome = run()
 if step.removed > 0 and #groups > 0 then read_groups() end -- for lag, and pending after DELREF
 
+if cut.measured and stream.first then
+  step.mark = fingerprint(stream['first-entry']) .. ' ' .. fingerprint(stream['last-entry'])
+end
+
 stream['first-entry'] = stream.first
-add(step, 'outcome', 'removed', 'work', 'blocker', 'resume', 'bytes', 'surplus')
-add(stream, 'length', 'radix-tree-keys', 'first-entry', 'last-generated-id', 'entries-added', 'max-deleted-entry-id')
+add(step, 'outcome', 'removed', 'work', 'blocker', 'resume', 'bytes', 'surplus', 'mark', 'read', 'read-to', 'read-bytes')
+add(stream, 'length', 'radix-tree-keys', 'first-entry', 'last-generated-id', 'entries-added', 'max-deleted-entry-id', 'pids-tracked')
 for _, group in ipairs(groups) do
   add(group, 'name', 'consumers', 'pending', 'last-delivered-id', 'entries-read', 'lag', 'lost')
 end

@@ -35,7 +35,7 @@ func TestLimits(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := start(t)
 			users := []string{"allkeys +@all"}
-			if !needsScript(&c.rule) && (c.rule.MinID.IsZero() || f.hasCounters()) {
+			if !needsScript(&c.rule) && (c.rule.MinID.IsZero() || f.server.TakesExactMinID(t)) {
 				users = append(users, "allkeys +@all -@scripting")
 			}
 			for _, permissions := range users {
@@ -124,10 +124,9 @@ func TestNoAgeWithoutTimes(t *testing.T) {
 	f.fill("seconds", ago(9*day)/1000, 300, 1)
 	f.fill("mixed", 1, 150, 1)
 	f.fill("mixed", ago(9*day), 150, 1)
-	f.fill("future", ago(9*day), 150, 1)
-	f.fill("future", ago(-9*day), 150, 1)
+	f.fill("microseconds", ago(9*day)*1000, 300, 1)
 	f.sweep(rules.Rule{MaxAge: time.Hour, ExpireIdle: time.Hour})
-	for _, key := range []string{"counter", "seconds", "mixed", "future"} {
+	for _, key := range []string{"counter", "seconds", "mixed", "microseconds"} {
 		equal(t, key, f.length(key), 300)
 	}
 	equal(t, "streams reported", f.overLimit(IDsNotTime), 4)

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
-	"regexp"
 	"slices"
-	"strconv"
 
 	"weir/internal/upstream"
 	"weir/rules"
@@ -38,6 +36,7 @@ type walk struct {
 	visit func(context.Context, *database, *stream, error) error
 	fail  func(Failure)
 
+	exposed    bool // the server in hand has an [Exposure]
 	incomplete bool // a database or a server was passed over
 	seed       maphash.Seed
 	seen       map[uint64]struct{} // SCAN may repeat a key, and a key may move to another node
@@ -71,9 +70,11 @@ func (w *walk) run(ctx context.Context, u *upstream.Upstream) error {
 }
 
 func (w *walk) server(ctx context.Context, node *upstream.Node) error {
-	indexes, err := w.scope.Databases, error(nil)
-	if len(indexes) == 0 {
-		indexes, err = databasesOf(ctx, node, w.pacer)
+	exposure, err := ExposureOf(ctx, node)
+	w.exposed = exposure != nil
+	indexes, named := w.scope.Databases, len(w.scope.Databases) > 0
+	if err == nil && !named {
+		indexes, err = databasesOf(ctx, node, w.pacer, w.set)
 	}
 	if err != nil {
 		return w.passOver(ctx, &database{node: node}, err)
@@ -81,11 +82,11 @@ func (w *walk) server(ctx context.Context, node *upstream.Node) error {
 	for _, index := range indexes {
 		d := &database{node, index, w.pacer}
 		err := w.scan(ctx, d)
-		if err == nil || causeOf(err) == Denied && !w.covers(index) {
+		if err == nil || causeOf(err) == Denied && !w.covers(index) || upstream.IsNoSuchDatabase(err) && !named {
 			continue
 		}
-		if causeOf(err) == Denied && index > 0 {
-			err = fmt.Errorf("%w; %s, or set databases in the rules", err, grant("+select"))
+		if fix, denied := databaseDenied(err, index); denied {
+			err = fmt.Errorf("%w; %s", err, fix)
 		}
 		if stop := w.passOver(ctx, d, err); stop != nil || causeOf(err) == Unreachable {
 			return stop
@@ -137,7 +138,9 @@ func (w *walk) inspect(ctx context.Context, d *database, keys []string) error {
 	var streams []*stream
 	for _, key := range keys {
 		if rule := w.set.Match([]byte(key), d.index); w.scope.hasRule(rule) {
-			streams = append(streams, &stream{key: key, rule: rule})
+			s := &stream{key: key, rule: rule}
+			s.unopened = w.exposed && !s.limited() && len(w.scope.Keys) == 0
+			streams = append(streams, s)
 		}
 	}
 	for batch := range slices.Chunk(streams, w.pacer.batch) {
@@ -172,35 +175,4 @@ func (w *walk) inspected(ctx context.Context, d *database, s *stream, err error)
 		w.fail(d.failure(newRef(d.index, s.key, s.rule), err))
 	}
 	return nil
-}
-
-var keyspaceLine = regexp.MustCompile(`(?m)^db(\d+):`)
-
-// databasesOf lists the databases that may hold keys. If INFO is denied, it counts
-// up to the first that does not exist, or that weir's user may not select.
-func databasesOf(ctx context.Context, node *upstream.Node, p *pacer) ([]int, error) {
-	var indexes []int
-	info, err := node.Client(0).Info(ctx, "keyspace").Result()
-	if err == nil {
-		for _, match := range keyspaceLine.FindAllStringSubmatch(info, -1) {
-			index, err := strconv.Atoi(match[1])
-			if err != nil {
-				return nil, fmt.Errorf("INFO keyspace: %w", err)
-			}
-			indexes = append(indexes, index)
-		}
-		return indexes, nil
-	}
-	if causeOf(err) == Unreachable {
-		return nil, err
-	}
-	for index := 0; ; index++ {
-		_, err := (&database{node, index, p}).do(ctx, "SCAN", 0, "COUNT", 1)
-		if index > 0 && upstream.IsNoSuchDatabase(err) {
-			return indexes, nil
-		}
-		if indexes = append(indexes, index); err != nil {
-			return indexes, nil // the walk meets the same error, and reports it
-		}
-	}
 }

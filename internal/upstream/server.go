@@ -134,7 +134,12 @@ func (s *server) client(db int) *redis.Client {
 	if client, ok := s.clients[db]; ok {
 		return client
 	}
-	client := redis.NewClient(s.options(db))
+	options := s.options(db)
+	options.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
+		_, err := s.askNoTouch(ctx, conn.Process)
+		return err
+	}
+	client := redis.NewClient(options)
 	if s.closed || s.addr == "" { // go-redis would take "" for localhost
 		client.Close()
 	}

@@ -1,0 +1,53 @@
+package sweep
+
+import (
+	"context"
+	"regexp"
+	"strings"
+
+	"weir/internal/upstream"
+)
+
+// An Exposure says that to read a stream on a server makes it seem in use, so that Redis may
+// evict other keys in its place. A sweep or a plan then opens only the streams that a rule limits.
+type Exposure struct {
+	Policy  string // the maxmemory-policy; empty if the server will not say
+	noTouch upstream.NoTouch
+}
+
+var policyLine = regexp.MustCompile(`(?m)^maxmemory_policy:([a-z-]+)`)
+
+// ExposureOf returns nil if weir's reads do not change what the server evicts.
+// It fails only if the server does not answer.
+func ExposureOf(ctx context.Context, node *upstream.Node) (*Exposure, error) {
+	noTouch, err := node.NoTouch(ctx)
+	if err != nil || noTouch == upstream.NoTouchOn {
+		return nil, err
+	}
+	info, err := node.Client(0).Info(ctx, "memory").Result()
+	if err != nil && causeOf(err) == Unreachable {
+		return nil, err
+	}
+	match := policyLine.FindStringSubmatch(info)
+	switch {
+	case match == nil:
+		return &Exposure{noTouch: noTouch}, nil
+	case strings.HasSuffix(match[1], "-lru") || strings.HasSuffix(match[1], "-lfu"):
+		return &Exposure{Policy: match[1], noTouch: noTouch}, nil
+	}
+	return nil, nil
+}
+
+// String says what harm remains, and the fix.
+func (e *Exposure) String() string {
+	cause := "Redis evicts by use (" + e.Policy + ")"
+	fix := "use Redis 7.2 or later, or a maxmemory-policy that is neither LRU nor LFU"
+	if e.Policy == "" {
+		cause, fix = "Redis does not say whether it evicts by use", "let it say with ACL SETUSER <user> +info, or use Redis 7.2 or later"
+	}
+	if e.noTouch == upstream.NoTouchDenied {
+		fix = grant("+client|no-touch")
+	}
+	return cause + " and weir cannot use CLIENT NO-TOUCH: each sweep or plan makes the streams that a rule limits " +
+		"seem in use, and leaves the others unread, so that their length and their losses are unknown; " + fix
+}
