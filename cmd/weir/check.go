@@ -43,26 +43,31 @@ func checkRedis(ctx context.Context, cfg *config.Config) error {
 	defer closeUpstream()
 
 	var found findings
+	sweeps := cfg.Sweeper != nil && cfg.Sweeper.Enabled
 	for _, node := range u.Primaries() {
 		found.checkNode(node.Status())
+		found.checkEviction(ctx, node, sweeps)
 	}
 	if c := cfg.Upstream.Cluster; c != nil {
 		found.checkPorts(len(u.Nodes()), c.LastPort-c.FirstPort+1)
 	}
-	lacks := daemon.Lacks(u, cfg.Rules.Rules())
+	lacks, gaps := daemon.Lacks(u, cfg.Rules.Rules()), daemon.Gaps(u, cfg)
 	for _, r := range cfg.Rules.Rules() {
 		if cause, ok := lacks[r.Name]; ok {
 			found.fail(fmt.Sprintf("rule %q would be suspended", r.Name), cause)
 		}
+		if gap, ok := gaps[r.Name]; ok {
+			found.report(gap.Total, fmt.Sprintf("rule %q", r.Name), gap.Text)
+		}
 		found.checkDatabases(ctx, u, r)
 	}
-	if cfg.Sweeper != nil && cfg.Sweeper.Enabled {
+	if sweeps {
 		for _, problem := range sweep.Check(ctx, u, cfg.Rules) {
 			subject := "the sweeper"
 			if problem.Rule != "" {
 				subject = fmt.Sprintf("sweeping rule %q", problem.Rule)
 			}
-			found.fail(subject, problem.Error())
+			found.report(!problem.Minor, subject, problem.Error())
 		}
 	}
 	switch {
@@ -85,6 +90,23 @@ func (f *findings) fail(subject, problem string) {
 
 func (f *findings) warn(subject, problem string) {
 	fmt.Fprintf(os.Stderr, "warning: %s: %s\n", subject, problem)
+}
+
+func (f *findings) report(serious bool, subject, problem string) {
+	if serious {
+		f.fail(subject, problem)
+	} else {
+		f.warn(subject, problem)
+	}
+}
+
+// checkEviction leaves an unknown policy unmentioned unless weir sweeps: a user that only serves needs no INFO.
+func (f *findings) checkEviction(ctx context.Context, node *upstream.Node, sweeps bool) {
+	if status := node.Status(); status.Server != "" {
+		if exposure, _ := sweep.ExposureOf(ctx, node); exposure != nil && (sweeps || exposure.Policy != "") {
+			f.warn(status.Address, exposure.String())
+		}
+	}
 }
 
 func (f *findings) checkNode(status upstream.Status) {

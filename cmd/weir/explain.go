@@ -13,6 +13,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"weir/config"
+	"weir/internal/daemon"
 	"weir/rules"
 )
 
@@ -74,21 +75,31 @@ func (c *explainCmd) Run(g *globals) error {
 	if c.Subject.note != "" { // first, since a misplaced --config can be why loading fails
 		fmt.Fprintln(os.Stderr, "note:", c.Subject.note)
 	}
-	cfg, err := g.load(config.RulesOnly)
+	cfg, err := g.load(config.Explaining)
 	if err != nil {
 		return err
 	}
 	explain(os.Stdout, cfg.Rules, c.Subject.args, c.DB)
+	if r := cfg.Rules.Match(c.Subject.args[1], c.DB); r != nil {
+		explainGap(os.Stdout, r, cfg.Sweeper != nil)
+	}
 	return nil
 }
 
-// explain decides as the proxy would, for a server that has every option and this machine's clock.
+// latestRedis is the server that explain assumes, with this machine's clock.
+func latestRedis() rules.Server {
+	return rules.Server{Now: time.Now().UnixMilli(), Known: true, AutoSeq: true, References: true, Idempotency: true}
+}
+
+func printLine(w io.Writer, label, text string) { fmt.Fprintf(w, "%-9s %s\n", label+":", text) }
+
+// explain decides as the proxy would.
 func explain(w io.Writer, set *rules.Set, args [][]byte, db int) {
-	server := rules.Server{Now: time.Now().UnixMilli(), Known: true, AutoSeq: true, References: true, Idempotency: true}
+	server := latestRedis()
 	var d rules.Decision
 	set.Decide(&d, args, len(args), db, server)
 
-	line := func(label, text string) { fmt.Fprintf(w, "%-9s %s\n", label+":", text) }
+	line := func(label, text string) { printLine(w, label, text) }
 	line("key", fmt.Sprintf("%s in database %d", quote(args[1]), db))
 	if d.Rule == nil {
 		line("rule", "none")
@@ -122,11 +133,24 @@ func explain(w io.Writer, set *rules.Set, args [][]byte, db int) {
 		line("note", "the rule asks for more than an XADD can carry; the sweeper does the rest")
 	}
 	if r.Lacks(rules.Server{Now: server.Now, Known: true}) != rules.NoReason {
-		line("note", "the rule needs Redis 8.2 or later, and is suspended on any other server")
+		line("note", "the rule needs Redis 8.2 or later (8.2.1 for ACKED), and is suspended on any other server")
+	}
+}
+
+func explainGap(w io.Writer, r *rules.Rule, swept bool) {
+	switch gap := daemon.GapOn(r, latestRedis()); {
+	case gap.Text == "":
+	case swept:
+		printLine(w, "note", "an exact MINID is safe only on Valkey and Redis 7.0; elsewhere the sweeper makes the cut")
+	default:
+		printLine(w, "warning", gap.Text)
 	}
 }
 
 func why(d *rules.Decision) string {
+	if d.Reason != rules.NoReason {
+		return d.Reason.String()
+	}
 	switch d.Action {
 	case rules.Unmatched:
 		return "no rule matches this key in this database"
@@ -138,10 +162,8 @@ func why(d *rules.Decision) string {
 		return "the producer's clause gives way to the rule, which may keep more"
 	case rules.Deferred:
 		return "the rule has no clause for an XADD"
-	case rules.Exempt:
-		return "the rule leaves its keys alone"
 	default:
-		return d.Reason.String()
+		return "the rule leaves its keys alone"
 	}
 }
 

@@ -24,7 +24,8 @@ func TestMain(m *testing.M) {
 //	redis [FLAG...]       starts a server, and sets $REDIS to its address
 //	redis-do COMMAND...   sends that server a command, and prints the reply
 //
-// $UNUSED is an address at which nothing listens, and [has:COMMAND] tests for a Redis command.
+// $UNUSED is an address at which nothing listens. [has:COMMAND] tests for a Redis command, and
+// [exact-minid] for a server that takes "MINID =".
 func TestScripts(t *testing.T) {
 	sample := redistest.Start(t)
 	testscript.Run(t, testscript.Params{
@@ -37,6 +38,9 @@ func TestScripts(t *testing.T) {
 			return err
 		},
 		Condition: func(condition string) (bool, error) {
+			if condition == "exact-minid" {
+				return sample.TakesExactMinID(t), nil
+			}
 			var command string
 			if _, err := fmt.Sscanf(condition, "has:%s", &command); err != nil {
 				return false, fmt.Errorf("unknown condition %q", condition)

@@ -65,7 +65,7 @@ func printRemovals(w io.Writer, streams []sweep.Forecast) {
 		case s.Remove > 0:
 			remove += " (" + humanize.FtoaWithDigits(100*float64(s.Remove)/float64(s.Length), 1) + "%)"
 		}
-		table.row(strconv.Itoa(s.DB), s.Key.String(), rule, humanize.Comma(s.Length), formatMemory(s), formatOldest(s), remove)
+		table.row(strconv.Itoa(s.DB), s.Key.String(), rule, formatLength(s.Length, s.Unopened), formatMemory(s), formatOldest(s), remove)
 	}
 	table.end()
 }
@@ -96,9 +96,12 @@ func printUncovered(w io.Writer, plan *sweep.Plan) {
 	fmt.Fprintf(w, "\nNo rule covers %s. The largest:\n", english.Plural(int(plan.Unmatched), "stream", ""))
 	table := newTable(w, "DB", "STREAM", "LENGTH", "MEMORY", "OLDEST")
 	for _, s := range plan.Uncovered {
-		table.row(strconv.Itoa(s.DB), s.Key.String(), humanize.Comma(s.Length), formatMemory(s), formatOldest(s))
+		table.row(strconv.Itoa(s.DB), s.Key.String(), formatLength(s.Length, s.Unopened), formatMemory(s), formatOldest(s))
 	}
 	table.end()
+	if plan.Uncovered[0].Unopened {
+		fmt.Fprintln(w, "To read them could change what Redis evicts; weir check --connect says more.")
+	}
 }
 
 func printTotal(w io.Writer, streams []sweep.Forecast) {
@@ -123,6 +126,13 @@ func formatCount(n int64, estimated bool) string {
 	return humanize.Comma(n)
 }
 
+func formatLength(n int64, unopened bool) string {
+	if unopened {
+		return "unknown"
+	}
+	return humanize.Comma(n)
+}
+
 func formatMemory(s sweep.Forecast) string {
 	if s.Bytes == 0 {
 		return "unknown"
@@ -133,6 +143,8 @@ func formatMemory(s sweep.Forecast) string {
 // formatOldest gives the oldest entry's age or, if its ID is not a time, the ID.
 func formatOldest(s sweep.Forecast) string {
 	switch {
+	case s.Unopened:
+		return "unknown"
 	case s.Length == 0:
 		return "-"
 	case s.OldestAge == 0:

@@ -62,7 +62,7 @@ func (r sweepResult) print() error {
 	table := newTable(out, "RULE", "STREAMS", "TRIMMED", "EXPIRED STREAMS", "ENTRIES LEFT", "OVER LIMIT")
 	for _, t := range r.Rules {
 		table.row(sweep.Name(t.Rule).String(), humanize.Comma(t.Streams), humanize.Comma(t.Trimmed),
-			humanize.Comma(t.Expired), humanize.Comma(t.Entries), humanize.Comma(t.Excess))
+			humanize.Comma(t.Expired), formatLength(t.Entries, t.Unopened), humanize.Comma(t.Excess))
 	}
 	table.end()
 

@@ -64,7 +64,7 @@ func explain(set *rules.Set, key string, db int, server rules.Server) explanatio
 		Clause:   string(bytes.Join(d.Options, []byte(" "))),
 	}
 	if d.Rule != nil {
-		e.Rule, e.NeedsSweeper = new(settingsOf(d.Rule)), d.Rule.NeedsSweeper()
+		e.Rule, e.NeedsSweeper = new(settingsOf(d.Rule)), d.Rule.NeedsSweeperOn(server)
 	}
 	return e
 }

@@ -16,7 +16,7 @@ import (
 const nearLoss = 0.8
 
 // obstacles are the reasons for which an enforced limit is not met. Those that
-// protect_unacked asks for are only warnings.
+// protect_unacked asks for, or that end by themselves, are only warnings.
 var obstacles = []struct {
 	obstacle sweep.Obstacle
 	level    level
@@ -24,6 +24,7 @@ var obstacles = []struct {
 }{
 	{sweep.Errored, critical, "the trim failed"},
 	{sweep.IDsNotTime, critical, "IDs that are not times have no age"},
+	{sweep.AheadOfClock, warning, "IDs that are ahead of the clock outlive the rule"},
 	{sweep.Unacked, warning, "a group has yet to read or acknowledge the excess"},
 	{sweep.NoGroups, warning, "protect_unacked keeps everything until there is a group"},
 	{sweep.Observing, warning, "at the last sweep the rule only observed"},

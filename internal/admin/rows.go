@@ -34,6 +34,7 @@ func newStreamRef(r sweep.Ref) streamRef { return streamRef{r.DB, nameOf(r.Key),
 type streamRow struct {
 	streamRef
 	Length    int64          `json:"length"`
+	Unopened  bool           `json:"length_unknown,omitempty"`
 	Bytes     int64          `json:"bytes,omitempty"`
 	OldestAge float64        `json:"oldest_age_seconds,omitempty"`
 	Fullness  float64        `json:"fullness"`
@@ -46,7 +47,7 @@ type streamRow struct {
 func newStreamRow(s sweep.Stream) streamRow {
 	return streamRow{
 		streamRef: newStreamRef(s.Ref),
-		Length:    s.Length, Bytes: s.Bytes, OldestAge: s.OldestAge, Fullness: s.Fullness, Excess: s.Excess,
+		Length:    s.Length, Unopened: s.Unopened, Bytes: s.Bytes, OldestAge: s.OldestAge, Fullness: s.Fullness, Excess: s.Excess,
 		Obstacle: s.Obstacle, Blocker: optionalName(s.Blocker), Why: s.Obstacle.Explain(s.Blocker),
 	}
 }

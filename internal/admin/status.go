@@ -100,6 +100,7 @@ type ruleStatus struct {
 type ruleTotals struct {
 	Streams   int64                    `json:"streams"`
 	Entries   int64                    `json:"entries"`
+	Unopened  bool                     `json:"entries_unknown,omitempty"`
 	Excess    int64                    `json:"excess"`
 	OverLimit map[sweep.Obstacle]int64 `json:"over_limit,omitempty"`
 }
@@ -168,7 +169,7 @@ func (st *status) addSweep(report *sweep.Report, interval time.Duration, rulesSi
 
 	totals := make(map[string]*ruleTotals, len(report.Rules))
 	for _, t := range report.Rules {
-		totals[t.Rule] = &ruleTotals{Streams: t.Streams, Entries: t.Entries, Excess: t.Excess, OverLimit: t.OverLimit}
+		totals[t.Rule] = &ruleTotals{Streams: t.Streams, Entries: t.Entries, Unopened: t.Unopened, Excess: t.Excess, OverLimit: t.OverLimit}
 	}
 	for i := range st.Rules {
 		st.Rules[i].Swept = totals[st.Rules[i].Name]

@@ -15,6 +15,11 @@ func (d *daemon) suspended() map[string]string {
 	list := d.rules().Rules()
 	suspended := Lacks(d.upstream, list)
 	if d.sweeper == nil {
+		for name, gap := range Gaps(d.upstream, d.current.Load()) {
+			if gap.Total && suspended[name] == "" {
+				suspended[name] = gap.Text
+			}
+		}
 		return suspended
 	}
 	unswept := d.sweeper.Suspended()
@@ -31,6 +36,17 @@ type healthReport struct {
 	metrics *metrics.Metrics
 	log     *slog.Logger
 	causes  map[string]string // by rule, at the last update; empty for one that was active
+	gaps    map[string]Gap
+}
+
+// noteGaps logs each new gap that does not suspend its rule.
+func (h *healthReport) noteGaps(gaps map[string]Gap) {
+	for name, gap := range gaps {
+		if !gap.Total && gap != h.gaps[name] {
+			h.log.Warn("rule not applied exactly", "rule", name, "fix", gap.Text)
+		}
+	}
+	h.gaps = gaps
 }
 
 func (h *healthReport) update(up bool, set *rules.Set, suspended map[string]string) {

@@ -34,7 +34,7 @@ func explainLack(reason rules.Reason, status upstream.Status) string {
 		return "no Sentinel has named a primary to ask; check the sentinel block"
 	case !status.Up:
 		return status.Address + " does not answer; the rule resumes when it does"
-	case reason == rules.NoReferences || len(status.Denied) == 0:
+	case reason == rules.NoReferences || reason == rules.CrashingAcked || len(status.Denied) == 0:
 		return status.Address + ": " + reason.String()
 	}
 	var refusals []string

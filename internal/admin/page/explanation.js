@@ -16,6 +16,7 @@ export function showExplanation(e) {
 function why({ rule, action, reason, clause, db, needs_sweeper }) {
   if (!rule) return `No rule matches this key in database ${db}, so weir leaves it alone.`;
   if (rule.exempt) return "The rule exempts the key.";
+  if (reason && action === "deferred") return `${reason}.`;
   if (reason) return `The rule is not applied: ${reason}.`;
   if (rule.mode === "observe") return `The rule only observes. Enforced, it would ${clause ? `add ${clause}` : "be applied by the sweeper"}.`;
   if (action === "deferred") return "An XADD cannot carry this rule, so the sweeper applies it.";

@@ -106,7 +106,7 @@ function showRules({ rules, graph_step_seconds }) {
     ["Limits", limits],
     ["Mode", ruleState],
     ["Streams", total("streams"), "number"],
-    ["Entries", total("entries"), "number"],
+    ["Entries", (r) => (r.last_sweep?.entries_unknown ? dim("unknown") : total("entries")(r)), "number"],
     ["Over limit", overLimit, "number"],
     ["XADDs", (r) => (r.graph.xadds.length ? rate(r.graph.xadds.at(-1)) : dim("…")), "number"],
     [`Writes and trims, last ${duration(graph_step_seconds * graphSteps(rules[0]?.graph))}`, (r) => graph(r.graph), "chart"],
@@ -122,7 +122,7 @@ function fullness(s) {
 function showStreams({ largest, over_limit, sweep }) {
   showTable("largest", largest, [
     ["Stream", stream, "names"],
-    ["Entries", (s) => number(s.length), "number"],
+    ["Entries", (s) => (s.length_unknown ? dim("unknown") : number(s.length)), "number"],
     ["Memory", (s) => (s.bytes ? bytes(s.bytes) : dim("unknown")), "number"],
     ["Oldest", (s) => (s.oldest_age_seconds ? duration(s.oldest_age_seconds, 1) : dim("–")), "number"],
     ["Of its limit", fullness, "number"],
