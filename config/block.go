@@ -58,6 +58,7 @@ type block struct {
 	header hcl.Range
 	body   *hclsyntax.Body
 	values map[string]*value // the settings evaluated so far; nil for those not set
+	slips  []string          // the names that those refused by checkNames were probably meant as
 }
 
 func (b *block) String() string {
@@ -71,27 +72,44 @@ func (b *block) String() string {
 func (b *block) checkNames() {
 	s := schemas[b.path]
 	for name, attr := range b.body.Attributes {
-		switch {
-		case slices.Contains(s.blocks, name):
+		if slices.Contains(s.settings, name) {
+			continue
+		}
+		meant := b.noteSlip(name)
+		if slices.Contains(s.blocks, name) {
 			b.fail(attr.NameRange, name+" is a block, not a setting", fmt.Sprintf("Write %s { ... }, with no equals sign.", name))
-		case !slices.Contains(s.settings, name):
-			b.fail(attr.NameRange, fmt.Sprintf("%s has no setting %q", b, name), b.suggest(name))
+		} else {
+			b.fail(attr.NameRange, fmt.Sprintf("%s has no setting %q", b, name), b.suggest(name, meant))
 		}
 	}
 	for _, child := range b.body.Blocks {
-		switch {
-		case slices.Contains(s.settings, child.Type):
+		if slices.Contains(s.blocks, child.Type) {
+			continue
+		}
+		meant := b.noteSlip(child.Type)
+		if slices.Contains(s.settings, child.Type) {
 			b.fail(child.TypeRange, child.Type+" is a setting, not a block", fmt.Sprintf("Write %s = followed by its value.", child.Type))
-		case !slices.Contains(s.blocks, child.Type):
-			b.fail(child.TypeRange, fmt.Sprintf("%s has no block %q", b, child.Type), b.suggest(child.Type))
+		} else {
+			b.fail(child.TypeRange, fmt.Sprintf("%s has no block %q", b, child.Type), b.suggest(child.Type, meant))
 		}
 	}
 }
 
-func (b *block) suggest(name string) string {
-	known := schemas[b.path].names()
-	if near := nearest(name, known); near != "" {
-		return fmt.Sprintf("Did you mean %q?", near)
+// noteSlip records and returns the name that a refused one was probably meant as, or "".
+func (b *block) noteSlip(written string) string {
+	meant := nearest(written, schemas[b.path].names())
+	if !b.slipped(meant) {
+		b.slips = append(b.slips, meant)
+	}
+	return meant
+}
+
+func (b *block) suggest(name, meant string) string {
+	if meant != "" {
+		return fmt.Sprintf("Did you mean %q?", meant)
+	}
+	if !slices.Contains(allNames, name) {
+		return "It takes " + strings.Join(schemas[b.path].names(), ", ") + "."
 	}
 	var homes []string
 	for _, path := range slices.Sorted(maps.Keys(schemas)) {
@@ -99,17 +117,14 @@ func (b *block) suggest(name string) string {
 			homes = append(homes, (&block{path: path}).String())
 		}
 	}
-	if homes != nil {
-		return "It belongs in " + strings.Join(homes, " or ") + "."
-	}
-	return "It takes " + strings.Join(known, ", ") + "."
+	return "It belongs in " + strings.Join(homes, " or ") + "."
 }
 
 // nearest returns the known name that name is probably a slip for, or "".
 func nearest(name string, known []string) string {
 	best, least := "", min(2, len(name)/3)+1
 	for _, candidate := range known {
-		if len(name) > len(candidate)+least {
+		if len(name) > len(candidate)+least || len(candidate) > len(name)+least {
 			continue
 		}
 		if distance := levenshtein.Distance(strings.ToLower(name), candidate, nil); distance < least {
@@ -176,18 +191,7 @@ func (b *block) attempted(name string) bool { return b.get(name) != nil || b.sli
 func (b *block) unclear(name string) bool { return b.attempted(name) && !b.get(name).ok() }
 
 // slipped reports whether something that checkNames refuses was probably meant as this setting or block.
-func (b *block) slipped(name string) bool {
-	s := schemas[b.path]
-	isSlip := func(written string, allowed []string) bool {
-		return !slices.Contains(allowed, written) && nearest(written, s.names()) == name
-	}
-	for written := range b.body.Attributes {
-		if isSlip(written, s.settings) {
-			return true
-		}
-	}
-	return slices.ContainsFunc(b.body.Blocks, func(c *hclsyntax.Block) bool { return isSlip(c.Type, s.blocks) })
-}
+func (b *block) slipped(name string) bool { return slices.Contains(b.slips, name) }
 
 // require is get for a setting that must be there.
 func (b *block) require(name, example string) *value {

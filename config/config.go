@@ -83,16 +83,17 @@ const (
 )
 
 // Load reads a configuration file. An error is of type Diagnostics, and includes the warnings.
+// Its work is bounded, but it waits for as long as the file system does.
 func Load(path string, scope Scope) (*Config, error) {
 	s := &source{name: path}
 	var c *Config
 	if body := s.parse(); body != nil {
 		c = decode(&block{evaluator: newEvaluator(s), body: body, values: map[string]*value{}}, scope)
 	}
-	s.found.sort()
-	if s.found.hasErrors() {
-		return nil, s.found
+	found := s.diagnostics()
+	if found.ErrorCount() > 0 {
+		return nil, found
 	}
-	c.Warnings = s.found
+	c.Warnings = found
 	return c, nil
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
 
 	"weir/internal/redistest"
 	"weir/rules"
@@ -47,6 +48,26 @@ func mustLoad(t *testing.T, path string, scope Scope) *Config {
 func loadText(t *testing.T, text string, scope Scope) *Config {
 	t.Helper()
 	return mustLoad(t, write(t, t.TempDir(), "proxy.hcl", text), scope)
+}
+
+// ruleWith returns a rule with some settings, and with match and maxlen unless those are among them.
+func ruleWith(settings ...string) string {
+	text := strings.Join(settings, "\n")
+	for name, value := range map[string]string{"match": `"a"`, "maxlen": "1"} {
+		if !strings.Contains("\n"+text, "\n"+name+" =") {
+			text += "\n" + name + " = " + value
+		}
+	}
+	return "rule \"a\" {\n" + text + "\n}\n"
+}
+
+func inUTF16(t *testing.T, order unicode.Endianness, text string) string {
+	t.Helper()
+	encoded, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return encoded
 }
 
 func equal[T any](t *testing.T, got, want T) {
@@ -155,6 +176,9 @@ func TestLayoutMeansNothing(t *testing.T) {
 	want := mustLoad(t, write(t, dir, "proxy.hcl", string(clean)), Serving)
 	for name, text := range map[string]string{
 		"BOM":              "\ufeff" + string(clean),
+		"UTF-16LE":         inUTF16(t, unicode.LittleEndian, string(clean)),
+		"UTF-16BE":         inUTF16(t, unicode.BigEndian, strings.ReplaceAll(string(clean), "\n", "\r\n")),
+		"empty lines":      strings.ReplaceAll(string(clean), "\n", "\n\n // \"\n/* {\n*/ \n"),
 		"CRLF":             strings.ReplaceAll(string(clean), "\n", "\r\n"),
 		"CR":               strings.ReplaceAll(string(clean), "\n", "\r"),
 		"tabs":             strings.ReplaceAll(string(clean), "  ", "\t"),
@@ -239,6 +263,10 @@ func TestShadowing(t *testing.T) {
 		{`"a[*]"`, `"a*"`, false},
 		{`"a\\*"`, `"a*"`, false},
 		{`"a[bc]"`, `"a[bc]"`, true},
+		{`"a[bc]x"`, `"abx"`, true},
+		{`"a\\b"`, `"ab"`, true},
+		{`"*:a:*"`, `"x:a:y"`, true},
+		{`"a*:` + strings.Repeat("z", 50) + `"`, `"ab*:` + strings.Repeat("z", 50) + `"`, true},
 		{`"*b*"`, `"a[bc]"`, false},
 		{`"*"; databases = [1, 2]`, `"a"; databases = 2`, true},
 		{`"*"; databases = [1, 2]`, `"a"; databases = [2, 3]`, false},

@@ -14,6 +14,8 @@ const (
 	defaultDrainTimeout  = 10 * time.Second
 	defaultMaxClients    = 10000
 	defaultSweepInterval = 30 * time.Second
+
+	maxAddresses = 1000 // each is compared with every other
 )
 
 // A decoder fills in a Config, and remembers the addresses in it so as to check them against each other.
@@ -48,7 +50,7 @@ func decode(top *block, scope Scope) *Config {
 			missingBlock(top, "listen", "127.0.0.1:6380")
 		}
 		d.admin(top.child("admin"))
-		d.checkAddresses()
+		d.checkAddresses(top)
 	}
 	d.Rules = decodeRules(top.children("rule"), scope, d.Sweeper != nil || top.slipped("sweeper"))
 	return &d.Config
@@ -186,7 +188,11 @@ func (d *decoder) sweeper(b *block) {
 	}
 }
 
-func (d *decoder) checkAddresses() {
+func (d *decoder) checkAddresses(top *block) {
+	if len(d.bound)+len(d.dialed) > maxAddresses {
+		top.fail(top.header, fmt.Sprintf("the file has more than %d addresses", maxAddresses), "Name fewer listeners, Sentinels or seeds.")
+		return
+	}
 	for i, e := range d.bound {
 		if j := slices.IndexFunc(d.dialed, e.receives); j >= 0 {
 			e.from.reject(fmt.Sprintf("is also the upstream's, on line %d", d.dialed[j].from.line()),

@@ -1,9 +1,7 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -20,6 +18,7 @@ type Diagnostic struct {
 	Fix     string // what to do about it
 
 	snippet, underline string
+	omitted            int // how many problems it stands for, if it sums up those not shown
 }
 
 // Position returns "file:line:column", or the file alone.
@@ -45,8 +44,8 @@ func (d Diagnostic) String() string {
 	return b.String()
 }
 
-// Diagnostics is every problem with a file, in the order of its lines.
-// It is the type of the error that Load returns.
+// Diagnostics is the problems with a file, in the order of its lines. Beyond a hundred errors or
+// warnings, one last entry counts the rest. It is the type of the error that Load returns.
 type Diagnostics []Diagnostic
 
 // Error returns all the diagnostics in full.
@@ -58,14 +57,14 @@ func (ds Diagnostics) Error() string {
 	return strings.Join(texts, "\n\n")
 }
 
-func (ds Diagnostics) hasErrors() bool {
-	return slices.ContainsFunc(ds, func(d Diagnostic) bool { return !d.Warning })
-}
-
-func (ds Diagnostics) sort() {
-	slices.SortStableFunc(ds, func(a, b Diagnostic) int {
-		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
-	})
+// ErrorCount returns the number of errors, including those that are only counted.
+func (ds Diagnostics) ErrorCount() (n int) {
+	for _, d := range ds {
+		if !d.Warning {
+			n += max(1, d.omitted)
+		}
+	}
+	return n
 }
 
 // printable escapes whatever a terminal would act on instead of showing. A tab becomes a space.

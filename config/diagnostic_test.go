@@ -54,15 +54,18 @@ func TestProblems(t *testing.T) {
 
 func TestUnreasonableFiles(t *testing.T) {
 	t.Chdir(t.TempDir())
-	const (
-		utf16 = "proxy.hcl: error: the file is encoded as UTF-16\n  Save it as UTF-8."
-		deep  = "error: the file is nested too deeply here"
-	)
+	const deep = "error: the file is nested too deeply here"
 	wide := strings.Join(strings.Split(minimal, ""), "\x00")
 	for name, c := range map[string]struct{ text, want string }{
-		"UTF-16LE":         {"\xff\xfe" + wide + "\x00", utf16},
-		"UTF-16BE":         {"\xfe\xff\x00" + wide, utf16},
-		"UTF-16, unmarked": {wide + "\x00", utf16},
+		"UTF-16, unmarked": {wide + "\x00", "in UTF-8"},
+		"open comment":     {minimal + "/* a\n", "proxy.hcl:3:1: error: a comment is still open"},
+		"heredoc":          {"a = <<E\n/*\nE\n", "proxy.hcl:1:5: error: no setting takes a heredoc"},
+		"operators in for": {"a = {\nfor a in b : a => " + strings.Repeat("!\n", 5000), deep},
+		"long number":      {"a = " + strings.Repeat("9", 5<<20), "longer than 100 bytes"},
+		"long name":        {"a = " + strings.Repeat("a", 5<<20), "longer than 100 bytes"},
+		"many tokens":      {strings.Repeat("@", 10<<20), "more than 1,000,000 tokens"},
+		"many addresses":   {minimal + strings.Repeat("listen { address = \"[::1]:0\" }\n", 999), "more than 1000 addresses"},
+		"long pattern":     {minimal + ruleWith(`match = "`+strings.Repeat("a", 3<<20)+`"`), "beyond 2 MiB"},
 		"Latin-1":          {"rule \"gr\xf6\xdfe\" {}", `rule "gr\xf6\xdfe" {}`},
 		"too large":        {strings.Repeat(" ", 10<<20+1), "cannot read the file: it is larger than 10 MiB"},
 		"brackets":         {"a = " + strings.Repeat("[", 5000), deep},
@@ -130,6 +133,25 @@ func TestSecretsStayOut(t *testing.T) {
 		`address = "redis:6379,password=hunter2"`,
 		`address = env("SECRET")`,
 		`lanes = env("SECRET")`,
+		`address = "hunter2"`,
+		`username = "weir:hunter2" oops`,
+		`lanes = true, password = "hunter2"`,
+		`lanes = true password "hunter2"`,
+		`lanes = true, token = "hunter2"`,
+		`lanes = 5 /* hunter2 */`,
+		`lanes = env(env("SECRET"))`,
+		`lanes = { for x in [1, 2] : env("SECRET") => x }`,
+		`password = { for x in [1, 2] : "hunter2" => x }`,
+		`password = "%{hunter2}"`,
+		`password = hunter2=`,
+		`password = hunter2{`,
+		`sentinel = "redis://weir:hunter2@redis"`,
+		`sentinel "hunter2" {}`,
+		"password =\nhunter2=",
+		"lanes = true\n\"password\": \"hunter2\"",
+		"lanes = [\nrequirepass hunter2",
+		"lanes = [\n\"password\" = \"hunter2\"",
+		"/*\nhunter2 */ lanes = 5",
 		`tls { key_file = file("key.pem") }`,
 		"tls {\ncert_file = \"key.pem\"\nkey_file = file(\"key.pem\")\n}",
 		`tls { key_file = "-----BEGIN PRIVATE KEY-----\nhunter2" }`,

@@ -4,8 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
@@ -17,15 +16,14 @@ import (
 // An evaluator turns a file's expressions into values.
 type evaluator struct {
 	*source
-	context *hcl.EvalContext
-
-	// fetched holds what env and file have read, by the text that HCL makes of it. HCL brings every
-	// string to Unicode's composed form, but Redis compares keys and passwords byte by byte.
-	fetched map[string]string
+	context      *hcl.EvalContext
+	budget       budget
+	fetches      int // calls of env and file so far
+	patternBytes int // in all rules so far
 }
 
 func newEvaluator(s *source) *evaluator {
-	e := &evaluator{source: s, fetched: map[string]string{}}
+	e := &evaluator{source: s}
 	text := function.Parameter{Name: "argument", Type: cty.String}
 	returnsText := function.StaticReturnType(cty.String)
 	e.context = &hcl.EvalContext{Functions: map[string]function.Function{
@@ -35,94 +33,131 @@ func newEvaluator(s *source) *evaluator {
 	return e
 }
 
-// A callError is a failure of env or file.
-type callError struct{ summary, fix string }
+// An unsetVariable is the error of env. It holds the variable's name.
+type unsetVariable string
 
-func (e callError) Error() string { return e.summary }
+func (unsetVariable) Error() string { return "the environment variable is not set" }
 
 func (e *evaluator) env(args []cty.Value, _ cty.Type) (cty.Value, error) {
-	name := args[0].AsString()
+	e.fetches++
+	name := bytesOf(args[0])
 	text, set := os.LookupEnv(name)
 	switch {
 	case len(args) > 2:
-		return cty.NilVal, callError{"env takes a name and at most one default", `Write env("NAME") or env("NAME", "default").`}
+		return cty.NilVal, refusal{"env takes a name and at most one default", `Write env("NAME") or env("NAME", "default").`}
 	case set:
-		return e.remember(text), nil
+		return cty.StringVal(protect(text)), nil
 	case len(args) == 2:
 		return args[1], nil
 	}
-	return cty.NilVal, callError{
-		fmt.Sprintf("the environment variable %q is not set", name),
-		fmt.Sprintf(`Set it, or give a default: env(%q, "default").`, name),
-	}
+	return cty.NilVal, unsetVariable(name)
 }
 
 func (e *evaluator) file(args []cty.Value, _ cty.Type) (cty.Value, error) {
-	text, err := readFile(e.resolve(args[0].AsString()))
+	e.fetches++
+	text, err := e.readNamed(bytesOf(args[0]))
 	switch {
+	case errors.Is(err, overBudget):
+		return cty.UnknownVal(cty.String), nil // evaluate reports it
 	case err != nil:
-		return cty.NilVal, callError{"cannot read the file: " + err.Error(), fixPath}
-	case isUTF16(text):
-		return cty.NilVal, callError{"the file that this names is encoded as UTF-16", "Save it as UTF-8."}
+		return cty.NilVal, refusal{"cannot read the file: " + err.Error(), fixPath}
 	}
-	return e.remember(strings.TrimRight(text, "\r\n")), nil
-}
-
-func (e *evaluator) remember(text string) cty.Value {
-	e.fetched[cty.NormalizeString(text)] = text
-	return cty.StringVal(text)
-}
-
-const fixPath = "Check the path and its permissions. A relative path starts at the configuration file's folder."
-
-// resolve makes a path relative to the configuration file's folder.
-func (e *evaluator) resolve(path string) string {
-	if filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(filepath.Dir(e.name), path)
+	return cty.StringVal(protect(strings.TrimRight(text, "\r\n"))), nil
 }
 
 // evaluate returns nil for null. After an error it returns a value that counts as set and has failed.
+// It changes the expression, and so must see each one only once.
 func (e *evaluator) evaluate(name string, expr hclsyntax.Expression) *value {
 	v := &value{evaluator: e, setting: name, expr: expr}
+	e.protectLiterals(expr)
+	computed := !isWrittenOut(expr)
+	if computed && e.budget.exceeded != nil {
+		v.failed = true // the limit has been reported
+		return v
+	}
+	if computed {
+		expr = e.budget.meter(expr, ordinary)
+	}
+	fetchesBefore := e.fetches
 	result, problems := expr.Value(e.context)
+	v.fetched = e.fetches > fetchesBefore
 	for _, p := range problems {
-		e.explain(p)
+		v.explain(p)
 	}
 	switch {
+	case computed && e.budget.exceeded != nil:
+		v.exceed()
 	case problems.HasErrors():
 		v.failed = true
 	case result.IsNull():
 		return nil
 	default:
 		v.content = result
+		v.warnOfDottedLiterals()
 	}
 	return v
 }
 
-func (e *evaluator) explain(p *hcl.Diagnostic) {
-	if call, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallDiagExtra](p); ok {
-		if err, ok := errors.AsType[callError](call.FunctionCallError()); ok {
-			e.fail(p.Expression.Range(), err.summary, err.fix)
+// exceed blames v for the limit that ended evaluation.
+func (v *value) exceed() {
+	v.failed = true
+	v.fail(v.expr.Range(), v.budget.exceeded.summary, v.budget.exceeded.fix)
+}
+
+// isWrittenOut reports whether an expression is a literal or a list of them. Such a value is no larger than its source.
+func isWrittenOut(expr hclsyntax.Expression) bool {
+	switch e := expr.(type) {
+	case *metered:
+		return isWrittenOut(e.Expression)
+	case *hclsyntax.LiteralValueExpr:
+		return true
+	case *hclsyntax.TemplateExpr:
+		part := e.Parts[0]
+		if m, ok := part.(*metered); ok {
+			part = m.Expression
+		}
+		literal, ok := part.(*hclsyntax.LiteralValueExpr)
+		return ok && len(e.Parts) == 1 && literal.Val.Type() == cty.String
+	case *hclsyntax.TupleConsExpr:
+		return !slices.ContainsFunc(e.Exprs, func(element hclsyntax.Expression) bool { return !isWrittenOut(element) })
+	}
+	return false
+}
+
+// explain reports an error from HCL, whose own advice may quote any value.
+func (v *value) explain(p *hcl.Diagnostic) {
+	if extra, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallDiagExtra](p); ok {
+		if call, ok := p.Expression.(*hclsyntax.FunctionCallExpr); ok && v.explainCall(call, extra.FunctionCallError()) {
 			return
 		}
 	}
 	if _, ok := p.Expression.(*hclsyntax.ScopeTraversalExpr); ok || p.Summary == "Variables not allowed" {
-		e.fail(*p.Subject, "a bare word is not a value", `Put text in double quotes, and write $${ for ${ inside them. Read a variable with env("NAME").`)
+		v.fail(*p.Subject, "a bare word is not a value", `Put text in double quotes, and write $${ for ${ inside them. Read a variable with env("NAME").`)
 		return
 	}
-	e.adopt(p, `Write a plain value, env("NAME"), env("NAME", "default") or file("path"). The functions take strings, and never null.`)
+	fix := `Write a plain value, env("NAME"), env("NAME", "default") or file("path"). The functions take strings, and never null.`
+	if v.quotable() {
+		fix = oneLine(p.Detail)
+	}
+	at := v.expr.Range()
+	if p.Subject != nil {
+		at = *p.Subject
+	}
+	v.fail(at, lowerFirst(p.Summary), fix)
 }
 
-// original undoes HCL's Unicode normalization of an expression's text.
-func (e *evaluator) original(expr hclsyntax.Expression, text string) string {
-	raw, err := strconv.Unquote(e.text[expr.Range().Start.Byte:expr.Range().End.Byte])
-	if err != nil {
-		raw = e.fetched[text]
+// explainCall reports an error if env or file made it, and says whether it did.
+func (v *value) explainCall(call *hclsyntax.FunctionCallExpr, err error) bool {
+	r, refused := errors.AsType[refusal](err)
+	name, unset := errors.AsType[unsetVariable](err)
+	switch {
+	case refused:
+		v.fail(call.Range(), r.summary, r.fix)
+	case unset && isWrittenOut(call.Args[0]): // a computed name may hold what another call returned
+		v.fail(call.Range(), fmt.Sprintf("the environment variable %q is not set", string(name)),
+			fmt.Sprintf(`Set it, or give a default: env(%q, "default").`, string(name)))
+	case unset:
+		v.fail(call.Range(), name.Error(), `Set it, or give a default: env("NAME", "default").`)
 	}
-	if cty.NormalizeString(raw) == text {
-		return raw
-	}
-	return text
+	return refused || unset
 }

@@ -1,85 +1,44 @@
 package config
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"strings"
+	"unicode/utf8"
 
+	"github.com/dustin/go-humanize"
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
 
 const (
-	maxFileSize     = 10 << 20
+	maxTokens       = 1_000_000
 	maxNesting      = 32
 	maxValueTokens  = 1000
+	maxWordLength   = 100 // of a name or a number
 	maxSyntaxErrors = 20
-	byteOrderMark   = "\ufeff"
 )
-
-// readFile reads a file of bounded size. Its error does not repeat the path,
-// which may be a secret that was put in the wrong place.
-func readFile(path string) (string, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", withoutPath(err)
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	if err != nil {
-		return "", withoutPath(err)
-	}
-	if len(data) > maxFileSize {
-		return "", fmt.Errorf("it is larger than %d MiB", maxFileSize>>20)
-	}
-	return strings.TrimPrefix(string(data), byteOrderMark), nil
-}
-
-func withoutPath(err error) error {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return pathErr.Err
-	}
-	return err
-}
-
-func isUTF16(text string) bool {
-	return strings.HasPrefix(text, "\xff\xfe") || strings.HasPrefix(text, "\xfe\xff") ||
-		len(text) >= 4 && (text[0]|text[2] == 0) != (text[1]|text[3] == 0)
-}
 
 // parse reads the file. It returns nil if the syntax is too broken to go on.
 func (s *source) parse() *hclsyntax.Body {
-	var err error
-	if s.text, err = readFile(s.name); err != nil {
+	text, err := readFile(s.name)
+	if err != nil {
 		s.fail(hcl.Range{}, "cannot read the file: "+err.Error(), "Name weir's configuration file with --config.")
 		return nil
 	}
-	if isUTF16(s.text) {
-		s.fail(hcl.Range{}, "the file is encoded as UTF-16", "Save it as UTF-8.")
-		return nil
+	if !strings.Contains(text, "\n") {
+		text = strings.ReplaceAll(text, "\r", "\n")
 	}
-	if !strings.Contains(s.text, "\n") {
-		s.text = strings.ReplaceAll(s.text, "\r", "\n")
-	}
-	if !s.checkTokens() {
+	if !s.lex(text) {
 		return nil
 	}
 	file, problems := hclsyntax.ParseConfig([]byte(s.text), s.name, hcl.InitialPos)
 	usable := true
 	reported := map[int]bool{} // by line: later errors there follow from the first
 	for _, p := range problems {
-		fix := `Write name = "value". Inside the quotes, write \\ for \, \" for ", $${ for ${ and %%{ for %{.`
-		if p.Summary == "Attribute redefined" {
-			fix = p.Detail // it quotes only the name
-		} else {
-			usable = false
-		}
+		usable = usable && p.Summary == "Attribute redefined"
 		if line := p.Subject.Start.Line; !reported[line] && len(reported) < maxSyntaxErrors {
 			reported[line] = true
-			s.adopt(p, fix)
+			s.fail(*p.Subject, lowerFirst(p.Summary), s.syntaxFix(p))
 		}
 	}
 	if !usable {
@@ -88,16 +47,50 @@ func (s *source) parse() *hclsyntax.Body {
 	return file.Body.(*hclsyntax.Body)
 }
 
-// checkTokens refuses what must not reach the parser. Parsing and evaluating recurse without
-// a limit, on brackets and on chains of operators alike; and after an open quote or in
-// a heredoc, a password could be mistaken for something that may be shown.
-func (s *source) checkTokens() bool {
+// syntaxFix returns HCL's own advice, unless that could quote a secret.
+func (s *source) syntaxFix(p *hcl.Diagnostic) string {
+	switch {
+	case p.Summary == "Missing newline after argument":
+		return `Write one setting to a line, and put durations, sizes and addresses in quotes: "7d".`
+	case p.Summary == "Attribute redefined", !s.hides(*p.Subject): // the first quotes only a name
+		return oneLine(p.Detail)
+	}
+	return `Write name = "value", in UTF-8. Inside the quotes, write \\ for \, \" for ", $${ for ${ and %%{ for %{.`
+}
+
+// lex sets the source's text, and reports whether that is fit for the parser.
+func (s *source) lex(text string) bool {
+	c := condense(text)
+	if c.tokens > maxTokens {
+		s.fail(hcl.Range{}, fmt.Sprintf("the file has more than %s tokens", humanize.Comma(maxTokens)),
+			"Each name, number, string, sign and line counts. Cover the keys with fewer, wider patterns.")
+		return false
+	}
+	s.text = c.out.String()
+	tokens, _ := hclsyntax.LexConfig([]byte(s.text), s.name, hcl.InitialPos) // the parser repeats the errors
+	s.hiddenFrom = findHidden(tokens)
+	if c.broken != nil {
+		s.fail(s.end(), c.broken.summary, c.broken.fix)
+		return false
+	}
+	return s.checkTokens(tokens)
+}
+
+// end returns the empty range at the end of the text.
+func (s *source) end() hcl.Range {
+	_, line := s.lineAt(len(s.text))
+	end := hcl.Pos{Line: 1 + strings.Count(s.text, "\n"), Column: 1 + utf8.RuneCountInString(line), Byte: len(s.text)}
+	return hcl.Range{Start: end, End: end}
+}
+
+// checkTokens refuses what must not reach the parser. Parsing and evaluating recurse without a limit,
+// on brackets and on chains of operators alike, and take quadratic time over a long number or name.
+func (s *source) checkTokens(tokens hclsyntax.Tokens) bool {
 	type level struct {
 		tokens    int  // in the current value
 		multiline bool // a newline does not end the value
 	}
 	open := []level{{}}
-	tokens, _ := hclsyntax.LexConfig([]byte(s.text), s.name, hcl.InitialPos) // the parser repeats the errors
 	for _, token := range tokens {
 		top := &open[len(open)-1]
 		top.tokens++
@@ -112,21 +105,24 @@ func (s *source) checkTokens() bool {
 			open = open[:max(1, len(open)-1)]
 		case hclsyntax.TokenComma:
 			top.tokens = 0
-		case hclsyntax.TokenNewline, hclsyntax.TokenComment:
+		case hclsyntax.TokenComment:
 			top.tokens--
-			if !top.multiline && strings.HasSuffix(string(token.Bytes), "\n") {
+		case hclsyntax.TokenNewline:
+			top.tokens--
+			if !top.multiline {
 				top.tokens = 0
 			}
-		case hclsyntax.TokenQuotedNewline:
-			s.fail(token.Range, "a string is still open at the end of the line", `Close it with ". Write \\ for a backslash.`)
-			return false
-		case hclsyntax.TokenOHeredoc:
-			s.fail(token.Range, "no setting takes a heredoc", `Write the value in double quotes, or read it with file("path").`)
-			return false
+		case hclsyntax.TokenIdent, hclsyntax.TokenNumberLit:
+			if len(token.Bytes) > maxWordLength {
+				s.fail(token.Range, fmt.Sprintf("a name or number is longer than %d bytes", maxWordLength), "Shorten it. Text goes in double quotes.")
+				return false
+			}
+			top.multiline = top.multiline || top.tokens == 1 && string(token.Bytes) == "for"
 		default:
 		}
 		if len(open) > maxNesting || top.tokens > maxValueTokens {
-			s.fail(token.Range, "the file is nested too deeply here", "Close the brackets above, or write a simpler value.")
+			s.fail(token.Range, "the file is nested too deeply here",
+				fmt.Sprintf("Close the brackets above, or write a simpler value. The limits are %d levels, and %d tokens in a row.", maxNesting, maxValueTokens))
 			return false
 		}
 	}

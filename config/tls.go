@@ -3,6 +3,7 @@ package config
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"strings"
 )
 
@@ -71,8 +72,14 @@ func (v *value) pem() []byte {
 	if !v.ok() {
 		return nil
 	}
-	text, err := readFile(v.resolve(path))
-	if err != nil {
+	if v.budget.exceeded != nil {
+		v.failed = true // the limit has been reported
+		return nil
+	}
+	text, err := v.readNamed(path)
+	if errors.Is(err, overBudget) {
+		v.exceed()
+	} else if err != nil {
 		v.reject("cannot be read: "+err.Error(), fixPath)
 	}
 	return []byte(text)

@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/big"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,17 +19,21 @@ import (
 //
 // Its methods report a bad value and return a zero or a default, so that decoding goes on and
 // finds every problem. Only the first error about a value is reported. No message quotes
-// the value, which may have come from a secret.
+// the value unless it is quotable.
 type value struct {
 	*evaluator
 	setting string
 	expr    hclsyntax.Expression
 	content cty.Value
+	fetched bool // env or file had a part in it
 	failed  bool
 }
 
 // ok reports whether the setting is there and nothing is wrong with it so far.
 func (v *value) ok() bool { return v != nil && !v.failed }
+
+// quotable reports whether a message may repeat the value, which then shows no more than a snippet could.
+func (v *value) quotable() bool { return !v.fetched && slices.Contains(publicNames, v.setting) }
 
 // reject reports an error. The complaint continues a sentence that starts with the setting's name.
 func (v *value) reject(complaint, fix string) {
@@ -52,7 +57,7 @@ func (v *value) string() string {
 		v.reject("must be a string", "Write one value, in double quotes.")
 		return ""
 	}
-	return v.original(v.expr, v.content.AsString())
+	return bytesOf(v.content)
 }
 
 func (v *value) nonEmpty() string {
@@ -134,6 +139,7 @@ func (v *value) list() []*value {
 		element.content = content
 		if tuple, ok := v.expr.(*hclsyntax.TupleConsExpr); ok {
 			element.expr = tuple.Exprs[i]
+			element.fetched = v.fetched && !isWrittenOut(element.expr)
 		}
 		if content.IsNull() {
 			element.reject("holds a null", "Remove it from the list.")
@@ -178,6 +184,7 @@ func (v *value) duration(least time.Duration) time.Duration {
 	if d < least {
 		v.reject("is too short", fmt.Sprintf("Write %q or more, or leave the setting out.", least))
 	}
+	v.warnOfDottedText()
 	return d
 }
 
@@ -199,6 +206,7 @@ func (v *value) size() int64 {
 	if n < 1024 {
 		v.reject("is under 1 KiB, which suggests a missing unit", fix)
 	}
+	v.warnOfDottedText()
 	return n
 }
 
