@@ -175,7 +175,7 @@ func (d *daemon) adminOptions() admin.Options {
 }
 
 // supervise announces readiness, and from then on is the one goroutine that
-// reloads and that reports on the upstream and the rules.
+// applies reloads and that reports on the upstream and the rules.
 func (d *daemon) supervise(ctx context.Context) {
 	select {
 	case <-d.upstream.Probed():
@@ -191,17 +191,16 @@ func (d *daemon) supervise(ctx context.Context) {
 
 	ticker := time.NewTicker(healthInterval)
 	defer ticker.Stop()
+	proposals := make(chan proposal)
+	go d.prepareReloads(ctx, proposals) // nothing waits for it, so that a slow reload cannot hold up a shutdown
 	for {
 		select {
 		case <-ticker.C:
 			report()
-		case <-d.Reload:
-			_ = d.reload(ctx, false) // it logs the outcome
+		case p := <-proposals:
+			d.conclude(p)
 			report()
-		case request := <-d.reloads:
-			err := d.reload(ctx, request.force)
-			report()
-			request.outcome <- err
+			close(p.concluded)
 		case <-ctx.Done():
 			return
 		}

@@ -20,38 +20,79 @@ const checkTimeout = 10 * time.Second
 
 type reloadRequest struct {
 	force   bool
-	outcome chan<- error
+	outcome chan<- error // nil for a signal
 }
 
-// requestReload has supervise reload, and waits for the outcome.
+// A proposal is a configuration to put in force, or the reasons not to.
+type proposal struct {
+	next      *config.Config
+	refused   error
+	force     bool
+	concluded chan struct{} // closed once the outcome is in force and reported
+}
+
+var errDraining = errors.New("weir is draining")
+
+// requestReload asks for a reload, and waits for the outcome.
 func (d *daemon) requestReload(force bool) error {
 	outcome := make(chan error, 1)
 	select {
 	case d.reloads <- reloadRequest{force, outcome}:
-		return <-outcome
 	case <-d.draining:
-		return errors.New("weir is draining")
+		return errDraining
+	}
+	select {
+	case err := <-outcome:
+		return err
+	case <-d.draining:
+		return errDraining
 	}
 }
 
-// reload applies all of the file or none of it. Only supervise calls it.
-func (d *daemon) reload(ctx context.Context, force bool) error {
-	d.systemd.reloading()
-	next, err := config.Load(d.Path, config.Serving)
-	if err == nil {
-		err = d.vet(ctx, next, force)
+// prepareReloads does the slow part of each reload, one at a time, and leaves the rest to supervise.
+func (d *daemon) prepareReloads(ctx context.Context, proposals chan<- proposal) {
+	loader := newLoader(d.Path)
+	for {
+		var request reloadRequest
+		select {
+		case <-d.Reload:
+		case request = <-d.reloads:
+		case <-ctx.Done():
+			return
+		}
+		d.systemd.reloading()
+		p := proposal{force: request.force, concluded: make(chan struct{})}
+		p.next, p.refused = loader.load(ctx)
+		if p.refused == nil {
+			p.refused = d.vet(ctx, p.next, p.force)
+		}
+		if ctx.Err() != nil {
+			return // the checks were cut short, so their verdict means nothing
+		}
+		select {
+		case proposals <- p:
+			<-p.concluded
+		case <-ctx.Done():
+			return
+		}
+		if request.outcome != nil {
+			request.outcome <- p.refused
+		}
 	}
-	if err != nil {
+}
+
+// conclude applies all of a file or none of it. Only supervise calls it.
+func (d *daemon) conclude(p proposal) {
+	if p.refused != nil {
 		d.metrics.ReloadSuccessful.Set(0)
-		d.Log.Error("reload refused: the old configuration stays in force", "error", err)
+		d.Log.Error("reload refused: the old configuration stays in force", "error", p.refused)
 		d.systemd.ready("Serving the old configuration: the last reload was refused")
-		return err
+		return
 	}
-	d.proxy.SetRules(next.Rules)
-	d.adopt(next)
-	d.Log.Info("reloaded", "rules", len(next.Rules.Rules()), "hash", next.Rules.Hash(), "forced", force)
+	d.proxy.SetRules(p.next.Rules)
+	d.adopt(p.next)
+	d.Log.Info("reloaded", "rules", len(p.next.Rules.Rules()), "hash", p.next.Rules.Hash(), "forced", p.force)
 	d.systemd.ready("Serving")
-	return nil
 }
 
 // adopt makes next the configuration in force.

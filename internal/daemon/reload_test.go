@@ -74,6 +74,8 @@ func TestRefusedReloadChangesNothing(t *testing.T) {
 		`rule "s" cuts maxlen from 10 to 4`, "force=true", "only a restart can change sweeper")
 	contains(t, r.refuses(head+strings.Replace(rule("s", "maxlen = 4"), `"s"`, `"ahead"`, 1)+rule("s", "maxlen = 10"), ""),
 		`rule "ahead" cuts maxlen from 10 to 4 for keys that it takes from rule "s"`)
+	contains(t, r.refuses(head+rule("s", `maxlen = "1${1e99999999}"`), ""), "a number is outside the limits")
+	contains(t, r.refuses(head+rule("s", "maxlen = "+strings.Repeat("[for x in [1, 2, 3, 4, 5, 6, 7, 8, 9] : ", 9)+"x]]]]]]]]]"), ""), "1,000,000 steps")
 	must(t, os.Remove(r.path))
 	r.reload <- syscall.SIGHUP
 	r.awaitLog(`level=ERROR msg="reload refused.*no such file`)
