@@ -2,11 +2,8 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/alecthomas/kong"
 )
@@ -37,7 +34,7 @@ func run(args []string) int {
 	parser := kong.Must(&cli,
 		kong.Name("weir"),
 		kong.Description("A proxy that gives Redis Streams a central retention policy."),
-		kong.BindToProvider(interruptible),
+		kong.BindToProvider(cli.interruptible),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 	)
 	command, err := parser.Parse(args)
@@ -50,12 +47,4 @@ func run(args []string) int {
 		return exitFailure
 	}
 	return exitOK
-}
-
-// interruptible provides the context of each command that asks for one.
-// The first SIGINT or SIGTERM ends it, and the second ends the process.
-func interruptible() context.Context {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
-	return ctx
 }
