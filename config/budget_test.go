@@ -151,18 +151,23 @@ func TestExpressionsMeanWhatTheyDoInHCL(t *testing.T) {
 	}
 }
 
-func TestSettingsNameOnlyRegularFiles(t *testing.T) {
+// Password managers hand secrets over in pipes.
+func TestSettingsMayNamePipesAndDevices(t *testing.T) {
 	dir := t.TempDir()
-	if err := syscall.Mkfifo(filepath.Join(dir, "pipe"), 0o600); err != nil {
+	pipe := filepath.Join(dir, "pipe")
+	if err := syscall.Mkfifo(pipe, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	upstream := func(setting string) string {
-		return write(t, dir, "proxy.hcl", "upstream {\naddress = \"redis.internal:1\"\n"+setting+"\n}")
+	passwordIn := func(path string) string {
+		return write(t, dir, "proxy.hcl", fmt.Sprintf("upstream {\naddress = \"redis.internal:1\"\npassword = file(%q)\n}", path))
 	}
-	for _, setting := range []string{`password = file("pipe")`, `password = file("/dev/zero")`, `password = file(".")`, `tls { ca_file = "pipe" }`} {
-		if _, err := Load(upstream(setting), Sweeping); !strings.Contains(fmt.Sprint(err), "it is not a regular file") {
-			t.Errorf("%s: got %v", setting, err)
-		}
+	written := make(chan error, 1)
+	go func() { written <- os.WriteFile(pipe, []byte("hunter2\n"), 0o600) }()
+	equal(t, mustLoad(t, passwordIn(pipe), Sweeping).Upstream.Password, "hunter2")
+	if err := <-written; err != nil {
+		t.Fatal(err)
 	}
-	equal(t, mustLoad(t, upstream(`password = file("`+os.DevNull+`")`), Sweeping).Upstream.Password, "")
+	if _, err := Load(passwordIn("/dev/zero"), Sweeping); !strings.Contains(fmt.Sprint(err), "larger than 10 MiB") {
+		t.Errorf("an endless device: got %v", err)
+	}
 }

@@ -91,7 +91,7 @@ func Load(path string, scope Scope) (*Config, error) {
 		c = decode(&block{evaluator: newEvaluator(s), body: body, values: map[string]*value{}}, scope)
 	}
 	found := s.diagnostics()
-	if found.ErrorCount() > 0 {
+	if errors, _ := found.Count(); errors > 0 {
 		return nil, found
 	}
 	c.Warnings = found

@@ -57,14 +57,16 @@ func (ds Diagnostics) Error() string {
 	return strings.Join(texts, "\n\n")
 }
 
-// ErrorCount returns the number of errors, including those that are only counted.
-func (ds Diagnostics) ErrorCount() (n int) {
+// Count returns the number of errors and of warnings, including those that are not shown.
+func (ds Diagnostics) Count() (errors, warnings int) {
 	for _, d := range ds {
-		if !d.Warning {
-			n += max(1, d.omitted)
+		if d.Warning {
+			warnings += max(1, d.omitted)
+		} else {
+			errors += max(1, d.omitted)
 		}
 	}
-	return n
+	return errors, warnings
 }
 
 // printable escapes whatever a terminal would act on instead of showing. A tab becomes a space.

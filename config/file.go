@@ -45,9 +45,6 @@ func (e *evaluator) readNamed(path string) (string, error) {
 	if !e.budget.spend(openSteps) {
 		return "", overBudget
 	}
-	if err := checkRegular(path); err != nil {
-		return "", err
-	}
 	text, err := readFile(path)
 	size := len(text)
 	if errors.Is(err, errTooLarge) {
@@ -57,18 +54,6 @@ func (e *evaluator) readNamed(path string) (string, error) {
 		return "", overBudget
 	}
 	return text, err
-}
-
-// checkRegular refuses pipes and devices, which may never answer or never end. The null device passes for an empty file.
-func checkRegular(path string) error {
-	info, err := os.Stat(path)
-	if err != nil {
-		return withoutPath(err)
-	}
-	if !info.Mode().IsRegular() && path != os.DevNull {
-		return errors.New("it is not a regular file")
-	}
-	return nil
 }
 
 // resolve makes a path relative to the configuration file's folder.

@@ -58,7 +58,8 @@ func TestOnlyTheFirstProblemsAreDescribed(t *testing.T) {
 	_, err := Load(write(t, t.TempDir(), "proxy.hcl", ruleWith("match = ["+repeat(500, `"^a#", `)+"]")+repeat(500, "a# = 1\n")), RulesOnly)
 	found, _ := errors.AsType[Diagnostics](err)
 	equal(t, len(found), 202)
-	equal(t, found.ErrorCount(), 500)
+	failures, _ := found.Count()
+	equal(t, failures, 500)
 	equal(t, found[199].Summary, `the top level has no setting "a99"`)
 }
 

@@ -27,8 +27,9 @@ func (c *checkCmd) Run(ctx context.Context, g *globals) error {
 	for _, warning := range cfg.Warnings {
 		fmt.Fprintf(os.Stderr, "%s\n\n", warning)
 	}
+	_, warnings := cfg.Warnings.Count()
 	fmt.Printf("%s is valid: %s, %s\n", g.Config,
-		english.Plural(len(cfg.Rules.Rules()), "rule", ""), english.Plural(len(cfg.Warnings), "warning", ""))
+		english.Plural(len(cfg.Rules.Rules()), "rule", ""), english.Plural(warnings, "warning", ""))
 	if c.Connect {
 		return checkRedis(ctx, cfg)
 	}

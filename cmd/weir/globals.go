@@ -48,5 +48,6 @@ func (g *globals) load(scope config.Scope) (*config.Config, error) {
 		return cfg, err
 	}
 	fmt.Fprintf(os.Stderr, "%s\n\n", diagnostics)
-	return nil, fmt.Errorf("the configuration has %s", english.Plural(diagnostics.ErrorCount(), "error", ""))
+	failures, _ := diagnostics.Count()
+	return nil, fmt.Errorf("the configuration has %s", english.Plural(failures, "error", ""))
 }

@@ -183,7 +183,10 @@ func (d *daemon) supervise(ctx context.Context) {
 		return
 	}
 	health := healthReport{metrics: d.metrics, log: d.Log}
-	report := func() { health.update(d.upstream.Usable(), d.rules(), d.suspended()) }
+	report := func() {
+		health.update(d.upstream.Usable(), d.rules(), d.suspended())
+		health.noteGaps(Gaps(d.upstream, d.current.Load()))
+	}
 	report()
 	d.started.Store(true)
 	d.Log.Info("ready")
