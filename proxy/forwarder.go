@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"weir/resp"
-	"weir/rules"
 )
 
 const clauseRoom = 256 // more than a rewrite adds
@@ -23,6 +22,7 @@ type forwarder struct {
 	keeper keeper
 	rewriter
 	rider
+	selection
 
 	// What is read once for each batch.
 	now    time.Duration // uptime
@@ -36,11 +36,12 @@ type forwarder struct {
 
 	// The number of requests sent on the own connection, and what it was at the
 	// last of each kind whose outcome matters to an XADD.
-	sequence                          uint64
-	lastSelect, lastReset, lastImport uint64
+	sequence                         uint64
+	lastReset, lastImport, lastMulti uint64
+	lastSilencer                     uint64 // CLIENT REPLY OFF or SKIP
 
 	// What the client has asked for, whether or not Redis agreed.
-	inMulti, watching, skipsReplies bool
+	inMulti, watching, repliesOff, skipsReplies bool
 }
 
 func newForwarder(s *session) *forwarder { return &forwarder{session: s, keeper: keeper{session: s}} }
@@ -127,14 +128,19 @@ func (f *forwarder) mayStop() bool {
 	return f.retiring.Load() && !f.inMulti && !f.watching && !f.guard.Streaming() && f.ledger.view().tracking == tracked
 }
 
-func (f *forwarder) forwardBatch() error {
+// refresh reads what a batch goes by.
+func (f *forwarder) refresh() {
 	f.now, f.policy, f.view = f.server.uptime(), f.server.policy.Load(), f.ledger.view()
+	f.redis = f.node.Server(f.server.started.Add(f.now))
+}
+
+func (f *forwarder) forwardBatch() error {
+	f.refresh()
 	if f.view.tracking == piped {
 		f.stageOpaque(f.client.input())
 		f.client.drop(len(f.client.input()))
 		return f.flush()
 	}
-	f.redis = f.node.Server(f.server.started.Add(f.now))
 	defer f.guard.Release()
 	for !f.mayStop() {
 		r := f.guard.Next(f.client.input())
@@ -171,13 +177,12 @@ func (f *forwarder) handle(r *resp.Request) error {
 	switch {
 	case name.kind == plain:
 	case name.kind == xadd && !name.erratic:
-		f.handleXAdd(r, req)
-		return nil
+		return f.handleXAdd(r, req)
 	case name.kind == wait:
 		return f.handleWait(r, req)
 	default:
 		req.kind, req.detail = classify(name.kind, r)
-		f.anticipate(name.kind, req.kind)
+		f.anticipate(r, name.kind, req.kind)
 		if name.erratic && req.kind != plain {
 			req.kind = unpairable
 		}
@@ -201,35 +206,32 @@ func (f *forwarder) handleNameless(r *resp.Request) {
 }
 
 // anticipate notes what a command is about to change, ahead of its reply.
-func (f *forwarder) anticipate(byName, k kind) {
+func (f *forwarder) anticipate(r *resp.Request, byName, k kind) {
 	next := f.sequence + 1
 	switch {
 	case byName == selectDB:
-		f.lastSelect = next
+		f.anticipateSelect(selectedDB(r))
 	case k == reset:
-		f.lastSelect, f.lastReset = next, next
-		f.inMulti, f.watching = false, false
+		f.anticipateSelect(0)
+		f.lastReset = next
+		f.inMulti, f.watching, f.repliesOff = false, false, false
 	case k == syncSlots:
 		f.lastImport = next
-	case k == multi:
-		f.inMulti = true
+	case k == multi && !f.inMulti:
+		f.inMulti, f.lastMulti = true, next
 	case (k == exec || k == discard) && f.inMulti:
 		f.inMulti, f.watching = false, false
 	case (k == watch || k == unwatch) && !f.inMulti:
 		f.watching = k == watch
 	case k == replySkip:
-		f.skipsReplies = true
+		f.skipsReplies, f.lastSilencer = true, next
+	case k == replyOff:
+		f.repliesOff, f.lastSilencer = true, next
+	case k == replyOn:
+		f.repliesOff = false
 	case k == quit:
 		f.note(closedByClient)
 	}
-}
-
-// db returns the database that the next command will run in.
-func (f *forwarder) db() int {
-	if f.view.settled < f.lastSelect {
-		return rules.UnknownDB
-	}
-	return f.view.db
 }
 
 // buffer returns the staged bytes, to append to.

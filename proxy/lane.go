@@ -93,10 +93,7 @@ func (l *lane) submit(rider *session, commands []byte, requests []request) (n in
 
 func (l *lane) enqueue(p []byte) {
 	if len(l.unsent) == 0 {
-		select {
-		case l.wake <- struct{}{}:
-		default:
-		}
+		signal(l.wake)
 	}
 	l.unsent = append(l.unsent, p...)
 }

@@ -114,10 +114,7 @@ func (r *laneReader) deliver() {
 	}
 	r.rider.out.offer(r.replies)
 	if r.rider.riding.Add(-r.count) == 0 {
-		select {
-		case r.rider.landed <- struct{}{}:
-		default:
-		}
+		signal(r.rider.landed)
 	}
 	r.rider, r.replies, r.count = nil, r.replies[:0], 0
 }

@@ -52,6 +52,8 @@ type view struct {
 	name     string
 	loggedIn bool
 	writes   uint64
+	idle     bool // every request has its reply
+	inDoubt  bool // a login's reply may have gone missing
 	mayRide  bool // nothing is outstanding, and the state is one that a lane shares
 }
 
@@ -66,7 +68,8 @@ func (l *ledger) view() view {
 	ordinary := !l.inMulti && !l.watching && !l.monitoring && !l.customized && !l.subscribed()
 	return view{
 		tracking: l.tracking, settled: l.settled, identity: l.identity, name: l.name,
-		loggedIn: l.loggedIn, writes: l.writes, mayRide: l.proven && ordinary && l.idle(),
+		loggedIn: l.loggedIn, writes: l.writes, idle: l.idle(), inDoubt: l.doubts > 0,
+		mayRide: l.proven && ordinary && l.idle(),
 	}
 }
 

@@ -37,6 +37,13 @@ func (o *outlet) acquire() {
 	o.held = true
 }
 
+// inUse reports whether replies are on their way to the client, or held up by it.
+func (o *outlet) inUse() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.held
+}
+
 func (o *outlet) write(p []byte) {
 	if len(p) > 0 && !o.failed {
 		o.bytes.Add(float64(len(p)))

@@ -51,9 +51,12 @@ func (r *relay) beginAnswer(t *resp.Token) {
 	case !l.checkStep(&req, t):
 		l.lose()
 	case l.inMulti && isStatus(t, "QUEUED"):
-		if l.push(&l.queued, &req); req.kind.breaksPairing() || l.size > maxLedgerSize {
+		l.push(&l.queued, &req)
+		l.changeQueued = l.changeQueued || req.kind.changesState()
+		if req.kind.breaksPairing() || l.size > maxLedgerSize {
 			l.lose()
 		}
+		l.settle()
 	case req.kind == exec && l.inMulti && t.Kind == resp.Array:
 		var queued int64
 		for _, q := range l.queued.all() {

@@ -45,11 +45,15 @@ func (r *relay) run() {
 		}
 		var upTo int
 		upTo, done = r.scan()
-		if r.pass(upTo); !r.ledger.midReply {
+		signal(r.paired)
+		r.pass(upTo)
+		if !r.ledger.midReply {
 			r.out.release()
 		}
 	}
-	if r.hungUp.Store(true); !r.ledger.midReply {
+	r.hungUp.Store(true)
+	signal(r.paired)
+	if !r.ledger.midReply {
 		r.out.acquire()
 	}
 }

@@ -33,13 +33,22 @@ type rewriter struct {
 	uncovered, overridden sampler
 }
 
-func (f *forwarder) handleXAdd(r *resp.Request, req request) {
+func (f *forwarder) handleXAdd(r *resp.Request, req request) error {
+	if f.shouldAwaitDB(r) {
+		if err := f.awaitDB(); err != nil {
+			return err
+		}
+	}
 	d := &f.decision
 	argc := r.Argc
 	if r.Irregular {
 		argc = 0 // makes it malformed
 	}
-	f.policy.Decide(d, r.Args, argc, f.db(), f.redis)
+	if f.knowsDB() {
+		f.policy.Decide(d, r.Args, argc, f.view.db, f.redis)
+	} else {
+		f.policy.DecideAmong(d, r.Args, argc, f.possibleDBs, f.redis)
+	}
 
 	// A slot migration sends each entry as an XADD, and all of them must arrive.
 	importing := f.view.settled < f.lastImport
@@ -59,6 +68,7 @@ func (f *forwarder) handleXAdd(r *resp.Request, req request) {
 	f.expect(req)
 	f.streaming = r.Form == resp.Head
 	clear(d.Options) // they point into the input buffer
+	return nil
 }
 
 // stageRewritten stages r with the decision's options, if Redis will take it as

@@ -177,11 +177,11 @@ func TestRuleByDatabase(t *testing.T) {
 	wantRule(true)
 	r.wantMetric(0, "weir_xadd_total", "action", "skipped")
 
-	// While a SELECT is unanswered or only queued, no rule is applied on a guess.
+	// While a SELECT is only queued, no rule is applied on a guess.
 	w.do("SELECT 0", "XADD s * f v")
 	w.do("MULTI", "SELECT 1")
 	w.do("XADD s * f v", "EXEC")
-	r.wantMetric(2, "weir_xadd_total", "action", "skipped")
+	r.wantMetric(1, "weir_xadd_total", "action", "skipped")
 	w.want("XLEN s", ":2")
 }
 

@@ -42,6 +42,7 @@ type session struct {
 
 	out    outlet
 	ledger ledger
+	paired chan struct{} // signalled when the relay has paired more replies, and when it ends
 
 	riding atomic.Int64  // commands on a lane whose replies have yet to reach out
 	landed chan struct{} // signalled when that falls to 0
@@ -52,7 +53,7 @@ type session struct {
 }
 
 func newSession(g *gate, conn net.Conn) *session {
-	s := &session{server: g.server, gate: g, conn: conn, landed: make(chan struct{}, 1)}
+	s := &session{server: g.server, gate: g, conn: conn, paired: make(chan struct{}, 1), landed: make(chan struct{}, 1)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
@@ -178,6 +179,14 @@ func (s *session) retire(reason closeReason) {
 	s.note(reason)
 	if !s.retiring.Swap(true) {
 		s.conn.SetReadDeadline(time.Now()) // wakes the forwarder, or ends a handshake
+	}
+}
+
+// signal wakes whoever waits on c, now or next. c must have room for one.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
 }
 

@@ -240,12 +240,18 @@ func (s *socket) writeFD(fd uintptr) (done bool) {
 }
 
 // peerHasLeft reports, without reading, whether the other end has stopped writing.
-func (s *socket) peerHasLeft() (left bool) {
+func (s *socket) peerHasLeft() bool { return s.poll(pollHangUp) }
+
+// readable reports, without reading, whether more input or its end has arrived.
+func (s *socket) readable() bool { return s.poll(unix.POLLIN) }
+
+// poll reports whether one of the events has occurred, or the connection is broken.
+func (s *socket) poll(events int16) (occurred bool) {
 	raw := rawConn(bare(s.Conn))
 	return raw == nil || raw.Control(func(fd uintptr) {
-		n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: pollHangUp}}, 0)
-		left = err == nil && n > 0
-	}) != nil || left
+		n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: events}}, 0)
+		occurred = err == nil && n > 0
+	}) != nil || occurred
 }
 
 // bare returns the connection beneath any TLS, whose Close never waits for the peer.

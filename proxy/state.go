@@ -17,6 +17,7 @@ type connState struct {
 
 	inMulti, watching, monitoring bool
 	repliesOff, skipReply         bool
+	changeQueued                  bool // the transaction holds a command that changes this state
 	subscriptions
 
 	customized bool   // it differs from a lane in a way that only RESET undoes
@@ -83,10 +84,10 @@ func (l *ledger) apply(req *request, t *resp.Token) {
 
 func (l *ledger) become(id identity) { l.identity, l.proven = &id, false }
 
-// settle notes that the state reflects every request answered, unless some are only
+// settle notes that the state reflects every request answered, unless a change is only
 // queued or the replies may have been paired wrongly.
 func (l *ledger) settle() {
-	if !l.inMulti && l.tracking == tracked && l.inStep() {
+	if !l.changeQueued && l.tracking == tracked && l.inStep() {
 		l.settled, l.doubts = l.answered, 0
 	}
 }
@@ -96,7 +97,7 @@ func (l *ledger) endTransaction() {
 		l.size -= l.queued.front().size()
 		l.queued.pop()
 	}
-	l.inMulti, l.watching = false, false
+	l.inMulti, l.watching, l.changeQueued = false, false, false
 	l.settle()
 }
 
