@@ -16,7 +16,10 @@ import (
 
 const (
 	laneLoginTimeout = 5 * time.Second
-	maxLaneBacklog   = 4 << 20 // bytes waiting to be written
+
+	// maxUnanswered bounds the bytes of a lane's commands that have no reply yet. A paused Redis
+	// holds them all, and closes a connection past client-query-buffer-limit, which is 1 MiB or more.
+	maxUnanswered = 512 << 10
 )
 
 var errLoginRefused = errors.New("the login that its clients used no longer works")
@@ -42,7 +45,8 @@ type lane struct {
 	state  atomic.Uint32 // a laneState; changes under mu
 	wake   chan struct{} // tells the writer that unsent has grown
 
-	refused atomic.Bool // Redis did not take the route's login
+	refused    atomic.Bool  // Redis did not take the route's login
+	unanswered atomic.Int64 // bytes; grows under mu
 
 	mu      sync.Mutex
 	unsent  []byte
@@ -56,6 +60,7 @@ type ticket struct {
 	request
 	rider *session
 	round *round // in place of a rider
+	bytes int    // of the batch that it ends, if it does
 }
 
 func newLane(s *Server, r route) *lane {
@@ -78,13 +83,15 @@ func (l *lane) advance(state laneState) {
 func (l *lane) submit(rider *session, commands []byte, requests []request) (n int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.is(laneOpen) || len(l.unsent) > maxLaneBacklog {
+	if !l.is(laneOpen) || l.unanswered.Load()+int64(len(commands)) > maxUnanswered {
 		return 0
 	}
 	for _, r := range requests {
 		l.tickets = append(l.tickets, ticket{request: r, rider: rider})
 		n += r.count
 	}
+	l.tickets[len(l.tickets)-1].bytes = len(commands)
+	l.unanswered.Add(int64(len(commands)))
 	rider.riding.Add(int64(n))
 	l.busy = true
 	l.enqueue(commands)

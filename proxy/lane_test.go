@@ -357,3 +357,32 @@ func TestLaneClosesWithItsLastRider(t *testing.T) {
 	r.rider("").Close()
 	redistest.Eventually(t, "the lane to close", func() bool { return r.openLanes() == 0 && len(r.xaddingClients()) == 0 })
 }
+
+func TestPausedLaneStaysWithinTheQueryBufferLimit(t *testing.T) {
+	r := newRigWith(t, redistest.Start(t, "--client-query-buffer-limit", "1mb"), nil, roomy)
+	direct, writers := r.direct(), make([]*wire, 100)
+	for i := range writers {
+		writers[i] = r.rider("")
+	}
+	lane := r.xaddingClients()[0]
+	direct.want("CLIENT PAUSE 60000 WRITE", "+OK")
+	for _, w := range writers { // together they pass the limit by half
+		w.send("XADD s * f " + strings.Repeat("v", 16_000))
+	}
+	redistest.Eventually(t, "the lane to turn clients away, or to be closed", func() bool {
+		ids := r.xaddingClients()
+		return len(ids) > len(writers)/2 || !slices.Contains(ids, lane)
+	})
+	direct.do("CLIENT UNPAUSE")
+	for _, w := range writers {
+		w.wantNext("1")
+	}
+
+	// The lane has its room back.
+	w := writers[0]
+	id := w.do("CLIENT ID")[1:]
+	w.want("XADD s * f "+strings.Repeat("v", 16_000), "1")
+	if own := direct.do("CLIENT LIST ID " + id); strings.Contains(own, "cmd=xadd") {
+		t.Error("the lane takes no more")
+	}
+}

@@ -103,7 +103,9 @@ func (r *laneReader) complete(ticket *ticket) {
 	} else {
 		close(ticket.round.done)
 	}
-	if ticket.count--; ticket.count == 0 {
+	ticket.count--
+	if ticket.count == 0 {
+		r.unanswered.Add(-int64(ticket.bytes))
 		r.next++
 	}
 }
