@@ -76,16 +76,13 @@ func (f *forwarder) handleXAdd(r *resp.Request, req request) error {
 func (f *forwarder) stageRewritten(r *resp.Request) (ok bool) {
 	const afterKey = 2
 	d := &f.decision
-	if loggedIn := f.view.loggedIn && f.view.settled >= f.lastReset; !loggedIn && passesAnonymousLimit(r, d) {
+	loggedIn := f.view.loggedIn && f.view.settled >= f.lastReset
+	if !loggedIn && !f.node.Open() && passesAnonymousLimit(r, d) {
 		// Those limits do not apply to inline commands. So the client gets the reply
 		// that it would have got, be that an ID or NOAUTH.
-		if f.staged, ok = r.AppendSplicedInline(f.buffer(), afterKey, d.IDAt, d.Options); ok {
-			f.ownOnly = true
-			return true
-		}
-		if !f.node.Open() {
-			return false
-		}
+		f.staged, ok = r.AppendSplicedInline(f.buffer(), afterKey, d.IDAt, d.Options)
+		f.ownOnly = true
+		return ok
 	}
 	f.staged = r.AppendSpliced(f.buffer(), afterKey, d.IDAt, d.Options)
 	return true

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -204,17 +205,46 @@ func TestXAddBeforeLogin(t *testing.T) {
 	}
 }
 
-// A connection's first XADD goes inline if the clause takes it past 10 arguments.
+// Some servers do not unquote an inline command.
+func TestFirstXAddIsAnArrayWhereNoLoginIsNeeded(t *testing.T) {
+	const sent, want = "XADD s * a 1 b 2 c 3", "XADD s MAXLEN ~ 100 * a 1 b 2 c 3"
+	r := newRig(t, capped)
+	direct := r.direct()
+	for _, raw := range []string{encode(sent), sent + "\r\n"} {
+		// A paused server keeps what follows a write in its query buffer, where the size shows the form.
+		direct.want("CLIENT PAUSE 60000 WRITE", "+OK")
+		w := r.dial()
+		w.send("SET k v")
+		direct.await("INFO clients", "blocked_clients:1")
+		before := heldInput(direct)
+		w.write(raw)
+		redistest.Eventually(t, "the XADD to arrive", func() bool { return heldInput(direct) > before })
+		if got := heldInput(direct) - before; got != len(encode(want)) {
+			t.Errorf("%q reached Redis as %d bytes, want %d", raw, got, len(encode(want)))
+		}
+		direct.do("CLIENT UNPAUSE")
+		w.send("ECHO end")
+		w.readTo("end")
+	}
+}
+
+// heldInput returns the size of the query buffer of the one blocked client.
+func heldInput(direct *wire) int {
+	size, _ := strconv.Atoi(regexp.MustCompile(`flags=b .* qbuf=(\d+)`).FindStringSubmatch(direct.do("CLIENT LIST"))[1])
+	return size
+}
+
+// Until a login is confirmed, an XADD goes inline if the clause takes it past 10 arguments.
 func TestEveryByteSurvivesTheInlineForm(t *testing.T) {
-	r := newRig(t, three)
+	r := newRigWith(t, redistest.Start(t, "--requirepass", "secret"), nil, three)
 	every := make([]byte, 256)
 	for i := range every {
 		every[i] = byte(i)
 	}
 	key := "s" + string(every)
 	w := r.dial()
-	w.write(string(appendCommand(nil, "XADD", key, "1-1", "a", string(every), "b", "2", "c", "3")))
-	w.read()
+	w.write(encode("AUTH secret") + string(appendCommand(nil, "XADD", key, "1-1", "a", string(every), "b", "2", "c", "3")))
+	w.wantNext("+OK", "1-1")
 	r.wantMetric(1, "weir_xadd_total", "action", "added")
 	entries, err := r.redis.Client(t).XRange(t.Context(), key, "-", "+").Result()
 	if err != nil || len(entries) != 1 || entries[0].Values["a"] != string(every) {

@@ -193,7 +193,8 @@ func signal(c chan<- struct{}) {
 // editError acts on an error reply, and returns what the client must get in its
 // place so as not to be led around weir; nil if it may pass.
 func (s *session) editError(code string, t *resp.Token) []byte {
-	if code == "NOAUTH" && s.node.Open() {
+	wantsLogin := code == "NOAUTH" || bytes.HasPrefix(t.Text, []byte("ERR Protocol error: unauthenticated"))
+	if wantsLogin && s.node.Open() {
 		s.node.Suspect()
 	}
 	if bytes.HasPrefix(t.Text, []byte("ERR Protocol error")) {
