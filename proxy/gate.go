@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -143,7 +144,7 @@ func (g *gate) secure(conn net.Conn) net.Conn {
 	if g.config.TLS == nil {
 		return conn
 	}
-	return tls.Server(conn, g.config.TLS())
+	return tls.Server(conn, cmp.Or(g.config.TLS(), new(tls.Config))) // an empty one fails the handshake
 }
 
 // turnAway gives a client its one error, and the time to read it.

@@ -9,10 +9,9 @@ package proxy
 
 import (
 	"context"
-	"crypto/tls"
+	"fmt"
 	"log/slog"
 	"net"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,32 +22,6 @@ import (
 	"weir/internal/upstream"
 	"weir/rules"
 )
-
-// Options are what a [Server] needs. Only Lanes and Cluster may be left out.
-type Options struct {
-	Upstream  *upstream.Upstream
-	Metrics   *metrics.Metrics
-	Log       *slog.Logger
-	Rules     *rules.Set
-	Lanes     bool
-	Listeners []Listener
-	Cluster   *Cluster // required if Upstream is a cluster
-}
-
-// A Listener is a place where clients connect.
-type Listener struct {
-	Address    string             // host:port, or unix:path
-	Allow      []netip.Prefix     // TCP peers to accept; empty accepts all
-	MaxClients int                // 0 means no limit
-	TLS        func() *tls.Config // called for each handshake; nil means no TLS
-}
-
-// Cluster says how weir presents a cluster's nodes. Each gets a listener like the
-// first of [Options.Listeners], on a port of its own.
-type Cluster struct {
-	AdvertiseHost       string
-	FirstPort, LastPort int
-}
 
 // A Server is a running proxy.
 type Server struct {
@@ -78,8 +51,12 @@ type Server struct {
 }
 
 // Listen binds the listeners and serves them until [Server.Shutdown]. Clients
-// wait until the first probe of Redis has ended.
+// wait until the first probe of Redis has ended. It returns an error for options
+// that it cannot use.
 func Listen(o Options) (*Server, error) {
+	if err := o.check(); err != nil {
+		return nil, fmt.Errorf("proxy options: %w", err)
+	}
 	s := &Server{
 		upstream: o.Upstream,
 		metrics:  o.Metrics,
@@ -132,7 +109,7 @@ func (s *Server) Addrs() []net.Addr {
 	return addrs
 }
 
-// SetRules puts new rules in force, on open connections too.
+// SetRules puts new rules in force, on open connections too. set must not be nil.
 func (s *Server) SetRules(set *rules.Set) { s.policy.Store(newPolicy(set, s.metrics)) }
 
 // Shutdown stops accepting clients, and closes each one once it has its replies
