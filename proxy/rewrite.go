@@ -119,7 +119,7 @@ func (f *forwarder) count(r *resp.Request) *account {
 			f.server.log.Warn("a rule keeps more than a producer's own trim clause would",
 				"rule", d.Rule.Name, "mode", d.Rule.Mode.String(), "stream", clip(string(r.Args[1])),
 				"client", f.conn.RemoteAddr().String(), "client_name", f.view.name,
-				"fix", `lower the rule's limit, or set producer_trim = "stricter" or "keep"`)
+				"fix", adviseOnLoosened(*d.Rule, r, f.redis))
 		}
 		fallthrough
 	case rules.Replaced:
