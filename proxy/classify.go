@@ -104,6 +104,12 @@ func classifyClient(args [][]byte) (kind, *detail) {
 			return replySkip, nil
 		}
 	}
+	if isWord(args[0], "maint_notifications") {
+		if len(args) == 1 || isWord(args[1], "off") {
+			return plain, nil
+		}
+		return askNotifications, nil
+	}
 	for _, harmless := range [...]string{"setinfo", "getname", "id", "info", "list", "kill", "unblock", "pause", "unpause", "help"} {
 		if isWord(args[0], harmless) {
 			return plain, nil

@@ -183,6 +183,11 @@ func (f *forwarder) handle(r *resp.Request) error {
 	default:
 		req.kind, req.detail = classify(name.kind, r)
 		f.anticipate(r, name.kind, req.kind)
+		if req.kind == askNotifications && !name.erratic {
+			f.stageNotificationsOff(r)
+			f.expect(req)
+			return nil
+		}
 		if name.erratic && req.kind != plain {
 			req.kind = unpairable
 		}

@@ -85,7 +85,7 @@ func (l *ledger) add(requests []request) bool {
 		if r.kind == wait && r.detail != nil {
 			l.mustTrack, l.editable = true, true
 		}
-		if r.kind == xautoclaim || r.kind == customize {
+		if r.kind == xautoclaim || r.kind == customize || r.kind == hello || r.kind == askNotifications {
 			l.editable = true
 		}
 		if r.kind == unpairable && !l.awaitsSync() || l.size > maxLedgerSize {

@@ -23,6 +23,9 @@ func (r *relay) pair(t *resp.Token) {
 		r.beginReply(l.take(&l.queued), t)
 	case t.Kind == resp.Push, t.Kind == resp.Array && l.identity.protocol == 2 && l.subscribed():
 		r.notice = notice{open: true}
+		if t.Kind == resp.Push && r.tokenStart() >= r.passed {
+			r.held = r.tokenStart() // until its first element shows that it may pass
+		}
 	case l.monitoring && t.Kind == resp.Status && len(t.Text) > 0 && t.Text[0]-'0' <= 9:
 		r.beginReply(request{}, t) // a monitored command, which starts with its time
 	default:

@@ -28,7 +28,7 @@ func (s *subscriptions) confirm(k kind, count int64) (left int64) {
 }
 
 // A notice is a push, or an array that stands for one in RESP2. Its first element
-// tells whether it answers a request.
+// tells whether it answers a request, and whether it must be dropped.
 type notice struct {
 	open     bool
 	elements int
@@ -39,7 +39,16 @@ func (r *relay) continueNotice(t *resp.Token) {
 	n, l := &r.notice, &r.ledger
 	if t.Kind == resp.End {
 		n.open = t.Depth > 0
+		if !n.open && r.held != notHeld {
+			if n.elements > 0 {
+				r.replace(r.held, r.scanned, nil)
+			}
+			r.held = notHeld
+		}
 		return
+	}
+	if n.elements == 0 && !namesAnAddress(t.Text) {
+		r.held = notHeld
 	}
 	if t.Open {
 		r.scanner.Skip()

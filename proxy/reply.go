@@ -120,6 +120,8 @@ func (r *relay) succeeded(req *request, t *resp.Token) {
 		if req.detail != nil && !t.Open {
 			r.lowerWait(req.detail.bounds, 0, t)
 		}
+	case askNotifications:
+		r.replaceToken([]byte(errNoNotifications))
 	case clusterSlots, clusterShards, clusterNodes:
 		if r.server.portal != nil && !t.Open {
 			r.readdress(req.kind, r.tokenStart())

@@ -56,7 +56,8 @@ const (
 	clusterShards
 	clusterNodes
 	quit
-	setName // args: name
+	setName          // args: name
+	askNotifications // CLIENT MAINT_NOTIFICATIONS, other than OFF
 
 	// The kinds from here on change the connection's state, so their replies must be seen.
 	auth  // args: the command's

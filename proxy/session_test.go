@@ -322,7 +322,7 @@ func TestDocsListEveryErrorAndReason(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	listed := []string{errUnreachable, errCertificate, errNotAllowed, errMaxClients, errNoPort, errUnknownNode, errReadOnly}
+	listed := []string{errUnreachable, errCertificate, errNotAllowed, errMaxClients, errNoPort, errUnknownNode, errReadOnly, errNoNotifications}
 	for reason := closedByClient; reason <= closedUntracked; reason++ {
 		listed = append(listed, reason.String())
 	}
