@@ -145,7 +145,7 @@ func (r *relay) reportLoss(message string, kind metrics.LossKind, rule string, c
 	if n := s.unloggedLoss.Swap(0); n > 0 {
 		log = log.With("events_not_logged", n)
 	}
-	log.Warn(message)
+	r.later(func() { log.Warn(message) })
 }
 
 // ruleFor returns the rule for a key in the database that the current reply comes from.

@@ -7,7 +7,8 @@ import (
 	"weir/resp"
 )
 
-// A laneReader hands a lane's replies to the holders of its tickets.
+// A laneReader hands a lane's replies to the holders of its tickets. They all depend
+// on it, so it waits for nothing but Redis, and does not log.
 type laneReader struct {
 	*lane
 	conn    *socket
@@ -20,9 +21,10 @@ type laneReader struct {
 	next int
 
 	// Consecutive replies for one rider go out in one write.
-	rider   *session
-	replies []byte
-	count   int64
+	rider      *session
+	replies    []byte
+	count      int64
+	redirected bool // one of them is a redirect, which the rider's outlet will have rewritten
 }
 
 // run returns when the lane has broken or been closed.
@@ -89,6 +91,7 @@ func (r *laneReader) collect(ticket *ticket, p []byte) {
 		if with := ticket.rider.editError(code, t); with != nil && !t.Open {
 			p = with
 		}
+		r.redirected = r.redirected || ticket.rider.isRedirect(code)
 		if code == "READONLY" {
 			r.advance(laneRetired) // the address may lead to the new primary by now
 		}
@@ -114,11 +117,11 @@ func (r *laneReader) deliver() {
 	if r.rider == nil {
 		return
 	}
-	r.rider.out.offer(r.replies)
+	r.rider.out.offer(r.replies, r.redirected)
 	if r.rider.riding.Add(-r.count) == 0 {
 		signal(r.rider.landed)
 	}
-	r.rider, r.replies, r.count = nil, r.replies[:0], 0
+	r.rider, r.replies, r.count, r.redirected = nil, r.replies[:0], 0, false
 }
 
 // abandon closes the clients that have commands on a closed lane. Whether those

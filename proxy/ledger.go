@@ -25,6 +25,7 @@ const (
 //
 // The forwarder adds a request before it sends it, so a reply always finds its
 // own. Only replies change the state, since Redis may refuse any request.
+// Nothing waits or logs under mu.
 type ledger struct {
 	mu      sync.Mutex
 	metrics *metrics.Metrics

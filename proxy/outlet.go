@@ -13,18 +13,20 @@ import (
 type outlet struct {
 	client *socket
 	bytes  prometheus.Counter
-	drain  func() // release, bound once: a TLS client needs it for every offer
-	failed bool   // belongs to whoever may write
+	drain  func()              // release, bound once: a TLS client needs it for every offer
+	edit   func([]byte) []byte // for offered replies that need it; it may wait
+	failed bool                // belongs to whoever may write
 
-	mu      sync.Mutex
-	free    sync.Cond
-	held    bool
-	backlog []byte       // offered while held
-	waiting atomic.Int64 // offered and not yet written
+	mu        sync.Mutex
+	free      sync.Cond
+	held      bool
+	backlog   []byte       // offered while held
+	needsEdit bool         // of backlog
+	waiting   atomic.Int64 // offered and not yet written
 }
 
-func (o *outlet) init(client *socket, bytes prometheus.Counter) {
-	o.client, o.bytes, o.drain, o.free.L = client, bytes, o.release, &o.mu
+func (o *outlet) init(client *socket, bytes prometheus.Counter, edit func([]byte) []byte) {
+	o.client, o.bytes, o.edit, o.drain, o.free.L = client, bytes, edit, o.release, &o.mu
 }
 
 // acquire waits until all earlier replies are written, and allows calls to write.
@@ -51,13 +53,16 @@ func (o *outlet) write(p []byte) {
 	}
 }
 
-// takeOffered hands the holder what was offered meanwhile, for it to write.
+// takeOffered hands the holder what was offered meanwhile, for it to write. It may wait for an edit.
 func (o *outlet) takeOffered() []byte {
 	o.mu.Lock()
-	defer o.mu.Unlock()
-	p := o.backlog
-	o.backlog = nil
+	p, needsEdit := o.backlog, o.needsEdit
+	o.backlog, o.needsEdit = nil, false
+	o.mu.Unlock()
 	o.waiting.Add(-int64(len(p)))
+	if needsEdit {
+		return o.edit(p)
+	}
 	return p
 }
 
@@ -66,10 +71,14 @@ func (o *outlet) release() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for len(o.backlog) > 0 {
-		p := o.backlog
-		o.backlog = nil
+		p, needsEdit := o.backlog, o.needsEdit
+		o.backlog, o.needsEdit = nil, false
 		o.mu.Unlock()
-		o.write(p)
+		if needsEdit {
+			o.write(o.edit(p))
+		} else {
+			o.write(p)
+		}
 		o.waiting.Add(-int64(len(p)))
 		o.mu.Lock()
 		if o.backlog == nil {
@@ -80,22 +89,25 @@ func (o *outlet) release() {
 	o.free.Signal()
 }
 
-// offer delivers p without ever waiting for the client.
-func (o *outlet) offer(p []byte) {
+// offer delivers p without ever waiting, for the client or for an edit.
+func (o *outlet) offer(p []byte, needsEdit bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if !o.held {
 		if o.failed {
 			return
 		}
-		rest, err := o.client.tryWrite(p)
-		o.bytes.Add(float64(len(p) - len(rest)))
-		if o.failed = err != nil; o.failed || len(rest) == 0 {
-			return
+		if !needsEdit {
+			rest, err := o.client.tryWrite(p)
+			o.bytes.Add(float64(len(p) - len(rest)))
+			p, o.failed = rest, err != nil
+			if o.failed || len(p) == 0 {
+				return
+			}
 		}
-		p, o.held = rest, true
+		o.held = true
 		go o.drain()
 	}
-	o.backlog = append(o.backlog, p...)
+	o.backlog, o.needsEdit = append(o.backlog, p...), o.needsEdit || needsEdit
 	o.waiting.Add(int64(len(p)))
 }

@@ -16,7 +16,8 @@ import (
 	"weir/internal/upstream"
 )
 
-const refreshTimeout = time.Second
+// refreshTimeout bounds the search for a node that a reply names. Tests change it.
+var refreshTimeout = time.Second
 
 var (
 	errOutOfPorts  = errors.New("no port is left")
@@ -32,7 +33,7 @@ type portal struct {
 	bindHost string
 	errorLog rate.Sometimes
 
-	mu     sync.Mutex
+	mu     sync.Mutex // every redirect needs it, so nothing is logged under it
 	gates  map[*upstream.Node]*gate
 	owners map[int]string // the address of the node that each port was last given to
 	closed bool
@@ -54,7 +55,12 @@ func newPortal(s *Server, cluster Cluster, template Listener) (*portal, error) {
 func (p *portal) follow() {
 	for {
 		changed := p.server.upstream.Changed()
-		p.mirrorNodes()
+		node, err := p.mirrorNodes()
+		if err != nil {
+			p.errorLog.Do(func() {
+				p.server.log.Error("cannot listen for a cluster node again", "node", node.Addr(), "error", err)
+			})
+		}
 		// Primaries come first, in case the ports run out.
 		for _, node := range slices.Concat(p.server.upstream.Primaries(), p.server.upstream.Nodes()) {
 			_, _ = p.port(node) // it logs the failure
@@ -70,7 +76,8 @@ func (p *portal) follow() {
 
 // mirrorNodes closes the listeners of nodes that have left or are down, and opens them for those
 // that are back. A refused dial, unlike an error reply, makes a client look for the new primary.
-func (p *portal) mirrorNodes() {
+// It returns the last node whose listener could not be opened, and why.
+func (p *portal) mirrorNodes() (failed *upstream.Node, cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	nodes := p.server.upstream.Nodes()
@@ -85,15 +92,14 @@ func (p *portal) mirrorNodes() {
 		case g.paused && !p.closed:
 			reopened, err := openGate(p.server, g.config, node)
 			if err != nil {
-				p.errorLog.Do(func() {
-					p.server.log.Error("cannot listen for a cluster node again", "node", node.Addr(), "error", err)
-				})
+				failed, cause = node, err
 				continue
 			}
 			p.gates[node] = reopened
 			p.server.background.Go(reopened.serve)
 		}
 	}
+	return failed, cause
 }
 
 func (p *portal) close() {
@@ -133,33 +139,45 @@ func (p *portal) lookup(from *upstream.Node, host string, port int) *upstream.No
 
 // port returns the port of a node's listener, opening one if need be.
 func (p *portal) port(node *upstream.Node) (int, error) {
+	g, opened, err := p.gateFor(node)
+	switch {
+	case errors.Is(err, errNoSuchNode):
+		return 0, err
+	case err != nil:
+		p.errorLog.Do(func() {
+			p.server.log.Error("no port is left for a cluster node; clients that need it get an error",
+				"node", node.Addr(), "error", err, "fix", "widen ports in the cluster block, and restart")
+		})
+		return 0, errOutOfPorts
+	case opened:
+		p.server.log.Info("listening for a cluster node", "node", node.Addr(), "address", g.config.Address)
+	}
+	return g.Addr().(*net.TCPAddr).Port, nil
+}
+
+// gateFor returns a node's listener, and whether it had to be opened.
+func (p *portal) gateFor(node *upstream.Node) (g *gate, opened bool, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if g := p.gates[node]; g != nil {
-		return g.Addr().(*net.TCPAddr).Port, nil
+	if known := p.gates[node]; known != nil {
+		return known, false, nil
 	}
 	if p.closed {
-		return 0, errNoSuchNode
+		return nil, false, errNoSuchNode
 	}
-	cause := errOutOfPorts
+	err = errOutOfPorts
 	for _, port := range p.candidates(node.Addr()) {
 		config := p.template
 		config.Address = net.JoinHostPort(p.bindHost, strconv.Itoa(port))
-		g, err := openGate(p.server, config, node)
+		g, err = openGate(p.server, config, node)
 		if err != nil {
-			cause = err
 			continue
 		}
 		p.gates[node], p.owners[port] = g, node.Addr()
 		p.server.background.Go(g.serve)
-		p.server.log.Info("listening for a cluster node", "node", node.Addr(), "address", config.Address)
-		return port, nil
+		return g, true, nil
 	}
-	p.errorLog.Do(func() {
-		p.server.log.Error("no port is left for a cluster node; clients that need it get an error",
-			"node", node.Addr(), "error", cause, "fix", "widen ports in the cluster block, and restart")
-	})
-	return 0, errOutOfPorts
+	return nil, false, err
 }
 
 // candidates lists the ports that a node may get: the one it had, then unused

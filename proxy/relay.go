@@ -23,6 +23,10 @@ type relay struct {
 
 	edited []byte // goes out ahead of the input from passed on
 
+	// What the token just paired calls for that may wait, such as a log line or the
+	// search for a cluster node. It is done before the next, without the ledger's lock.
+	deferred []func()
+
 	// Where in a reply the scanner is; see pair.
 	inExec bool
 	reply  reading
@@ -71,7 +75,8 @@ func (r *relay) scan() (upTo int, done bool) {
 		safe = r.scanned
 		// Lane replies that came during a push go in after it, ahead of any later reply.
 		if r.out.waiting.Load() > 0 && r.scanner.Between() && r.passed <= r.scanned {
-			r.replace(r.scanned, r.scanned, r.out.takeOffered())
+			r.unlocked(func() { r.replace(r.scanned, r.scanned, r.out.takeOffered()) })
+			continue
 		}
 		n, err := r.scanner.Next(&r.token, input[r.scanned:])
 		r.scanned += n
@@ -82,6 +87,10 @@ func (r *relay) scan() (upTo int, done bool) {
 			break
 		}
 		r.pair(&r.token)
+		for _, job := range r.deferred {
+			r.unlocked(job)
+		}
+		r.deferred = nil
 	}
 	if r.held != notHeld && len(input)-r.held > r.reply.maxHeld() {
 		r.giveUpHolding()
@@ -105,6 +114,17 @@ func (r *relay) scan() (upTo int, done bool) {
 	}
 	return len(input), l.sealed && l.idle()
 }
+
+// unlocked runs job without the ledger's lock. The connection does not count as idle meanwhile.
+func (r *relay) unlocked(job func()) {
+	r.ledger.midReply = true
+	r.ledger.mu.Unlock()
+	defer r.ledger.mu.Lock()
+	job()
+}
+
+// later has job run once the current token is paired; see relay.deferred.
+func (r *relay) later(job func()) { r.deferred = append(r.deferred, job) }
 
 // pass writes the input up to an offset, and drops what is no longer needed.
 func (r *relay) pass(upTo int) {

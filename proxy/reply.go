@@ -76,7 +76,16 @@ func (r *relay) endReply() {
 
 // readdress rewrites the list of nodes that starts at an offset and has just ended.
 func (r *relay) readdress(k kind, start int) {
-	r.replace(start, r.scanned, r.server.portal.rewriteNodes(r.ctx, r.node, k, r.own.input()[start:r.scanned]))
+	r.later(func() {
+		r.replace(start, r.scanned, r.server.portal.rewriteNodes(r.ctx, r.node, k, r.own.input()[start:r.scanned]))
+	})
+}
+
+// redirect rewrites the MOVED or ASK that has just been scanned.
+func (r *relay) redirect() {
+	if with := r.server.portal.rewriteRedirect(r.ctx, r.node, string(r.token.Text)); with != nil {
+		r.replaceToken(with)
+	}
 }
 
 func (r *relay) failed(req *request, t *resp.Token) {
@@ -84,6 +93,9 @@ func (r *relay) failed(req *request, t *resp.Token) {
 	code := errorCode(t.Text)
 	if with := r.editError(code, t); with != nil {
 		r.replaceToken(with)
+	}
+	if r.isRedirect(code) {
+		r.later(r.redirect)
 	}
 	switch req.kind {
 	case xadd, xaddIdempotent:

@@ -133,7 +133,7 @@ func (s *session) connect() bool {
 		return false
 	}
 	s.client, s.own = newSocket(client, s.server.turns), newSocket(own, s.server.turns)
-	s.out.init(s.client, s.server.metrics.ReplyBytes)
+	s.out.init(s.client, s.server.metrics.ReplyBytes, s.editLaneReplies)
 	s.ledger.init(s.server.metrics, s.server.portal != nil)
 	return true
 }
@@ -191,7 +191,8 @@ func signal(c chan<- struct{}) {
 }
 
 // editError acts on an error reply, and returns what the client must get in its
-// place so as not to be led around weir; nil if it may pass.
+// place so as not to be led around weir; nil if it may pass. It never waits, and so
+// leaves a cluster's redirects to the portal.
 func (s *session) editError(code string, t *resp.Token) []byte {
 	wantsLogin := code == "NOAUTH" || bytes.HasPrefix(t.Text, []byte("ERR Protocol error: unauthenticated"))
 	if wantsLogin && s.node.Open() {
@@ -200,10 +201,7 @@ func (s *session) editError(code string, t *resp.Token) []byte {
 	if bytes.HasPrefix(t.Text, []byte("ERR Protocol error")) {
 		s.note(closedProtocol)
 	}
-	if portal := s.server.portal; portal != nil {
-		if code == "MOVED" || code == "ASK" {
-			return portal.rewriteRedirect(s.ctx, s.node, string(t.Text))
-		}
+	if s.server.portal != nil {
 		return nil
 	}
 	// In front of what has only ever been a replica, these errors are no news.
