@@ -82,6 +82,7 @@ func TestXAddBehindSelect(t *testing.T) {
 		{"MULTI," + strings.Join(manySelects, ",") + ",SELECT 1", "EXEC", "500 501 500", 1},
 		{"CLIENT REPLY SKIP,SELECT 1", "PING", "500 501 500", 1},
 		{"CLIENT REPLY OFF,SELECT 1", "CLIENT REPLY ON", "500 501 500", 1},
+		{"CLIENT REPLY OFF,MULTI,CLIENT REPLY ON,DISCARD,SELECT 1", "CLIENT REPLY ON", "500 501 500", 1},
 		{"REPLCONF ACK 1,SELECT 1", "PING", "500 501 500", 1},
 	} {
 		refillJobs(direct)

@@ -57,7 +57,7 @@ func (o *Options) check() error {
 	}
 	for i, l := range o.Listeners {
 		if err := l.check(); err != nil {
-			return fmt.Errorf("Listeners[%d]: %w", i, err)
+			return fmt.Errorf("in Listeners[%d]: %w", i, err)
 		}
 	}
 	switch clustered := o.Upstream.Topology() == upstream.Clustered; {
