@@ -5,6 +5,13 @@ import (
 	"weir/rules"
 )
 
+// warnOfProducer logs a warning about the XADD r, which has just been decided.
+func (f *forwarder) warnOfProducer(message string, r *resp.Request, fix string) {
+	rule := f.decision.Rule
+	f.server.log.Warn(message, "rule", rule.Name, "mode", rule.Mode.String(), "stream", clip(string(r.Args[1])),
+		"client", f.conn.RemoteAddr().String(), "client_name", f.view.name, "fix", fix)
+}
+
 // adviseOnLoosened says how to let the trim clause of the XADD r stand, which rule has loosened.
 func adviseOnLoosened(rule rules.Rule, r *resp.Request, server rules.Server) string {
 	if rule.ProtectUnacked { // it allows no other producer_trim

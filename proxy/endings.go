@@ -9,6 +9,7 @@ const (
 	errNoPort      = "-ERR weir: no port is left for a cluster node\r\n"
 	errUnknownNode = "-TRYAGAIN weir: the reply names a cluster node that is not known yet\r\n"
 	errReadOnly    = "-READONLY weir: the primary has changed\r\n"
+	errReplica     = "-READONLY weir: the server is a replica\r\n"
 
 	errNoNotifications = "-ERR weir: maintenance notifications would lead the client around weir\r\n"
 )

@@ -108,6 +108,10 @@ func (f *forwarder) count(r *resp.Request) *account {
 	t.count++
 	t.bytes += len(r.Raw)
 
+	if d.Reason == rules.UnsafeMinID && d.Rule.References == rules.ProducerRefs && t.count == 1 && t.account.mayWarn(f.now) {
+		f.warnOfProducer("a producer's ACKED leaves its stream to the sweeper: an exact MINID is not safe on this server", r,
+			"have a weir sweep, with sweeper {}; or remove ACKED from the producer's XADD")
+	}
 	activity := f.server.metrics.Activity
 	switch d.Action {
 	case rules.Unmatched:
@@ -116,10 +120,7 @@ func (f *forwarder) count(r *resp.Request) *account {
 		}
 	case rules.Loosened:
 		if t.count == 1 && t.account.mayWarn(f.now) {
-			f.server.log.Warn("a rule keeps more than a producer's own trim clause would",
-				"rule", d.Rule.Name, "mode", d.Rule.Mode.String(), "stream", clip(string(r.Args[1])),
-				"client", f.conn.RemoteAddr().String(), "client_name", f.view.name,
-				"fix", adviseOnLoosened(*d.Rule, r, f.redis))
+			f.warnOfProducer("a rule keeps more than a producer's own trim clause would", r, adviseOnLoosened(*d.Rule, r, f.redis))
 		}
 		fallthrough
 	case rules.Replaced:

@@ -105,7 +105,12 @@ func TestTrimming(t *testing.T) {
 	w.want("XRANGE s - +", "[[2-0 [f v]] [3-0 [f v]] [4-0 [f v]]]")
 
 	w.do("XADD m 1000-0 f v", "XADD m 2000-0 f v", "XADD m 2000-1 f v", "XADD m 3000-0 f v")
-	w.want("XRANGE m - +", "[[2000-0 [f v]] [2000-1 [f v]] [3000-0 [f v]]]")
+	exact := r.redis.TakesExactMinID(t)
+	if redis6 := !r.redis.Has(t, "spublish"); exact || redis6 {
+		w.want("XRANGE m - +", "[[2000-0 [f v]] [2000-1 [f v]] [3000-0 [f v]]]")
+	} else {
+		w.want("XLEN m", ":4")
+	}
 
 	w.do("XADD a7 7-0 f v")
 	w.want("XLEN a7", ":1")
@@ -113,7 +118,6 @@ func TestTrimming(t *testing.T) {
 		r.direct().do(fmt.Sprintf("XADD a %d-0 age %s", time.Now().Add(-age).UnixMilli(), age))
 	}
 	w.do("XADD a * age 0s")
-	exact := r.redis.Has(t, "spublish") // see the next case
 	if got := w.do("XRANGE a - +"); strings.Contains(got, "1h1m") == exact || !strings.Contains(got, "59m") || !strings.Contains(got, " 0s") {
 		t.Errorf("after an hour's trim: %s", got)
 	}
@@ -130,6 +134,22 @@ func TestTrimming(t *testing.T) {
 	w.write(`XADD s 7-0 f "a\x41 b"` + "\n")
 	w.wantNext("7-0")
 	w.want("XRANGE s - +", "[[5-0 [f v]] [6-0 [f v]] [7-0 [f aA b]]]")
+}
+
+func TestProducersAckedIsLeftToTheSweeper(t *testing.T) {
+	r := newRig(t, rules.Rule{Name: "r", Match: []string{"s"}, MaxAge: time.Hour})
+	if !r.redis.Has(t, "xdelex") {
+		t.Skip("the server has no ACKED")
+	}
+	monitor := r.direct()
+	monitor.want("MONITOR", "+OK")
+	r.dial().do("XADD s ACKED MINID = 7 * f v")
+	if got := nextXAdd(monitor); got != "XADD s ACKED * f v" {
+		t.Errorf("Redis got %q", got)
+	}
+	if !strings.Contains(r.logs.String(), "sweeper {}") {
+		t.Errorf("no word of the sweeper in\n%s", r.logs.String())
+	}
 }
 
 func TestStreamedXAdds(t *testing.T) {

@@ -211,8 +211,11 @@ func (s *session) editError(code string, t *resp.Token) []byte {
 		s.node.Suspect()
 		s.retire(closedDemoted)
 	}
-	if code == "REDIRECT" && s.server.upstream.Topology() == upstream.Sentineled {
+	switch {
+	case code != "REDIRECT":
+		return nil
+	case s.node.WasPrimary():
 		return []byte(errReadOnly)
 	}
-	return nil
+	return []byte(errReplica)
 }

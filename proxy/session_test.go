@@ -289,6 +289,21 @@ func TestDemotion(t *testing.T) {
 	r.awaitMetric(5, "weir_connections_closed_total", "reason", "demoted")
 }
 
+func TestRedirectNamesNoServer(t *testing.T) {
+	demoted := newRig(t, capped)
+	if !demoted.redis.IsValkey(t) {
+		t.Skip("only Valkey has REDIRECT")
+	}
+	primary := redistest.Start(t)
+	replica := newRigWith(t, redistest.StartReplica(t, primary), nil, capped)
+	demoted.direct().want(fmt.Sprint("REPLICAOF 127.0.0.1 ", primary.Port), "+OK")
+	for r, want := range map[*rig]string{demoted: errReadOnly, replica: errReplica} {
+		w := r.dial()
+		w.want("CLIENT CAPA redirect", "+OK")
+		w.want("XADD s * f v", strings.TrimSpace(want))
+	}
+}
+
 func TestDemotedClientGetsItsLaterReplies(t *testing.T) {
 	r := newRig(t, capped)
 	w, last, direct := r.dial(), r.dial(), r.direct()
