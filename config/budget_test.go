@@ -1,3 +1,6 @@
+// These large inputs take minutes under the race detector, and Load starts no goroutine.
+//go:build !race
+
 package config
 
 import (

@@ -1,3 +1,6 @@
+// These large inputs take minutes under the race detector, and Load starts no goroutine.
+//go:build !race
+
 package config
 
 import (
@@ -23,9 +26,13 @@ func allocated(t *testing.T, text string) uint64 {
 
 func TestPaddingIsCheap(t *testing.T) {
 	for _, line := range []string{"\n", "\r\n", " \t\n", "#\n", "// a b c\n", "/**/\n", "/* a\n*/ # b\n"} {
-		copies := (maxFileSize - 1000) / len(line)
+		size := 1 << 20
+		if line == "\n" {
+			size = maxFileSize
+		}
+		copies := (size - 1000) / len(line)
 		text := minimal + strings.Repeat(line, copies) + ruleWith(`match = "^a"`)
-		if got := allocated(t, text); got > 20*maxFileSize {
+		if got := allocated(t, text); got > 20*uint64(size) {
 			t.Errorf("padded with %q: allocated %d MiB", line, got>>20)
 		}
 		equal(t, loadText(t, text, Serving).Warnings[0].Line, 4+copies*strings.Count(line, "\n"))

@@ -41,7 +41,7 @@ func TestPropertyShuffledStreamsKeepWhatTheRuleKeeps(t *testing.T) {
 			left := f.ids(key)
 			for _, e := range m.entries {
 				if !e.forfeit && !slices.Contains(left, e.id.String()) {
-					f.Fatalf("%s lost %s, which %+v keeps", key, e.id, w.rule)
+					f.Fatalf("%s, with values of %d bytes, lost %s and has %s, under %+v", key, m.size, e.id, left, w.rule)
 				}
 			}
 			if held := w.rule.ProtectUnacked || w.rule.References == rules.Acked; w.rule.MaxLen > 0 && !held && slices.Contains(ruledKeys, key) {
@@ -68,6 +68,7 @@ type world struct {
 type model struct {
 	entries   []*modelEntry
 	last      rules.ID
+	added     int
 	size      int // of each value
 	grouped   bool
 	delivered rules.ID
@@ -76,6 +77,7 @@ type model struct {
 
 type modelEntry struct {
 	id      rules.ID
+	number  int  // from 1, in the order of adding
 	forfeit bool // at some moment the rule did not keep it
 }
 
@@ -214,7 +216,8 @@ func (w *world) add(key string, m *model, id rules.ID, ruled bool) {
 	if err := w.send(words...).Err(); ruled && err == nil {
 		w.restorable(key) // before a sweep can mend it
 	}
-	m.entries, m.last = append(m.entries, &modelEntry{id: id}), id
+	m.added++
+	m.entries, m.last = append(m.entries, &modelEntry{id: id, number: m.added}), id
 }
 
 func isMinID(word []byte) bool { return string(word) == "MINID" }
@@ -255,7 +258,7 @@ func (w *world) judge(m *model) {
 		over := r.MaxLen > 0 && newer >= r.MaxLen ||
 			r.MaxLen > 0 && r.References == rules.Acked && int64(len(m.entries)) > r.MaxLen || // it may go in a pending entry's place
 			r.MaxAge > 0 && isOld(e.id) || e.id.Compare(r.MinID) < 0 ||
-			r.MaxBytes > 0 && m.size > 1 && newer >= 12 // two nodes under the limit, on the most wasteful server
+			r.MaxBytes > 0 && m.size > 1 && m.added-e.number >= 12 // two nodes under the limit; deleted entries take room too
 		unfinished := m.grouped && (m.pending[e.id] || e.id.Compare(m.delivered) > 0)
 		held := r.ProtectUnacked && (unfinished || !m.grouped) || r.References == rules.Acked && unfinished
 		e.forfeit = e.forfeit || over && !held || r.HardMaxLen > 0 && newer >= r.HardMaxLen ||
