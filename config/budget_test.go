@@ -120,7 +120,7 @@ func TestOrdinaryLoopsFitTheBudget(t *testing.T) {
 		{"[for i, name in " + names(5000) + ` : "${name}:${i}" if i % 2 == 0]`, 2500, "customer-number-4998:4998"},
 		{"true ? [for name in " + names(4000) + ` : "${name}:*"] : ["none"]`, 4000, "customer-number-3999:*"},
 		{"[for a in " + names(50) + ` : [for b in ` + names(50) + ` : "${a}:${b}"][49]]`, 50, "customer-number-49:customer-number-49"},
-		{names(80000), 80000, "customer-number-79999"},
+		{names(45000), 45000, "customer-number-44999"},
 	} {
 		got := loadText(t, ruleWith("match = "+c.expr), RulesOnly).Rules.Rules()[0].Match
 		equal(t, len(got), c.patterns)

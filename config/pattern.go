@@ -9,7 +9,7 @@ import (
 )
 
 // maxPatternBytes bounds all patterns together, because compiled they take a hundred times their length.
-const maxPatternBytes = 2 << 20
+const maxPatternBytes = 1 << 20
 
 var (
 	// A bare ".*" is no sign: "orders.*" is a good glob for keys with dots.

@@ -10,6 +10,9 @@ import (
 	"weir/rules"
 )
 
+// maxDatabases bounds a rule's list, which each XADD to its keys searches.
+const maxDatabases = 1024
+
 var (
 	limitSettings = []string{"maxlen", "max_age", "minid", "max_bytes", "hard_maxlen", "expire_idle"}
 	trimSettings  = []string{"exact", "limit", "producer_trim", "references", "protect_unacked"}
@@ -65,6 +68,9 @@ func decodeRule(b *block) rules.Rule {
 		b.fail(b.header, "the rule's name holds a character that cannot be shown", "Remove it: the name goes into logs and metrics.")
 	}
 	patterns, databases := b.require("match", `["orders:*"]`).list(), b.get("databases").list()
+	if len(databases) > maxDatabases {
+		b.get("databases").reject(fmt.Sprintf("lists more than %d", maxDatabases), "Leave it out to cover them all.")
+	}
 	for _, v := range patterns {
 		r.Match = append(r.Match, v.pattern())
 	}

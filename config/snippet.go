@@ -12,9 +12,10 @@ import (
 const maxSnippet = 160
 
 // publicNames are the names that no secret ever follows. Logins, addresses and paths are not among them,
-// because people write passwords into addresses and keys in place of paths.
+// because people write passwords into addresses and keys in place of paths. Nor are the settings
+// that stand beside a password, which a stray quote could swallow.
 var publicNames = slices.Concat(
-	[]string{"rule", "drain_timeout", "allow", "max_clients", "lanes", "ports", "allow_reload"},
+	[]string{"rule", "drain_timeout", "allow", "max_clients", "ports"},
 	schemas["rule"].settings, schemas["sweeper"].settings,
 )
 

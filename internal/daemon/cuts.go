@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"fmt"
 	"regexp"
 	"slices"
@@ -10,19 +11,36 @@ import (
 	"weir/rules"
 )
 
+// cutsTimeout bounds the search for drastic cuts, whose cost can grow with the square of the rules.
+const cutsTimeout = 20 * time.Second
+
+// vetCuts returns an error unless next is known to make no drastic cut.
+func vetCuts(ctx context.Context, old, next *rules.Set) error {
+	const fix = "POST /-/reload?force=true or restart"
+	ctx, cancel := context.WithTimeout(ctx, cutsTimeout)
+	defer cancel()
+	switch cuts := drasticCuts(ctx, old, next, time.Now()); {
+	case cuts != nil:
+		return fmt.Errorf("%s: less than half looks like a typo; if you mean it, %s", strings.Join(cuts, ", "), fix)
+	case ctx.Err() != nil:
+		return fmt.Errorf("the rules are too many to check for a typo in %s; look at weir plan, then %s", cutsTimeout, fix)
+	}
+	return nil
+}
+
 // drasticCuts describes each limit that next lowers to less than half of what it is in old:
-// within a rule, or for keys that pass from one rule to another.
-func drasticCuts(old, next *rules.Set, now time.Time) []string {
+// within a rule, or for keys that pass from one rule to another. If ctx ends, it misses some.
+func drasticCuts(ctx context.Context, old, next *rules.Set, now time.Time) []string {
 	var cuts []string
-	for _, h := range slices.Concat(namesakes(old, next), takeovers(old, next)) {
+	for _, h := range slices.Concat(namesakes(old, next), takeovers(ctx, old, next)) {
 		was, is := h.from, h.to
-		cuts = slices.Concat(cuts,
+		cuts = append(cuts, slices.Concat(
 			cut(h, "maxlen", was.MaxLen, is.MaxLen),
 			cut(h, "hard_maxlen", was.HardMaxLen, is.HardMaxLen),
 			cut(h, "max_bytes", was.MaxBytes, is.MaxBytes),
 			cut(h, "the age that it keeps", keptAge(was, now), keptAge(is, now)),
 			cut(h, "expire_idle", was.ExpireIdle, is.ExpireIdle),
-		)
+		)...)
 	}
 	return cuts
 }
@@ -31,17 +49,26 @@ func drasticCuts(old, next *rules.Set, now time.Time) []string {
 type handover struct{ from, to *rules.Rule }
 
 func namesakes(old, next *rules.Set) (found []handover) {
+	before := byName(old)
 	for _, r := range next.Rules() {
-		if i := slices.IndexFunc(old.Rules(), func(o *rules.Rule) bool { return o.Name == r.Name }); i >= 0 {
-			found = append(found, handover{old.Rules()[i], r})
+		if was := before[r.Name]; was != nil {
+			found = append(found, handover{was, r})
 		}
 	}
 	return found
 }
 
+func byName(set *rules.Set) map[string]*rules.Rule {
+	named := map[string]*rules.Rule{}
+	for _, r := range set.Rules() {
+		named[r.Name] = r
+	}
+	return named
+}
+
 // takeovers tries two keys for each pattern on both sets. So whatever it finds is true of some key, but it
 // can miss patterns that only cross, such as "a:*" and "*:b". Where either rule observes, no limit in force is cut.
-func takeovers(old, next *rules.Set) (found []handover) {
+func takeovers(ctx context.Context, old, next *rules.Set) (found []handover) {
 	var patterns []string
 	databases := []int{0}
 	for _, r := range slices.Concat(old.Rules(), next.Rules()) {
@@ -57,6 +84,9 @@ func takeovers(old, next *rules.Set) (found []handover) {
 	for _, pattern := range patterns {
 		key := keyFor(pattern)
 		for _, db := range databases {
+			if ctx.Err() != nil {
+				return found
+			}
 			h := handover{old.Match(key, db), next.Match(key, db)}
 			if enforced(h.from) && enforced(h.to) && h.from.Name != h.to.Name && !slices.Contains(found, h) {
 				found = append(found, h)

@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -27,7 +29,7 @@ func TestDrasticCuts(t *testing.T) {
 		{rule{MinID: ago(time.Hour)}, rule{MinID: ago(40 * time.Minute)}, ""},
 		{rule{MaxAge: time.Hour}, rule{MinID: ago(0)}, `rule "" cuts the age that it keeps from 1h0m0s to 1s`},
 	} {
-		cuts := drasticCuts(rules.NewSet([]rule{c.old}), rules.NewSet([]rule{c.next}), now)
+		cuts := drasticCuts(t.Context(), rules.NewSet([]rule{c.old}), rules.NewSet([]rule{c.next}), now)
 		if got := strings.Join(cuts, "; "); got != c.want {
 			t.Errorf("from %+v to %+v: got %q, want %q", c.old, c.next, got, c.want)
 		}
@@ -75,6 +77,17 @@ func TestDrasticCutsFollowKeysToAnotherRule(t *testing.T) {
 		if c.refused {
 			want = `rule "tight" cuts maxlen from 100 to 1 for keys that it takes from rule "roomy"`
 		}
-		equal(t, name, strings.Join(drasticCuts(rules.NewSet(c.old), rules.NewSet(c.next), time.Now()), "; "), want)
+		equal(t, name, strings.Join(drasticCuts(t.Context(), rules.NewSet(c.old), rules.NewSet(c.next), time.Now()), "; "), want)
 	}
+}
+
+func TestSearchForCutsEndsInARefusal(t *testing.T) {
+	var list []rules.Rule
+	for i := range 20_000 { // minutes of work, were it all done
+		list = append(list, rules.Rule{Name: fmt.Sprint(i), Match: []string{fmt.Sprint("*:", i)}, Databases: []int{i}, MaxLen: 1})
+	}
+	set := rules.NewSet(list)
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	contains(t, fmt.Sprint(vetCuts(ctx, set, set)), "too many to check", "force=true")
 }

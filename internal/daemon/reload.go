@@ -123,9 +123,8 @@ func (d *daemon) vet(ctx context.Context, next *config.Config, force bool) error
 	if settings := needRestart(old, next); settings != nil {
 		reasons = append(reasons, fmt.Errorf("only a restart can change %s", strings.Join(settings, ", ")))
 	}
-	if cuts := drasticCuts(old.Rules, next.Rules, time.Now()); cuts != nil && !force {
-		reasons = append(reasons, fmt.Errorf("%s: less than half looks like a typo; if you mean it, POST /-/reload?force=true or restart",
-			strings.Join(cuts, ", ")))
+	if !force {
+		reasons = append(reasons, vetCuts(ctx, old.Rules, next.Rules))
 	}
 	lacks := d.wouldSuspend(ctx, changedRules(old.Rules, next.Rules), next.Rules)
 	for _, name := range slices.Sorted(maps.Keys(lacks)) {
@@ -137,10 +136,7 @@ func (d *daemon) vet(ctx context.Context, next *config.Config, force bool) error
 // changedRules returns the rules that are new or edited. One that is suspended
 // already, and stays as it is, must not stand in the way of a renewed certificate.
 func changedRules(old, next *rules.Set) []*rules.Rule {
-	before := map[string]*rules.Rule{}
-	for _, r := range old.Rules() {
-		before[r.Name] = r
-	}
+	before := byName(old)
 	return slices.DeleteFunc(slices.Clone(next.Rules()), func(r *rules.Rule) bool { return reflect.DeepEqual(r, before[r.Name]) })
 }
 
