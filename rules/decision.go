@@ -80,7 +80,7 @@ func (r Reason) String() string {
 		ProducerKept:        `producer_trim is "keep"`,
 		ProducerStricter:    "the producer's clause is at least as tight as the rule's",
 		NoBound:             "the rule does not limit the stream's length, age or size, so the producer's clause stands",
-		UnsafeMinID:         "ACKED and DELREF need an exact MINID, which can leave a dump that Redis cannot load, so only the sweeper trims",
+		UnsafeMinID:         "ACKED and DELREF need an exact MINID, which can leave a dump that Redis cannot load, so only the sweeper trims, to the rule's limits",
 		CrashingAcked:       "ACKED can crash Redis 8.2.0; upgrade to 8.2.1 or later, or use protect_unacked in its place",
 	}[r]
 }

@@ -11,7 +11,7 @@ import (
 // A Gap is the part of a rule that XADDs leave to a sweeper, in a file that has none.
 // The file is valid all the same, since the same rule needs no sweeper on another server.
 type Gap struct {
-	Total bool   // nothing trims the rule's streams
+	Total bool   // the rule is enforced, and nothing trims its streams
 	Text  string // the cause, the consequence and the fix
 }
 
@@ -22,7 +22,7 @@ func GapOn(r *rules.Rule, server rules.Server) Gap {
 	case !r.NeedsSweeperOn(server) || r.NeedsSweeper():
 		return Gap{}
 	case r.References.NeedsExact():
-		return Gap{true, cause + "nothing trims the rule's streams; add sweeper {} to the file, or remove references from the rule"}
+		return Gap{r.Mode == rules.Enforce, cause + "nothing trims the rule's streams; add sweeper {} to the file, or remove references from the rule"}
 	}
 	return Gap{false, cause + "a stream can keep one node of expired entries; add sweeper {} to the file, or remove exact from the rule"}
 }

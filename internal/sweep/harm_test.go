@@ -59,6 +59,19 @@ func TestSweepDropsAnEmptyNode(t *testing.T) {
 	}
 }
 
+func TestStreamWithinItsLimitsNeedsNoWrite(t *testing.T) {
+	f := start(t)
+	f.fill("whole", 1, 300, 1)
+	f.fillWithGap("holed", 1000, 5)
+	f.do("CONFIG SET min-replicas-to-write 1")
+	var steps int
+	f.beforeEach(func(name string) { steps += strings.Count(name, "evalsha") })
+	f.sweep(rules.Rule{MaxLen: 1000})
+	if f.hasCounters() {
+		equal(t, "steps", steps, 1)
+	}
+}
+
 func TestOneSweepComesToRest(t *testing.T) {
 	counterThenTimes := func(f *fixture) { f.fill("s", 1, 1, 1); f.fill("s", ago(2*day), 1000, 1) }
 	for name, c := range map[string]struct {
@@ -190,6 +203,18 @@ func TestLookingIsNoUseOfAKey(t *testing.T) {
 			equal(t, "the fix is named", strings.HasSuffix(exposure.String(), "+client|no-touch"), true)
 		}
 	}
+}
+
+func TestNoTouchGrantedToARunningSweeper(t *testing.T) {
+	f := start(t, "--maxmemory-policy", "allkeys-lfu", "--lfu-log-factor", "0", "--lfu-decay-time", "0")
+	db := f.in(1)
+	db.fill("unruled", 1, 1, 1)
+	uses, rule := db.redis.ObjectFreq(t.Context(), "unruled").Val(), rules.Rule{Match: []string{"other"}, MaxLen: 1}
+	f.login("allkeys +@all -client")
+	f.sweep(rule)
+	f.do("ACL SETUSER weir +client")
+	f.sweep(rule)
+	equal(t, "uses", db.redis.ObjectFreq(t.Context(), "unruled").Val(), uses)
 }
 
 func TestAbandonedStreamsAreStillEvictedFirst(t *testing.T) {

@@ -132,6 +132,40 @@ func TestMaxBytesSparesAStreamThatTakesTheKey(t *testing.T) {
 	}
 }
 
+// Before each of the sweeper's commands, a queue deletes its oldest and its newest entry.
+func TestMaxBytesIsMetInABusyQueue(t *testing.T) {
+	for _, consumers := range []int{0, 4000} {
+		f := start(t)
+		const entries = 6000
+		f.fill("s", 1, entries, 1000)
+		if consumers > 0 {
+			f.consumers("s", consumers, 40)
+		}
+		next := int64(entries + 1)
+		f.beforeEach(func(string) {
+			f.do("XDEL s %d-0 %s", next-1, f.redis.XRangeN(t.Context(), "s", "-", "+", 1).Val()[0].ID)
+			f.fill("s", next, 2, 1000)
+			next += 2
+		})
+		equal(t, "skipped", f.sweep(rules.Rule{MaxBytes: 1 << 20}).Skipped, 0)
+		within(t, "length", f.length("s"), 600, 1100)
+		within(t, "memory", f.memory("s"), 1<<20-15_000, math.MaxInt64)
+	}
+}
+
+func TestMaxBytesStopsAtAPendingEntryUnderAcked(t *testing.T) {
+	f := start(t)
+	if !f.hasReferences() {
+		t.Skip("the server has no ACKED")
+	}
+	f.fill("s", 1, 5000, 1000)
+	f.group("s", "g", 2500, 0)
+	f.read("s", "g", 2500, true)
+	rule := rules.Rule{MaxBytes: 1 << 20, References: rules.Acked}
+	equal(t, "planned and trimmed", []int64{f.plan(rule).Streams[0].Remove, f.sweep(rule).Rules[0].Trimmed}, []int64{0, 0})
+	equal(t, "reported", f.overLimit(Unacked), 1)
+}
+
 // In each case the entries fit max_bytes, and only the groups' records do not.
 func TestMaxBytesKeepsEntriesThatFit(t *testing.T) {
 	for name, c := range map[string]struct {

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 
 	"github.com/redis/go-redis/v9"
+
+	"weir/rules"
 )
 
 //go:embed trim.lua
@@ -37,8 +39,9 @@ type cut struct {
 	Read      int64 `json:"read,omitempty"`
 	ReadBytes int64 `json:"read_bytes,omitempty"`
 
-	Step int64 `json:"step"` // the most entries to remove
-	Page int64 `json:"page"` // the most entries to read
+	Tidy bool  `json:"tidy,omitempty"` // first drop a first node that is empty
+	Step int64 `json:"step"`           // the most entries to remove
+	Page int64 `json:"page"`           // the most entries to read
 
 	// Where the step before left off.
 	Seen    seen   `json:"seen"`
@@ -48,13 +51,12 @@ type cut struct {
 
 // seen is the stream that a step expects to find, but for what was added or removed since.
 type seen struct {
-	First   string `json:"first"`
-	Last    string `json:"last"`
-	Length  int64  `json:"length"`
-	Nodes   int64  `json:"nodes"`
-	Added   int64  `json:"added"`
-	Mark    string `json:"mark,omitempty"`
-	Stepped bool   `json:"stepped"`
+	First  string `json:"first"`
+	Last   string `json:"last"`
+	Length int64  `json:"length"`
+	Nodes  int64  `json:"nodes"`
+	Added  int64  `json:"added"`
+	Mark   string `json:"mark,omitempty"`
 }
 
 // A step is what came of one command that works towards a cut.
@@ -120,13 +122,18 @@ func (s *stream) baseCut() cut {
 }
 
 // mayHaveEmptyNode reports whether the stream may start with a node that has no entry, which
-// an exact MINID can leave and Redis 8.8.0 cannot load. XINFO does not show one.
-func (s *stream) mayHaveEmptyNode() bool { return s.nodes > min(s.length, 1) }
+// an exact MINID can leave and Redis 8.8.0 cannot load. XINFO does not show one, but it takes a
+// hole to make one: XDEL's, which Redis notes from 7.0 on, or ACKED's, which it does not.
+func (s *stream) mayHaveEmptyNode(server rules.Server) bool {
+	holes := s.added == unknown || !s.maxDeleted.IsZero() || server.References && len(s.groups) > 0 && s.added > s.length
+	return s.nodes > s.length || s.nodes > 1 && holes
+}
 
 // scriptStep takes one step with trim.lua, and brings the stream and the cut up to date.
 func (d *database) scriptStep(ctx context.Context, s *stream, c *cut) (step, error) {
 	c.Step, c.Page = nodesPerStep*s.perNode(), nodesPerPage*s.perNode()
-	c.Seen = seen{s.first.String(), s.last.String(), s.length, s.nodes, s.added, s.mark, s.stepped}
+	c.Seen = seen{s.first.String(), s.last.String(), s.length, s.nodes, s.added, s.mark}
+	c.Tidy = !s.stepped && s.mayHaveEmptyNode(d.server())
 	argument, err := json.Marshal(c)
 	if err != nil {
 		return step{}, err

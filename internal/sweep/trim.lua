@@ -54,9 +54,10 @@ local function read_stream()
 end
 
 -- Drops a first node that has no entry left, which Redis 8.8.0 could not load from a dump.
+-- That can wait if Redis refuses writes just now.
 local function drop_empty_node()
   local oldest = redis.call('XRANGE', key, '-', '+', 'COUNT', 1)[1]
-  redis.call('XTRIM', key, 'MINID', '~', oldest and oldest[1] or TOP .. '-' .. TOP)
+  redis.pcall('XTRIM', key, 'MINID', '~', oldest and oldest[1] or TOP .. '-' .. TOP)
 end
 
 local function read_groups()
@@ -80,7 +81,8 @@ local function only_grown()
 end
 
 -- Redis gives a stream no identity. But its IDs and counters never go back, and its
--- entries never change. Where sizes matter, one of the two entries in the mark must be there.
+-- entries never change. So the entries in the mark must be as they were or gone, and
+-- one of them must be there if the step rests on entries that earlier steps have read.
 local function is_same_stream()
   if stream.last < padded(seen.last) or stream.first and stream.first < padded(seen.first) then return false end
   local added = stream['entries-added'] or 0
@@ -94,7 +96,7 @@ local function is_same_stream()
     if entry and fingerprint(entry) ~= marked then return false end
     found = found or entry
   end
-  return found
+  return found or cut.max_bytes -- with the first entry gone, that cut measures afresh
 end
 
 local function size(entry)
@@ -290,7 +292,7 @@ local function run()
 
   local most, more = math.min(cut.step, stream.length - cut.keep), false
   if stream.first >= limit then
-    more = cut.references == 'acked' and not cut.max_bytes and remove_acknowledged()
+    more = cut.references == 'acked' and not cut.measured and remove_acknowledged()
   elseif cut.max_bytes then
     local nodes, count, bytes = stream.nodes, weigh(surplus, limit, most)
     trim(limit, count)
@@ -319,14 +321,16 @@ local function add(fields, ...)
   end
 end
 
-if not seen.stepped then drop_empty_node() end
+if cut.tidy then drop_empty_node() end
 read_stream()
 read_groups()
 step.outcome = run()
 if step.removed > 0 and #groups > 0 then read_groups() end -- for lag, and pending after DELREF
 
 if cut.measured and stream.first then
+  local inner = redis.call('XRANGE', key, step['read-to'] or below, '+', 'COUNT', 1)[1] -- a queue deletes at both ends
   step.mark = fingerprint(stream['first-entry']) .. ' ' .. fingerprint(stream['last-entry'])
+  if inner then step.mark = step.mark .. ' ' .. fingerprint(inner) end
 end
 
 stream['first-entry'] = stream.first

@@ -3,6 +3,8 @@ package sweep
 import (
 	"context"
 	"errors"
+
+	"weir/rules"
 )
 
 // maxRounds bounds the work on a stream that keeps changing. One that stands still needs three at most.
@@ -39,7 +41,7 @@ func (v *visit) round(ctx context.Context) (again bool, err error) {
 	s, result := v.stream, v.result
 	result.Obstacle, result.Blocker = "", ""
 	wasTimed, cuts := s.timed(), s.cuts(v.now)
-	if len(cuts) == 0 && s.mayHaveEmptyNode() && v.traits.scripts {
+	if len(cuts) == 0 && s.mayHaveEmptyNode(v.db.server()) && v.traits.scripts {
 		cuts = []cut{{Below: "0-0"}} // takes no entry, but any step drops that node
 	}
 	for _, c := range cuts {
@@ -50,7 +52,8 @@ func (v *visit) round(ctx context.Context) (again bool, err error) {
 	trimmed := result.Trimmed
 	err = v.cutByReading(ctx)
 	wantsAge := s.rule.MaxAge > 0 || s.rule.ExpireIdle > 0
-	return wantsAge && !wasTimed && s.timed() || result.Trimmed > trimmed, err
+	fewerRecords := s.rule.References == rules.DelRef && result.Trimmed > trimmed // they hide less of the entries' size
+	return wantsAge && !wasTimed && s.timed() || fewerRecords, err
 }
 
 // cut takes steps until one limit is met, or something stands in the way.
@@ -90,6 +93,7 @@ func (v *visit) cutByReading(ctx context.Context) error {
 	if !s.worthReading() || s.mark == "" || v.result.Obstacle != "" {
 		return nil
 	}
+	s.mark = "" // the first page rests on nothing earlier
 	keep, oldest, err := s.newestToFill(unlimited, func(from string, count, bytes int64) (span, error) {
 		c := s.baseCut()
 		c.Measured, c.Resume, c.Read, c.ReadBytes = true, from, count, bytes

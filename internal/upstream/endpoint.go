@@ -17,6 +17,7 @@ import (
 const (
 	dialTimeout    = 5 * time.Second  // with name resolution and the TLS handshake
 	commandTimeout = 10 * time.Second // for weir's own commands, unless their context ends sooner
+	connLifetime   = time.Minute      // of weir's own connections, so that they follow a name that moved
 )
 
 // A server without TLS takes a handshake for the start of a command, and waits for the rest.
@@ -91,7 +92,7 @@ func (e endpoint) options(db int) *redis.Options {
 		ContextTimeoutEnabled: true,
 		PoolSize:              32,
 		PipelinePoolSize:      -1,
-		ConnMaxLifetime:       time.Minute, // follows a name that moved
+		ConnMaxLifetime:       connLifetime,
 	}
 }
 

@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -21,7 +22,11 @@ const (
 // NoTouch says whether the connections of [Node.Client] have it. It fails only if the server does not answer.
 func (n *Node) NoTouch(ctx context.Context) (NoTouch, error) {
 	s := n.current.Load()
-	return s.askNoTouch(ctx, s.client(0).Process)
+	answer, err := s.askNoTouch(ctx, s.client(0).Process)
+	if denied := s.noTouchDenied.Load(); answer == NoTouchOn && denied != nil && time.Since(*denied) < connLifetime {
+		return NoTouchDenied, nil // connections from before it was granted may still be open
+	}
+	return answer, err
 }
 
 func (s *server) askNoTouch(ctx context.Context, process func(context.Context, redis.Cmder) error) (NoTouch, error) {
@@ -35,6 +40,7 @@ func (s *server) askNoTouch(ctx context.Context, process func(context.Context, r
 	case !refused:
 		return NoTouchMissing, err
 	case strings.HasPrefix(reply, "NOPERM"):
+		s.noTouchDenied.Store(new(time.Now()))
 		return NoTouchDenied, nil
 	}
 	return NoTouchMissing, nil

@@ -22,6 +22,8 @@ type server struct {
 	reprobe *trigger
 	probed  chan struct{} // closed after the first probe
 
+	noTouchDenied atomic.Pointer[time.Time] // when a connection was last denied it
+
 	mu      sync.Mutex
 	clients map[int]*redis.Client
 	closed  bool
