@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	maxTokens       = 500_000 // parsing takes up to 400 bytes for each, and a running weir must afford that
+	maxTokens       = 400_000 // loading takes about 400 bytes for each, and a running weir must afford that
 	maxNesting      = 32
 	maxValueTokens  = 1000
 	maxWordLength   = 100 // of a name or a number

@@ -76,8 +76,6 @@ func (d *Decision) apply(x *xadd, server *Server) {
 	case c.exact:
 	case c.kind != byID || x.safeForExactMinID(server):
 		c.exact = r.Exact || refs.NeedsExact()
-	case refs.NeedsExact() && d.Action == Kept && refs == x.refs:
-		return // the command is the producer's own throughout
 	case refs == DelRef && (d.Action == Kept || r.References == ProducerRefs):
 		refs = ProducerRefs // without DELREF the same entries go, and only their pending records stay
 	case refs.NeedsExact():

@@ -123,7 +123,7 @@ func (d *daemon) vet(ctx context.Context, next *config.Config, force bool) error
 	if settings := needRestart(old, next); settings != nil {
 		reasons = append(reasons, fmt.Errorf("only a restart can change %s", strings.Join(settings, ", ")))
 	}
-	if !force {
+	if !force && next.Rules.Hash() != old.Rules.Hash() {
 		reasons = append(reasons, vetCuts(ctx, old.Rules, next.Rules))
 	}
 	lacks := d.wouldSuspend(ctx, changedRules(old.Rules, next.Rules), next.Rules)

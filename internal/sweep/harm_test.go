@@ -59,17 +59,27 @@ func TestSweepDropsAnEmptyNode(t *testing.T) {
 	}
 }
 
+func TestEmptyNodeThatNoCounterHintsAt(t *testing.T) {
+	f := start(t)
+	if !f.hasReferences() {
+		t.Skip("the server has no ACKED")
+	}
+	f.fill("s", 1, 200, 1)
+	f.group("s", "g", 1, 0)
+	f.read("s", "g", 199, true)
+	f.do("XTRIM s MAXLEN 101 ACKED")
+	f.do("XGROUP DESTROY s g")
+	f.do("XTRIM s MINID 2")
+	equal(t, "nodes before", f.nodes("s"), 2)
+	f.sweep(rules.Rule{MaxLen: 1000})
+	equal(t, "entries and nodes", []int64{f.length("s"), f.nodes("s")}, []int64{100, 1})
+}
+
 func TestStreamWithinItsLimitsNeedsNoWrite(t *testing.T) {
 	f := start(t)
-	f.fill("whole", 1, 300, 1)
-	f.fillWithGap("holed", 1000, 5)
+	f.fill("s", 1, 300, 1)
 	f.do("CONFIG SET min-replicas-to-write 1")
-	var steps int
-	f.beforeEach(func(name string) { steps += strings.Count(name, "evalsha") })
-	f.sweep(rules.Rule{MaxLen: 1000})
-	if f.hasCounters() {
-		equal(t, "steps", steps, 1)
-	}
+	equal(t, "failed", f.try(rules.Rule{MaxLen: 1000}).Failed, 0)
 }
 
 func TestOneSweepComesToRest(t *testing.T) {

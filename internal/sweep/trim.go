@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 
 	"github.com/redis/go-redis/v9"
-
-	"weir/rules"
 )
 
 //go:embed trim.lua
@@ -122,18 +120,15 @@ func (s *stream) baseCut() cut {
 }
 
 // mayHaveEmptyNode reports whether the stream may start with a node that has no entry, which
-// an exact MINID can leave and Redis 8.8.0 cannot load. XINFO does not show one, but it takes a
-// hole to make one: XDEL's, which Redis notes from 7.0 on, or ACKED's, which it does not.
-func (s *stream) mayHaveEmptyNode(server rules.Server) bool {
-	holes := s.added == unknown || !s.maxDeleted.IsZero() || server.References && len(s.groups) > 0 && s.added > s.length
-	return s.nodes > s.length || s.nodes > 1 && holes
-}
+// an exact MINID can leave and Redis 8.8.0 cannot load. XINFO does not show one, and no counter
+// rules one out: those of data from Redis 6.2 show no deletions, and ACKED leaves no trace in them.
+func (s *stream) mayHaveEmptyNode() bool { return s.nodes > min(s.length, 1) }
 
 // scriptStep takes one step with trim.lua, and brings the stream and the cut up to date.
 func (d *database) scriptStep(ctx context.Context, s *stream, c *cut) (step, error) {
 	c.Step, c.Page = nodesPerStep*s.perNode(), nodesPerPage*s.perNode()
 	c.Seen = seen{s.first.String(), s.last.String(), s.length, s.nodes, s.added, s.mark}
-	c.Tidy = !s.stepped && s.mayHaveEmptyNode(d.server())
+	c.Tidy = !s.stepped && s.mayHaveEmptyNode()
 	argument, err := json.Marshal(c)
 	if err != nil {
 		return step{}, err

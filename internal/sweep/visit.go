@@ -41,7 +41,7 @@ func (v *visit) round(ctx context.Context) (again bool, err error) {
 	s, result := v.stream, v.result
 	result.Obstacle, result.Blocker = "", ""
 	wasTimed, cuts := s.timed(), s.cuts(v.now)
-	if len(cuts) == 0 && s.mayHaveEmptyNode(v.db.server()) && v.traits.scripts {
+	if len(cuts) == 0 && s.mayHaveEmptyNode() && v.traits.scripts {
 		cuts = []cut{{Below: "0-0"}} // takes no entry, but any step drops that node
 	}
 	for _, c := range cuts {
