@@ -2,16 +2,14 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os/exec"
-	"strconv"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"weir/internal/redistest"
+	"weir/internal/scripttest"
 )
 
 func TestMain(m *testing.M) {
@@ -48,24 +46,11 @@ func TestScripts(t *testing.T) {
 			return sample.Has(t, command), nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits":    scriptExits,
+			"exits":    scripttest.Exits,
 			"redis":    scriptRedis,
 			"redis-do": scriptRedisDo,
 		},
 	})
-}
-
-func scriptExits(ts *testscript.TestScript, _ bool, args []string) {
-	status := 0
-	err := ts.Exec(args[1], args[2:]...)
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		status = exit.ExitCode()
-	} else {
-		ts.Check(err)
-	}
-	if strconv.Itoa(status) != args[0] {
-		ts.Fatalf("exit status %d, want %s", status, args[0])
-	}
 }
 
 func scriptRedis(ts *testscript.TestScript, _ bool, flags []string) {

@@ -1,17 +1,15 @@
 package compattest
 
 import (
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strconv"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"weir/internal/redistest"
+	"weir/internal/scripttest"
 )
 
 // TestCommands runs each release's commands.txtar. Beside testscript's own commands, it has:
@@ -38,7 +36,7 @@ func TestCommands(t *testing.T) {
 					return nil
 				},
 				Cmds: map[string]func(*testscript.TestScript, bool, []string){
-					"exits": scriptExits,
+					"exits": scripttest.Exits,
 					"redis": func(ts *testscript.TestScript, _ bool, words []string) {
 						reply, err := client.Do(t.Context(), arguments(words)...).Result()
 						ts.Check(err)
@@ -52,18 +50,5 @@ func TestCommands(t *testing.T) {
 				},
 			})
 		})
-	}
-}
-
-func scriptExits(ts *testscript.TestScript, _ bool, args []string) {
-	status := 0
-	err := ts.Exec(args[1], args[2:]...)
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		status = exit.ExitCode()
-	} else {
-		ts.Check(err)
-	}
-	if strconv.Itoa(status) != args[0] {
-		ts.Fatalf("exit status %d, want %s", status, args[0])
 	}
 }

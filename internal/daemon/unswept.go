@@ -29,9 +29,12 @@ func GapOn(r *rules.Rule, server rules.Server) Gap {
 
 // Gaps returns, by name, the rules that have a gap on some primary that has given its version.
 func Gaps(u *upstream.Upstream, c *config.Config) map[string]Gap {
+	if c.Sweeper != nil {
+		return nil
+	}
 	gaps := map[string]Gap{}
 	for _, node := range u.Primaries() {
-		if c.Sweeper != nil || node.Status().Version == "" {
+		if node.Status().Version == "" {
 			continue
 		}
 		server := node.Server(time.Now())

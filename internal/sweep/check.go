@@ -69,7 +69,6 @@ func needsScript(r *rules.Rule) bool {
 type traits struct {
 	problems []Problem
 	scripts  bool // trim.lua can run
-	home     int  // a database that weir's user may enter, if there is one
 	// skipsGaps says that a group's entries-read moves over trimmed entries when it
 	// next reads. On older servers it stays short by that many for good.
 	skipsGaps bool
@@ -84,8 +83,7 @@ func (t *traits) problem(rule string) (Problem, bool) {
 }
 
 // learn finds out which of the commands that the rules need a server refuses.
-func learn(ctx context.Context, node *upstream.Node, p *pacer, set *rules.Set) (*traits, error) {
-	d := homeOf(ctx, node, p, set)
+func learn(ctx context.Context, d *database, set *rules.Set) (*traits, error) {
 	// Any rule that trims prefers the script, which counts loss exactly.
 	scripted := &rules.Rule{MaxAge: 1}
 	asked := slices.DeleteFunc(slices.Clone(needs), func(n need) bool {
@@ -101,7 +99,7 @@ func learn(ctx context.Context, node *upstream.Node, p *pacer, set *rules.Set) (
 		return nil, err
 	}
 
-	t := &traits{scripts: true, home: d.index, skipsGaps: skipsGaps(d.node.Status())}
+	t := &traits{scripts: true, skipsGaps: skipsGaps(d.node.Status())}
 	for i, n := range asked {
 		problem, refused := n.refusal(replies[i].err)
 		if !refused {
@@ -171,11 +169,11 @@ func Check(ctx context.Context, u *upstream.Upstream, set *rules.Set) []Problem 
 	var problems []Problem
 	pacer := newPacer(0)
 	for _, node := range u.Primaries() {
-		t, err := learn(ctx, node, pacer, set)
+		d := homeOf(ctx, node, pacer, set)
+		t, err := learn(ctx, d, set)
 		if err != nil {
 			continue
 		}
-		d := &database{node, t.home, pacer}
 		for _, p := range slices.Concat(t.problems, checkExactness(d, t, set), checkKeys(ctx, d, set), checkDatabases(ctx, d, set)) {
 			if !slices.Contains(problems, p) {
 				problems = append(problems, p)

@@ -27,8 +27,8 @@ func (c counter) excessAtRest(ctx context.Context, now int64) (tally, error) {
 	if err != nil {
 		return excess, err
 	}
-	timed, opened, err := c.afterRemoving(ctx, larger(excess, c.overLength(c.rule.HardMaxLen)).n)
-	if err != nil || !opened {
+	timed, ageApplies, err := c.afterRemoving(ctx, larger(excess, c.overLength(c.rule.HardMaxLen)).n)
+	if err != nil || !ageApplies {
 		return excess, err
 	}
 	byAge, err := timed.excess(ctx, now)
@@ -37,7 +37,7 @@ func (c counter) excessAtRest(ctx context.Context, now int64) (tally, error) {
 
 // afterRemoving reports whether an age, which the oldest IDs rule out now, applies once
 // the n oldest entries have gone. If so, it also returns a counter that applies it.
-func (c counter) afterRemoving(ctx context.Context, n int64) (timed counter, opened bool, err error) {
+func (c counter) afterRemoving(ctx context.Context, n int64) (timed counter, ageApplies bool, err error) {
 	if n == 0 || c.timed() || c.rule.MaxAge == 0 && c.rule.ExpireIdle == 0 {
 		return c, false, nil
 	}

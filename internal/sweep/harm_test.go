@@ -227,7 +227,7 @@ func TestNoTouchGrantedToARunningSweeper(t *testing.T) {
 	equal(t, "uses", db.redis.ObjectFreq(t.Context(), "unruled").Val(), uses)
 }
 
-func TestAbandonedStreamsAreStillEvictedFirst(t *testing.T) {
+func TestAbandonedStreamStaysIdle(t *testing.T) {
 	f := start(t, "--maxmemory-policy", "allkeys-lru")
 	f.fill("abandoned", 1, 10, 1)
 	idle := func() time.Duration { return f.redis.ObjectIdleTime(t.Context(), "abandoned").Val() }

@@ -79,7 +79,7 @@ func (p *pass) suspend(ctx context.Context) {
 
 func (p *pass) traitsOf(ctx context.Context, node *upstream.Node) (t *traits, err error) {
 	if p.traits[node] == nil {
-		p.traits[node], err = learn(ctx, node, p.pacer, p.set)
+		p.traits[node], err = learn(ctx, homeOf(ctx, node, p.pacer, p.set), p.set)
 	}
 	return p.traits[node], err
 }

@@ -130,8 +130,8 @@ func (f *Forecast) fill(ctx context.Context, c counter, now int64) error {
 	if err != nil {
 		return err
 	}
-	atRest, opened, err := c.afterRemoving(ctx, r.oldest)
-	if err == nil && opened {
+	atRest, ageApplies, err := c.afterRemoving(ctx, r.oldest)
+	if err == nil && ageApplies {
 		first := r.tally
 		r, err = atRest.removal(ctx, now)
 		r.tally = larger(r.tally, first)
