@@ -2,9 +2,7 @@ package config
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
-	"unicode/utf8"
 )
 
 // A Diagnostic is one problem with a configuration file. It holds no secret
@@ -67,23 +65,4 @@ func (ds Diagnostics) Count() (errors, warnings int) {
 		}
 	}
 	return errors, warnings
-}
-
-// printable escapes whatever a terminal would act on instead of showing. A tab becomes a space.
-func printable(s string) string {
-	var b strings.Builder
-	for len(s) > 0 {
-		r, size := utf8.DecodeRuneInString(s)
-		switch {
-		case r == '\t':
-			b.WriteByte(' ')
-		case strconv.IsPrint(r) && (r != utf8.RuneError || size > 1):
-			b.WriteRune(r)
-		default:
-			quoted := strconv.Quote(s[:size])
-			b.WriteString(quoted[1 : len(quoted)-1])
-		}
-		s = s[size:]
-	}
-	return b.String()
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"weir/internal/display"
 	"weir/rules"
 )
 
@@ -64,7 +65,7 @@ func decodeRule(b *block) rules.Rule {
 		Exempt:         b.get("exempt").bool(false),
 		Annotate:       b.get("annotate").bool(false),
 	}
-	if printable(r.Name) != r.Name {
+	if display.Printable(r.Name) != r.Name {
 		b.fail(b.header, "the rule's name holds a character that cannot be shown", "Remove it: the name goes into logs and metrics.")
 	}
 	patterns, databases := b.require("match", `["orders:*"]`).list(), b.get("databases").list()

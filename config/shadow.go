@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"weir/internal/display"
 	"weir/rules"
 )
 
@@ -164,15 +165,7 @@ func (x *patternIndex) shadowing(rule int) (names []string) {
 		}
 	}
 	for _, taker := range takers {
-		names = append(names, strconv.Quote(shorten(x.list[taker].Name)))
+		names = append(names, strconv.Quote(display.Clip(x.list[taker].Name, maxSnippet)))
 	}
 	return names
-}
-
-// shorten bounds a name that any number of messages may repeat.
-func shorten(name string) string {
-	if len(name) > maxSnippet {
-		return name[:maxSnippet] + "..."
-	}
-	return name
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"weir/internal/display"
+
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
@@ -89,8 +91,8 @@ func (s *source) snippet(at hcl.Range) (text, underline string) {
 	}
 	from := min(at.Start.Byte-start, shown)
 	to := max(from, min(at.End.Byte-start, shown))
-	width := func(s string) int { return utf8.RuneCountInString(printable(s)) }
-	return printable(line[:shown]) + rest,
+	width := func(s string) int { return utf8.RuneCountInString(display.Printable(s)) }
+	return display.Printable(line[:shown]) + rest,
 		strings.Repeat(" ", width(line[:from])) + strings.Repeat("^", max(1, width(line[from:to])))
 }
 

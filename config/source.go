@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"weir/internal/display"
+
 	"github.com/hashicorp/hcl/v2"
 )
 
@@ -53,7 +55,7 @@ func (s *source) diagnostics() Diagnostics {
 	}
 	for _, warning := range []bool{true, false} {
 		if more := count[warning] - maxShown; more > 0 {
-			d := Diagnostic{Warning: warning, File: printable(s.name), Fix: "Mend those above to see the rest.", omitted: more}
+			d := Diagnostic{Warning: warning, File: display.Printable(s.name), Fix: "Mend those above to see the rest.", omitted: more}
 			d.Summary = fmt.Sprintf("%d more, beyond the %d shown", more, maxShown)
 			found = append(found, d)
 		}
@@ -64,11 +66,11 @@ func (s *source) diagnostics() Diagnostics {
 func (s *source) describe(p problem) Diagnostic {
 	d := Diagnostic{
 		Warning: p.warning,
-		File:    printable(s.name),
+		File:    display.Printable(s.name),
 		Line:    p.at.Start.Line,
 		Column:  p.at.Start.Column,
-		Summary: printable(p.summary),
-		Fix:     printable(p.fix),
+		Summary: display.Printable(p.summary),
+		Fix:     display.Printable(p.fix),
 	}
 	if d.Line > 0 {
 		d.snippet, d.underline = s.snippet(p.at)

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"weir/internal/display"
 	"weir/resp"
 	"weir/rules"
 )
@@ -8,7 +9,7 @@ import (
 // warnOfProducer logs a warning about the XADD r, which has just been decided.
 func (f *forwarder) warnOfProducer(message string, r *resp.Request, fix string) {
 	rule := f.decision.Rule
-	f.server.log.Warn(message, "rule", rule.Name, "mode", rule.Mode.String(), "stream", clip(string(r.Args[1])),
+	f.server.log.Warn(message, "rule", rule.Name, "mode", rule.Mode.String(), "stream", display.Clip(string(r.Args[1]), maxLoggedName),
 		"client", f.conn.RemoteAddr().String(), "client_name", f.view.name, "fix", fix)
 }
 

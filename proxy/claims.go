@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"weir/internal/display"
 	"weir/internal/metrics"
 	"weir/resp"
 	"weir/rules"
@@ -138,7 +139,7 @@ func (r *relay) reportLoss(message string, kind metrics.LossKind, rule string, c
 		s.unloggedLoss.Add(1)
 		return
 	}
-	log := s.log.With("rule", rule, "db", db, "stream", clip(c.key), "group", clip(c.group), "consumer", clip(c.consumer), "count", count)
+	log := s.log.With("rule", rule, "db", db, "stream", display.Clip(c.key, maxLoggedName), "group", display.Clip(c.group, maxLoggedName), "consumer", display.Clip(c.consumer, maxLoggedName), "count", count)
 	for i := 0; i < len(attrs); i += 2 {
 		log = log.With(attrs[i], attrs[i+1])
 	}
@@ -151,12 +152,4 @@ func (r *relay) reportLoss(message string, kind metrics.LossKind, rule string, c
 // ruleFor returns the rule for a key in the database that the current reply comes from.
 func (r *relay) ruleFor(key string) *rules.Rule {
 	return r.server.policy.Load().Match([]byte(key), r.ledger.identity.db)
-}
-
-// clip shortens a name from a client for a log.
-func clip(name string) string {
-	if len(name) > maxLoggedName {
-		return name[:maxLoggedName] + "..."
-	}
-	return name
 }

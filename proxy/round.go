@@ -1,9 +1,10 @@
 package proxy
 
 import (
-	"fmt"
 	"slices"
 	"time"
+
+	"weir/internal/upstream"
 )
 
 // A round is one WAIT or WAITAOF on a retired lane. No write follows on such a lane, so
@@ -22,10 +23,8 @@ type round struct {
 // Short rounds keep a newcomer waiting least. But before Redis 7.2 every WAIT moves the offset
 // that the next is about, so a replica that lags by more than a round would never catch up.
 // No capability shows that, and a wrong guess from the version can only lower an answer.
-func roundLimit(version string, rounds int) time.Duration {
-	var major, minor int
-	_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor) // an unknown one counts as old
-	if major > 7 || major == 7 && minor >= 2 {
+func roundLimit(server upstream.Status, rounds int) time.Duration {
+	if server.AtLeast(7, 2) {
 		return 20 * time.Millisecond
 	}
 	return 250 * time.Millisecond << min(rounds, 2)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
+	"weir/internal/display"
 	"weir/resp"
 )
 
@@ -43,7 +44,7 @@ func (l *ledger) apply(req *request, t *resp.Token) {
 		l.become(next)
 	case hello:
 		if name := req.detail.args[0]; name != "" {
-			l.name = clip(name)
+			l.name = display.Clip(name, maxLoggedName)
 		}
 		if login := req.detail.args[1:]; len(login) > 0 {
 			next.login = encodeAuth(login)
@@ -63,7 +64,7 @@ func (l *ledger) apply(req *request, t *resp.Token) {
 		l.endTransaction()
 		l.connState = connState{identity: anonymous, writes: l.writes}
 	case setName:
-		l.name = clip(req.detail.args[0])
+		l.name = display.Clip(req.detail.args[0], maxLoggedName)
 	case multi:
 		l.inMulti = true
 	case exec, discard:

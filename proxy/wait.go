@@ -108,7 +108,7 @@ func (f *forwarder) waitOnLane(call waitCall) ([]int64, error) {
 	// Only an answer that has just come may be returned: a replica can leave at any time.
 	none := make([]int64, len(call.wanted))
 	for known, rounds := none, 0; ; rounds++ {
-		limit := roundLimit(f.node.Status().Version, rounds)
+		limit := roundLimit(f.node.Status(), rounds)
 		if call.timeout > 0 {
 			limit = min(limit, time.Until(deadline))
 		}

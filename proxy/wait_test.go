@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"weir/internal/redistest"
+	"weir/internal/upstream"
 )
 
 func TestWaitCoversTheLane(t *testing.T) {
@@ -107,7 +108,7 @@ func TestWaitDoesNotCountAReplicaThatHasLeft(t *testing.T) {
 
 func TestRoundLimit(t *testing.T) {
 	for version, long := range map[string]bool{"": true, "6.2.6": true, "7.0.15": true, "7.2.4": false, "8.0.0": false, "10.1.0": false} {
-		if got := roundLimit(version, 100); (got == time.Second) != long {
+		if got := roundLimit(upstream.Status{Version: version}, 100); (got == time.Second) != long {
 			t.Errorf("%q: %v", version, got)
 		}
 	}

@@ -36,6 +36,9 @@ func (r *Rule) Covers(db int) bool {
 	return len(r.Databases) == 0 || slices.Contains(r.Databases, db)
 }
 
+// Enforced reports whether the rule may remove entries: it neither observes nor exempts. A nil rule does not.
+func (r *Rule) Enforced() bool { return r != nil && !r.Exempt && r.Mode == Enforce }
+
 // NeedsSweeper reports whether the rule asks for more than one XADD can carry.
 func (r *Rule) NeedsSweeper() bool {
 	if r.Exempt {

@@ -10,6 +10,7 @@ import (
 
 	"weir/config"
 	"weir/internal/daemon"
+	"weir/internal/display"
 	"weir/internal/sweep"
 	"weir/internal/upstream"
 	"weir/rules"
@@ -116,7 +117,7 @@ func (f *findings) checkNode(status upstream.Status) {
 	denied := f.fail
 	if status.Server != "" {
 		denied = f.warn
-		fmt.Printf("%s is %s %s, %s\n", status.Address, quote([]byte(status.Server)), quote([]byte(status.Version)), status.Role)
+		fmt.Printf("%s is %s %s, %s\n", status.Address, display.Quote(status.Server), display.Quote(status.Version), status.Role)
 	}
 	for _, denial := range status.Denied {
 		denied(status.Address, "refused "+denial.What+"; "+denial.Fix)

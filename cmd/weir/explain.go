@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 
 	"weir/config"
 	"weir/internal/daemon"
+	"weir/internal/display"
 	"weir/rules"
 )
 
@@ -43,7 +45,7 @@ func (s *subject) Decode(ctx *kong.DecodeContext) error {
 		s.args = append(s.args, []byte(ctx.Scan.Pop().String()))
 	}
 	if i := slices.IndexFunc(s.args, isFlag); i >= 0 {
-		s.note = quote(s.args[i]) + " is taken as part of the XADD; put weir's flags before XADD"
+		s.note = display.Quote(string(s.args[i])) + " is taken as part of the XADD; put weir's flags before XADD"
 	} else if len(s.args) == 2 {
 		s.note = noteOnLoneKey(s.args[1])
 	}
@@ -61,7 +63,7 @@ func noteOnLoneKey(key []byte) string {
 	if len(strings.Fields(string(key))) < 2 {
 		return ""
 	}
-	return quote(key) + " is taken as one key; for a command, quote each word by itself: weir explain XADD key '*' field value"
+	return display.Quote(string(key)) + " is taken as one key; for a command, quote each word by itself: weir explain XADD key '*' field value"
 }
 
 func (c *explainCmd) Validate() error {
@@ -100,7 +102,7 @@ func explain(w io.Writer, set *rules.Set, args [][]byte, db int) {
 	set.Decide(&d, args, len(args), db, server)
 
 	line := func(label, text string) { printLine(w, label, text) }
-	line("key", fmt.Sprintf("%s in database %d", quote(args[1]), db))
+	line("key", fmt.Sprintf("%s in database %d", display.Quote(string(args[1])), db))
 	if d.Rule == nil {
 		line("rule", "none")
 	}
@@ -178,16 +180,10 @@ func matchingPattern(r *rules.Rule, key []byte) string {
 func spell(args [][]byte) string {
 	words := make([]string, len(args))
 	for i, arg := range args {
-		words[i] = quote(arg)
+		words[i] = display.Quote(string(arg))
+		if bytes.ContainsRune(arg, '\'') { // it would open a quotation in redis-cli
+			words[i] = strconv.Quote(string(arg))
+		}
 	}
 	return strings.Join(words, " ")
-}
-
-// quote leaves a plain word bare, and escapes anything that a terminal would not show as it is.
-func quote(arg []byte) string {
-	word := string(arg)
-	if quoted := strconv.Quote(word); word == "" || strings.ContainsAny(word, " '") || quoted[1:len(quoted)-1] != word {
-		return quoted
-	}
-	return word
 }

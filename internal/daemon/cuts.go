@@ -88,15 +88,13 @@ func takeovers(ctx context.Context, old, next *rules.Set) (found []handover) {
 				return found
 			}
 			h := handover{old.Match(key, db), next.Match(key, db)}
-			if enforced(h.from) && enforced(h.to) && h.from.Name != h.to.Name && !slices.Contains(found, h) {
+			if h.from.Enforced() && h.to.Enforced() && h.from.Name != h.to.Name && !slices.Contains(found, h) {
 				found = append(found, h)
 			}
 		}
 	}
 	return found
 }
-
-func enforced(r *rules.Rule) bool { return r != nil && r.Mode == rules.Enforce }
 
 var escapeOrClass = regexp.MustCompile(`\\(.)|\[\\?(.)[^]]*]`)
 

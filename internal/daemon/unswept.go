@@ -22,7 +22,7 @@ func GapOn(r *rules.Rule, server rules.Server) Gap {
 	case !r.NeedsSweeperOn(server) || r.NeedsSweeper():
 		return Gap{}
 	case r.References.NeedsExact():
-		return Gap{r.Mode == rules.Enforce, cause + "nothing trims the rule's streams; add sweeper {} to the file, or remove references from the rule"}
+		return Gap{r.Enforced(), cause + "nothing trims the rule's streams; add sweeper {} to the file, or remove references from the rule"}
 	}
 	return Gap{false, cause + "a stream can keep one node of expired entries; add sweeper {} to the file, or remove exact from the rule"}
 }

@@ -3,9 +3,10 @@ package metrics
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"sync"
 	"time"
+
+	"weir/internal/display"
 )
 
 const (
@@ -72,7 +73,7 @@ type Ranked[T comparable] struct {
 // RecordLoss adds a loss to the recent ones. It is merged with an earlier one of
 // the same kind, stream and group, so that one group cannot crowd out the rest.
 func (a *Activity) RecordLoss(loss Loss) {
-	loss.Stream, loss.Group, loss.Consumer = clip(loss.Stream), clip(loss.Group), clip(loss.Consumer)
+	loss.Stream, loss.Group, loss.Consumer = display.Clip(loss.Stream, maxNameLen), display.Clip(loss.Group, maxNameLen), display.Clip(loss.Consumer, maxNameLen)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if i := slices.IndexFunc(a.losses, loss.continues); i >= 0 {
@@ -115,7 +116,7 @@ func (a *Activity) Uncovered() []Ranked[Stream] {
 
 // RecordOverridden notes n XADDs whose own trim clause was replaced.
 func (a *Activity) RecordOverridden(p Producer, n int64, now time.Time) {
-	p.Name = clip(p.Name)
+	p.Name = display.Clip(p.Name, maxNameLen)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.overridden.add(p, n, now)
@@ -126,13 +127,6 @@ func (a *Activity) Overridden() []Ranked[Producer] {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.overridden.sorted(time.Now())
-}
-
-func clip(name string) string {
-	if len(name) <= maxNameLen {
-		return name
-	}
-	return strings.Clone(name[:maxNameLen])
 }
 
 // A ranking finds the most frequent items in constant space, by the Space-Saving

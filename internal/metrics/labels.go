@@ -43,14 +43,14 @@ func (s *labelSet) label(rule, value string, admit bool) string {
 	if s.taken == nil {
 		s.taken = make(map[[2]string]string)
 	}
-	label := strings.Map(printable, value)
+	label := strings.Map(replaceControl, value)
 	s.taken[[2]string{rule, value}] = label
 	return label
 }
 
-// printable keeps a label from acting on the terminal of someone who reads /metrics.
+// replaceControl keeps a label from acting on the terminal of someone who reads /metrics.
 // strings.Map puts the same character in the place of invalid UTF-8.
-func printable(r rune) rune {
+func replaceControl(r rune) rune {
 	if unicode.IsControl(r) {
 		return unicode.ReplacementChar
 	}

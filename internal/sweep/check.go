@@ -37,18 +37,18 @@ var needs = []need{
 	{"SCAN", func(string) command { return command{"SCAN", 0, "COUNT", 1} }, always},
 	{"XINFO STREAM", onKey("XINFO", "STREAM"), always},
 	{"XINFO GROUPS", onKey("XINFO", "GROUPS"), always},
-	{"XTRIM", trimNothing, enforced},
+	{"XTRIM", trimNothing, (*rules.Rule).Enforced},
 	{"EVAL", func(string) command { return command{"EVAL", "return 0", 0} }, needsScript},
 	{"EVALSHA", func(string) command { return command{"EVALSHA", strings.Repeat("0", 40), 0} }, needsScript},
 	{"XRANGE", func(key string) command { return command{"XRANGE", key, "-", "+"} }, needsScript},
 	{"XPENDING", func(key string) command { return command{"XPENDING", key, "group"} },
-		func(r *rules.Rule) bool { return enforced(r) && (r.ProtectUnacked || r.References == rules.Acked) }},
+		func(r *rules.Rule) bool { return r.Enforced() && (r.ProtectUnacked || r.References == rules.Acked) }},
 	{"XDELEX", func(key string) command { return command{"XDELEX", key, "IDS", 1, "0-1"} },
-		func(r *rules.Rule) bool { return enforced(r) && r.References == rules.Acked }},
+		func(r *rules.Rule) bool { return r.Enforced() && r.References == rules.Acked }},
 	{"MEMORY USAGE", onKey("MEMORY", "USAGE"), func(r *rules.Rule) bool { return r.MaxBytes > 0 }},
 	{"XREVRANGE", func(key string) command { return command{"XREVRANGE", key, "+", "-"} },
-		func(r *rules.Rule) bool { return enforced(r) && r.MaxBytes > 0 }},
-	{"UNLINK", onKey("UNLINK"), func(r *rules.Rule) bool { return enforced(r) && r.ExpireIdle > 0 }},
+		func(r *rules.Rule) bool { return r.Enforced() && r.MaxBytes > 0 }},
+	{"UNLINK", onKey("UNLINK"), func(r *rules.Rule) bool { return r.Enforced() && r.ExpireIdle > 0 }},
 }
 
 func onKey(words ...any) func(string) command {
@@ -57,12 +57,11 @@ func onKey(words ...any) func(string) command {
 
 func trimNothing(key string) command { return command{"XTRIM", key, "MINID", 0} }
 
-func always(*rules.Rule) bool     { return true }
-func enforced(r *rules.Rule) bool { return r.Mode == rules.Enforce }
+func always(*rules.Rule) bool { return true }
 
 // needsScript reports whether the rule's trims are safe only if the stream is read in the same step.
 func needsScript(r *rules.Rule) bool {
-	return enforced(r) && (r.MaxAge > 0 || r.MaxBytes > 0 || r.ExpireIdle > 0 || r.ProtectUnacked || r.References.NeedsExact())
+	return r.Enforced() && (r.MaxAge > 0 || r.MaxBytes > 0 || r.ExpireIdle > 0 || r.ProtectUnacked || r.References.NeedsExact())
 }
 
 // traits is what the sweeper has learned of one server.
@@ -87,7 +86,7 @@ func learn(ctx context.Context, d *database, set *rules.Set) (*traits, error) {
 	// Any rule that trims prefers the script, which counts loss exactly.
 	scripted := &rules.Rule{MaxAge: 1}
 	asked := slices.DeleteFunc(slices.Clone(needs), func(n need) bool {
-		return !slices.ContainsFunc(limiting(set), func(r *rules.Rule) bool { return n.of(r) || enforced(r) && n.of(scripted) })
+		return !slices.ContainsFunc(limiting(set), func(r *rules.Rule) bool { return n.of(r) || r.Enforced() && n.of(scripted) })
 	})
 	key := absentKey(set)
 	var commands []command
@@ -134,10 +133,7 @@ func grant(permission string) string { return "allow it with ACL SETUSER <user> 
 
 // skipsGaps goes by version, since no command tells. Guessing no only makes a lower bound lower.
 func skipsGaps(server upstream.Status) bool {
-	var major, minor int
-	_, _ = fmt.Sscanf(server.Version, "%d.%d", &major, &minor)
-	since, ok := map[string][]int{"redis": {8, 8}, "valkey": {9, 1}}[server.Server]
-	return ok && slices.Compare([]int{major, minor}, since) >= 0
+	return server.Server == "redis" && server.AtLeast(8, 8) || server.Server == "valkey" && server.AtLeast(9, 1)
 }
 
 func limiting(set *rules.Set) []*rules.Rule {
@@ -187,7 +183,7 @@ func Check(ctx context.Context, u *upstream.Upstream, set *rules.Set) []Problem 
 func checkExactness(d *database, t *traits, set *rules.Set) (problems []Problem) {
 	for _, rule := range limiting(set) {
 		_, suspended := t.problem(rule.Name)
-		if !t.scripts && !d.server().ExactMinID && !suspended && enforced(rule) && rule.Exact && !rule.MinID.IsZero() {
+		if !t.scripts && !d.server().ExactMinID && !suspended && rule.Enforced() && rule.Exact && !rule.MinID.IsZero() {
 			problems = append(problems, Problem{
 				Rule: rule.Name, Minor: true,
 				What: "an exact MINID is not safe on this server and the sweeper may not run its script, so a stream can keep one node of entries below minid",
@@ -206,7 +202,7 @@ func checkKeys(ctx context.Context, d *database, set *rules.Set) (problems []Pro
 				continue
 			}
 			probes := []command{{"XINFO", "GROUPS", key}}
-			if enforced(rule) {
+			if rule.Enforced() {
 				probes = append(probes, trimNothing(key))
 			}
 			if replies, err := d.ask(ctx, probes...); err == nil && slices.ContainsFunc(replies, keyDenied) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"weir/internal/display"
 	"weir/internal/upstream"
 	"weir/rules"
 )
@@ -198,5 +199,5 @@ func causeOf(err error) Cause {
 
 // failure describes an error. Redis may quote a key in it, so it is made printable.
 func (d *database) failure(ref Ref, err error) Failure {
-	return Failure{Ref: ref, Server: d.node.Addr(), Cause: causeOf(err), Error: printable(err.Error())}
+	return Failure{Ref: ref, Server: d.node.Addr(), Cause: causeOf(err), Error: display.Printable(display.Clip(err.Error(), maxNameLen))}
 }

@@ -1,9 +1,9 @@
 package sweep
 
 import (
-	"strconv"
-	"strings"
 	"unicode/utf8"
+
+	"weir/internal/display"
 )
 
 const maxNameLen = 1024 // in reports and logs
@@ -13,13 +13,7 @@ type Name string
 
 // String returns the name in a form that is safe on a terminal: as it is if it
 // is one plain word, else quoted with Go's escapes.
-func (n Name) String() string {
-	quoted := strconv.Quote(string(n))
-	if n != "" && len(quoted) == len(n)+len(`""`) && !strings.Contains(quoted, " ") {
-		return string(n)
-	}
-	return quoted
-}
+func (n Name) String() string { return display.Quote(string(n)) }
 
 // MarshalText returns the name itself if it is UTF-8, else its String.
 func (n Name) MarshalText() ([]byte, error) {
@@ -37,15 +31,4 @@ func (n Name) binary() []byte {
 	return []byte(n)
 }
 
-func (n Name) clipped() Name {
-	if len(n) <= maxNameLen {
-		return n
-	}
-	return n[:maxNameLen] + "…"
-}
-
-// printable escapes what a terminal would act on.
-func printable(text string) string {
-	quoted := strconv.Quote(string(Name(text).clipped()))
-	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
-}
+func (n Name) clipped() Name { return Name(display.Clip(string(n), maxNameLen)) }

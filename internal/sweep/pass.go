@@ -130,7 +130,7 @@ func (p *pass) apply(ctx context.Context, d *database, s *stream, result *Stream
 		return err
 	}
 	p.watch(d, s)
-	if enforced(s.rule) {
+	if s.rule.Enforced() {
 		v := visit{p, d, s, t, server.Now, result}
 		if err := v.enforce(ctx); err != nil || result.Expired {
 			return err
@@ -157,7 +157,7 @@ func lacks(rule *rules.Rule, server rules.Server) error {
 
 // assess says how far over its limits a stream has been left, and why.
 func assess(ctx context.Context, c counter, now int64, result *Stream) error {
-	observing := !enforced(c.rule)
+	observing := !c.rule.Enforced()
 	if observing && c.rule.MaxBytes > 0 {
 		if err := c.measure(ctx, c.stream); err != nil {
 			return err

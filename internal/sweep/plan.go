@@ -125,7 +125,7 @@ func (p *Plan) add(ctx context.Context, d *database, s *stream) error {
 }
 
 func (f *Forecast) fill(ctx context.Context, c counter, now int64) error {
-	f.Observed = !enforced(c.rule)
+	f.Observed = !c.rule.Enforced()
 	r, err := c.removal(ctx, now)
 	if err != nil {
 		return err

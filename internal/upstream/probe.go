@@ -231,7 +231,7 @@ func (p *prober) askCapabilities(ctx context.Context, f *facts) error {
 // Later lines of Redis are not trusted with an exact MINID: a patch release may have 8.8's loader.
 func (f *facts) noteDefects() {
 	server, version := f.status.Server, f.status.Version
-	f.capabilities.ExactMinID = server == "valkey" || server == "redis" && strings.HasPrefix(version, "7.0.")
+	f.capabilities.ExactMinID = server == "valkey" || server == "redis" && f.status.AtLeast(7, 0) && !f.status.AtLeast(7, 1)
 	f.capabilities.AckedCrashes = server == "redis" && version == "8.2.0"
 }
 

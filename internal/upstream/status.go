@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"fmt"
 	"log/slog"
 	"slices"
 )
@@ -15,6 +16,13 @@ type Status struct {
 	Error   string   // why it is down, or why it is up and weir carries no clients to it
 	Denied  []Denial // what it would not tell weir
 	Warning string   // set if clients can find their way around weir
+}
+
+// AtLeast reports whether the server is of that version or a later one. An unknown version is not.
+func (s Status) AtLeast(major, minor int) bool {
+	var has [2]int
+	_, _ = fmt.Sscanf(s.Version, "%d.%d", &has[0], &has[1])
+	return slices.Compare(has[:], []int{major, minor}) >= 0
 }
 
 // A Denial is a question that Redis refused to answer, and what to do about it.
