@@ -34,12 +34,28 @@ func (s *Set) Decide(d *Decision, args [][]byte, argc, db int, server Server) {
 	case x.trim.kind != noTrim && d.Rule.unbounded() && d.Rule.References == ProducerRefs:
 		d.Action, d.Reason = Kept, NoBound
 	default:
-		d.apply(&x, &server)
+		if c, refs, changed := d.choose(&x, &server); changed {
+			d.rewrite(&x, refs, &c)
+		}
 	}
 }
 
-// apply gives a well-formed XADD its rule's clause, if that is safe.
-func (d *Decision) apply(x *xadd, server *Server) {
+// A Clause is the trim that an XADD carries. The zero value is none.
+type Clause struct {
+	MaxLen int64
+	MinID  ID
+	Exact  bool
+}
+
+// Clause returns what the rule, once it is enforced, puts on an XADD with the ID * and no options.
+func (r *Rule) Clause(server Server) Clause {
+	d := Decision{Rule: r}
+	c, _, _ := d.choose(&xadd{autoID: true}, &server)
+	return Clause{c.maxLen, c.minID, c.exact}
+}
+
+// choose sets the action for a well-formed XADD, and returns its new options if it is to have any.
+func (d *Decision) choose(x *xadd, server *Server) (_ clause, _ References, changed bool) {
 	r := d.Rule
 	c, obstacle := r.clauseFor(x, server)
 	if obstacle == NoReason {
@@ -51,19 +67,19 @@ func (d *Decision) apply(x *xadd, server *Server) {
 	}
 	if obstacle != NoReason {
 		d.Action, d.Reason = Skipped, obstacle
-		return
+		return x.trim, x.refs, false
 	}
 
 	switch theirs := &x.trim; {
 	case theirs.kind == noTrim && c.kind == noTrim:
 		d.Action = Deferred
-		return
+		return x.trim, x.refs, false
 	case theirs.kind == noTrim:
 		d.Action = Added
 	case (r.ProducerTrim == Stricter || r.unbounded()) && (c.kind == noTrim || !theirs.keepsMore(&c)):
 		d.Action, d.Reason = Kept, ProducerStricter
 		if theirs.kind == byID && x.mayFallBelow(theirs.minID, server) {
-			return // a wider reach could get to the new entry
+			return x.trim, x.refs, false // a wider reach could get to the new entry
 		}
 		c = clause{kind: theirs.kind, maxLen: theirs.maxLen, minID: theirs.minID, exact: theirs.exact}
 	case c.keepsMore(theirs):
@@ -82,15 +98,13 @@ func (d *Decision) apply(x *xadd, server *Server) {
 		d.Action, d.Reason, c = Loosened, UnsafeMinID, clause{}
 		if x.trim.kind == noTrim {
 			d.Action = Deferred
-			return
+			return x.trim, x.refs, false
 		}
 	}
 	if r.Limit != nil && !c.exact {
 		c.hasLimit, c.limit = true, *r.Limit
 	}
-	if d.Action != Kept || c != x.trim || refs != x.refs {
-		d.rewrite(x, refs, &c)
-	}
+	return c, refs, d.Action != Kept || c != x.trim || refs != x.refs
 }
 
 // clauseFor returns the threshold that r puts on x, or why it cannot.
@@ -141,7 +155,7 @@ func (r *Rule) referencesFor(x *xadd, server *Server) References {
 	case r.References != ProducerRefs:
 		return r.References
 	case r.ProtectUnacked && x.refs == Acked:
-		return ProducerRefs // ACKED would defeat hard_maxlen
+		return ProducerRefs // with ACKED the trim would stop at a stuck group, which hard_maxlen exists to pass
 	}
 	return x.refs
 }

@@ -269,3 +269,27 @@ func BenchmarkDecide(b *testing.B) {
 		})
 	}
 }
+
+func TestClauseIsWhatAPlainXAddGets(t *testing.T) {
+	const now = 2_000_000_000_000
+	safe := Server{Now: now, Known: true, AutoSeq: true, References: true, ExactMinID: true}
+	unsafe := safe
+	unsafe.ExactMinID = false
+	for name, c := range map[string]struct {
+		rule   Rule
+		server Server
+		want   Clause
+	}{
+		"maxlen before an age":   {Rule{MaxLen: 5, MaxAge: time.Second, Mode: Observe}, safe, Clause{MaxLen: 5}},
+		"the ceiling of a hold":  {Rule{MaxLen: 5, ProtectUnacked: true, HardMaxLen: 9, Exact: true}, safe, Clause{MaxLen: 9, Exact: true}},
+		"a hold with no ceiling": {Rule{MaxLen: 5, ProtectUnacked: true}, safe, Clause{}},
+		"an exact age":           {Rule{MaxAge: time.Second, Exact: true}, safe, Clause{MinID: ID{Ms: now - 1000}, Exact: true}},
+		"where that does harm":   {Rule{MaxAge: time.Second, Exact: true}, unsafe, Clause{MinID: ID{Ms: now - 1000}}},
+		"left to the sweeper":    {Rule{MaxAge: time.Second, References: Acked}, unsafe, Clause{}},
+		"no clock":               {Rule{MaxAge: time.Second}, Server{}, Clause{}},
+	} {
+		if got := c.rule.Clause(c.server); got != c.want {
+			t.Errorf("%s: %+v, want %+v", name, got, c.want)
+		}
+	}
+}

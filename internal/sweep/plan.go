@@ -188,23 +188,19 @@ func (c counter) unfinished(ctx context.Context, oldest tally) ([]GroupForecast,
 // xaddWarnings says what the rule's clause would do to this stream on the first XADD through weir.
 func (c counter) xaddWarnings(ctx context.Context, now int64) (warnings []string, err error) {
 	rule := c.rule
-	var cut tally
-	switch {
-	case rule.ProtectUnacked:
-		cut = c.overLength(rule.HardMaxLen)
-	case rule.MaxLen > 0:
-		cut = c.overLength(rule.MaxLen)
-	case c.length > 0:
-		if rule.MaxAge > 0 && !c.first.IsTime(now) && c.first.Compare(rule.Floor(now)) < 0 {
+	clause := rule.Clause(c.server())
+	cut := c.overLength(clause.MaxLen)
+	if c.length > 0 && c.first.Compare(clause.MinID) < 0 {
+		if rule.MaxAge > 0 && !c.first.IsTime(now) {
 			warnings = append(warnings, fmt.Sprintf(
 				"its IDs, from %s, are not times: under max_age an XADD with * would wipe them; use maxlen or exempt", c.first))
 		}
 		if c.length > largeCut {
-			cut, err = c.below(ctx, rule.Floor(now), largeCut+1)
+			cut, err = c.below(ctx, clause.MinID, largeCut+1)
 		}
 	}
 	largeLimit := rule.Limit != nil && (*rule.Limit == 0 || *rule.Limit > largeCut)
-	if cut.n > largeCut && (rule.Exact || rule.References.NeedsExact() || largeLimit) {
+	if cut.n > largeCut && (clause.Exact || largeLimit) {
 		warnings = append(warnings, "the first XADD would cut over 100,000 entries at once and stall Redis; run weir sweep first")
 	}
 	return warnings, err

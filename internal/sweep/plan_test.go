@@ -42,7 +42,7 @@ func TestPlanOfALongStream(t *testing.T) {
 	exact := f.plan(rules.Rule{MinID: floor, Exact: true}).Streams[0]
 	equal(t, "exact", []any{exact.Remove, exact.Estimated}, []any{int64(120_000), false})
 	equal(t, "its group", exact.Groups, []GroupForecast{{Group: "g", Unread: 10_000}})
-	equal(t, "it warns", strings.Contains(strings.Join(exact.Warnings, ""), "over 100,000 entries at once"), true)
+	equal(t, "it warns where XADD would be exact", strings.Contains(strings.Join(exact.Warnings, ""), "over 100,000 entries at once"), f.server.TakesExactMinID(t))
 
 	inexact := f.plan(rules.Rule{MinID: floor}).Streams[0]
 	within(t, "estimate", inexact.Remove, 119_990, 120_010)
