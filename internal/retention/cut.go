@@ -1,0 +1,106 @@
+package retention
+
+import (
+	"slices"
+
+	"weir/rules"
+)
+
+// A Limit is one of a rule's reasons to remove entries.
+type Limit uint8
+
+// The limits, in the order that they are applied. The ceiling comes
+// early, since it may take the entry that holds the others back.
+const (
+	Idle    Limit = iota // expire_idle
+	Ceiling              // hard_maxlen
+	Floor                // max_age or minid
+	Length               // maxlen
+	Size                 // max_bytes
+)
+
+// A Cut is one limit as it applies to one stream. The oldest entries go while they lie below
+// Below, more than Keep are left, and they take more than Bytes. For [Idle] the key goes
+// instead, if it still has no group and the same last ID.
+type Cut struct {
+	Limit Limit
+	Below rules.ID
+	Keep  int64
+	Bytes int64 // 0 for any limit but Size
+
+	Exact      bool // else the rest of a node may stay
+	Protect    bool // nothing goes unless there is a group, and all groups have finished it
+	References rules.References
+}
+
+// Held reports whether the cut spares what a group has yet to read or acknowledge.
+func (c Cut) Held() bool { return c.Protect || c.References == rules.Acked }
+
+// Thins reports whether the cut goes on behind an entry that is pending, as ACKED does.
+// A Size cut does not: memory is freed only with a whole node.
+func (c Cut) Thins() bool { return c.References == rules.Acked && c.Limit != Size }
+
+// Cuts returns the limits that the stream may exceed. No cut reaches past the
+// entries that are there now, so a fast producer cannot keep one from ending.
+func Cuts(rule *rules.Rule, s *Stream, now int64) []Cut {
+	var cuts []Cut
+	end, exact := After(s.Last), rule.Exact || rule.References.NeedsExact()
+	add := func(c Cut) {
+		c.Protect, c.References = rule.ProtectUnacked && c.Limit > Ceiling, rule.References
+		cuts = append(cuts, c)
+	}
+	idleBelow := rules.ID{Ms: uint64(max(0, now-rule.ExpireIdle.Milliseconds()))}
+	if rule.ExpireIdle > 0 && len(s.Groups) == 0 && !s.Active && s.timed() && s.Last.Compare(idleBelow) < 0 {
+		add(Cut{Limit: Idle, Below: end, Exact: true})
+	}
+	if rule.HardMaxLen > 0 && s.Length > rule.HardMaxLen {
+		add(Cut{Limit: Ceiling, Below: end, Keep: rule.HardMaxLen, Exact: exact})
+	}
+	if floor := rule.Floor(now); s.Length > 0 && s.First.Compare(floor) < 0 && (rule.MaxAge == 0 || s.timed()) {
+		add(Cut{Limit: Floor, Below: Lower(floor, end), Exact: true})
+	}
+	if rule.MaxLen > 0 && s.Length > rule.MaxLen {
+		add(Cut{Limit: Length, Below: end, Keep: rule.MaxLen, Exact: exact})
+	}
+	if rule.MaxBytes > 0 && s.Nodes > 1 { // whatever s.Bytes says, which may be a sample
+		add(Cut{Limit: Size, Below: end, Keep: 1, Bytes: rule.MaxBytes, Exact: true})
+	}
+	return cuts
+}
+
+// An Outcome is how a cut ended, or all of a stream's.
+type Outcome struct {
+	Expired  bool // the key has gone
+	Obstacle Obstacle
+	Blocker  string // the group, with [Unacked]
+}
+
+// Enforce has each cut applied, until the state calls for no more. apply must bring s up to
+// date, since one cut can open the way for another: maxlen may take the counter IDs that
+// kept max_age from applying. A limit is applied once; what arrives later is for the next call.
+func Enforce(rule *rules.Rule, s *Stream, now int64, apply func(Cut) (Outcome, error)) (Outcome, error) {
+	var result Outcome
+	var applied [Size + 1]bool
+	for !result.Expired {
+		cuts := slices.DeleteFunc(Cuts(rule, s, now), func(c Cut) bool { return applied[c.Limit] })
+		if len(cuts) == 0 {
+			break
+		}
+		applied[cuts[0].Limit] = true
+		outcome, err := apply(cuts[0])
+		if err != nil {
+			return result, err
+		}
+		if outcome != (Outcome{}) {
+			result = outcome
+		}
+	}
+	return result, nil
+}
+
+// WithoutHolds returns the rule as it would be if groups held nothing back.
+func WithoutHolds(rule *rules.Rule) *rules.Rule {
+	free := *rule
+	free.ProtectUnacked, free.References = false, rules.ProducerRefs
+	return &free
+}

@@ -1,0 +1,57 @@
+package retention
+
+import (
+	"time"
+
+	"weir/internal/display"
+	"weir/rules"
+)
+
+// An Obstacle is why a stream does not meet its rule. It is empty if nothing is in the way.
+type Obstacle string
+
+// The obstacles, as weir_streams_over_limit spells them.
+const (
+	Unacked      Obstacle = "unacked"      // a group has yet to read or acknowledge the excess
+	NoGroups     Obstacle = "no_groups"    // protect_unacked keeps everything until there is a group
+	IDsNotTime   Obstacle = "ids_not_time" // no age applies to these IDs
+	AheadOfClock Obstacle = "ids_ahead"    // new entries get IDs in the future, and so outlive the rule
+	Observing    Obstacle = "observe"      // the rule only observes
+	Errored      Obstacle = "error"        // Redis refused the trim
+)
+
+// Obstacles lists them all.
+var Obstacles = []Obstacle{Unacked, NoGroups, IDsNotTime, AheadOfClock, Observing, Errored}
+
+// Explain returns the obstacle as a phrase for people. blocker is the group that goes with Unacked.
+func (o Obstacle) Explain(blocker string) string {
+	return map[Obstacle]string{
+		Unacked:      "group " + display.Quote(blocker) + " has yet to read or acknowledge the oldest entry",
+		NoGroups:     "protect_unacked keeps everything until there is a consumer group",
+		IDsNotTime:   "its IDs are not times, so no age applies",
+		AheadOfClock: "its last ID is ahead of the clock, so its newer entries will outlive the rule",
+		Observing:    "the rule only observes",
+		Errored:      "it could not be swept",
+	}[o]
+}
+
+// clockSkew is how far ahead of Redis's clock a producer's may be without a finding.
+const clockSkew = time.Minute
+
+// GoesByAge reports whether the rule takes the stream's IDs for times.
+func GoesByAge(rule *rules.Rule, s *Stream) bool {
+	return rule.MaxAge > 0 || rule.ExpireIdle > 0 && len(s.Groups) == 0
+}
+
+// AgeObstacle returns what in the stream's IDs defeats the rule's max_age or expire_idle, if anything.
+func AgeObstacle(rule *rules.Rule, s *Stream, now int64) Obstacle {
+	switch {
+	case !GoesByAge(rule, s) || s.Length == 0:
+		return ""
+	case !s.timed():
+		return IDsNotTime
+	case s.Last.Ms > uint64(now+clockSkew.Milliseconds()):
+		return AheadOfClock
+	}
+	return ""
+}

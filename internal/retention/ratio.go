@@ -1,0 +1,43 @@
+package retention
+
+import "weir/rules"
+
+// Fullness returns how near the stream is to its nearest limit, which is 1.
+func Fullness(rule *rules.Rule, s *Stream, now int64) float64 {
+	return max(s.nearness(rule, s.Length, s.First, now), share(s.Length, rule.HardMaxLen))
+}
+
+// A Backlog is what a group has yet to read.
+type Backlog struct {
+	Entries int64
+	Oldest  rules.ID
+}
+
+// Risk returns how near the oldest entry of a backlog is to being trimmed, which is 1.
+func Risk(rule *rules.Rule, s *Stream, b Backlog, now int64) float64 {
+	if holds(rule) {
+		return share(b.Entries, rule.HardMaxLen)
+	}
+	return s.nearness(rule, b.Entries, b.Oldest, now)
+}
+
+func holds(rule *rules.Rule) bool {
+	return Cut{Protect: rule.ProtectUnacked, References: rule.References}.Held()
+}
+
+// nearness returns the greatest share of a limit that the n newest entries take up.
+func (s *Stream) nearness(rule *rules.Rule, n int64, oldest rules.ID, now int64) float64 {
+	ratio := max(share(n, rule.MaxLen), share(n, s.Length)*share(s.Bytes, rule.MaxBytes))
+	if s.timed() {
+		ratio = max(ratio, share(Age(oldest, now), rule.MaxAge))
+	}
+	return ratio
+}
+
+// share returns part/limit, or 0 if the limit is unset.
+func share[T ~int64](part, limit T) float64 {
+	if limit == 0 {
+		return 0
+	}
+	return float64(part) / float64(limit)
+}

@@ -1,0 +1,103 @@
+package retention
+
+import "weir/rules"
+
+// This file is about max_bytes, which limits a stream's entries. MEMORY USAGE also counts
+// the records of its groups and idempotent producers, which no trim frees.
+
+// The most that MEMORY USAGE counts for a group's records, in bytes. A name is kept twice, in
+// allocations that are rounded up by a quarter at most. A pending ID lies in two radix trees,
+// and takes up to four nodes in each, which older servers count as 244 bytes apiece.
+const (
+	GroupBytes    = 300
+	ConsumerBytes = 300
+	PendingBytes  = 2100
+	NameBytes     = 3 // for each byte in the name of a group or a consumer
+
+	// MostConsumers is the number past which listing their names would hold Redis too long.
+	MostConsumers = 3000
+)
+
+// LeastEntryBytes is the least that an entry takes beside its values.
+const LeastEntryBytes = 8
+
+// LeastValueBytes returns the least that a value takes. A short one may be a number, which Redis packs.
+func LeastValueBytes(length int64) int64 {
+	const longestNumber = int64(len("-9223372036854775808"))
+	if length <= longestNumber {
+		return length / 2
+	}
+	return length
+}
+
+// Consumers returns how many consumers the groups have in all.
+func (s *Stream) Consumers() (n int64) {
+	for _, g := range s.Groups {
+		n += g.Consumers
+	}
+	return n
+}
+
+// EntryBytes returns about the least that the entries take. It knows no names and nothing
+// of idempotent producers, so it may say whether to read, but never whether to trim.
+func (s *Stream) EntryBytes() int64 {
+	bytes := s.Bytes
+	for _, g := range s.Groups {
+		bytes -= GroupBytes + g.Consumers*ConsumerBytes + g.Pending*PendingBytes
+	}
+	return bytes
+}
+
+// An Entry is an entry's ID, and the least that it takes in Redis.
+type Entry struct {
+	ID    rules.ID
+	Bytes int64
+}
+
+// The most that one read of entries should return.
+const (
+	PageBytes   = 1 << 20
+	PageEntries = 1000
+)
+
+// NewestToFill serves where records hide the size of the entries. No sample can justify a trim there,
+// so it reads the entries that are to stay. read returns up to count entries, newest first, from an ID down.
+//
+// It returns how many of the newest entries take at least limit bytes, and the ID of the oldest of
+// them. The ID is zero if they have not all been read: then the number is an estimate, or the stream's
+// length if all entries seem to fit, or it is too little over the limit to pay for the reading.
+func (s *Stream) NewestToFill(limit int64, pages int, read func(from rules.ID, count int64) ([]Entry, error)) (int64, rules.ID, error) {
+	const sample = 100 // entries that give a fair mean
+	length := s.Length
+	if s.Bytes-limit <= limit/10 || s.Nodes <= 1 {
+		return length, rules.ID{}, nil
+	}
+	mean, mayFit := max(1, s.Bytes/max(1, length)), s.EntryBytes()/3 <= limit
+	var n, bytes int64
+	for page, from := 0, s.Last; page < pages; page++ {
+		entries, err := read(from, min(max(1, min(limit-bytes, PageBytes)/mean), max(sample, n), PageEntries))
+		if err != nil || len(entries) == 0 {
+			return length, rules.ID{}, err
+		}
+		for _, e := range entries {
+			n, bytes, from = n+1, bytes+e.Bytes, before(e.ID)
+			if bytes >= limit {
+				return n, e.ID, nil
+			}
+		}
+		mean = bytes / n
+		if mayFit && n >= sample && limit/mean >= length-length/10 {
+			return length, rules.ID{}, nil
+		}
+	}
+	return min(max(n, limit/mean), length), rules.ID{}, nil
+}
+
+// before returns the ID below that of an entry, which is never 0-0.
+func before(id rules.ID) rules.ID {
+	if id.Seq == 0 {
+		id.Ms--
+	}
+	id.Seq-- // from 0, to the highest
+	return id
+}
