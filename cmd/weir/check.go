@@ -11,7 +11,7 @@ import (
 	"weir/config"
 	"weir/internal/daemon"
 	"weir/internal/display"
-	"weir/internal/sweep"
+	"weir/internal/keyspace"
 	"weir/internal/upstream"
 	"weir/rules"
 )
@@ -64,7 +64,7 @@ func checkRedis(ctx context.Context, cfg *config.Config) error {
 		found.checkDatabases(ctx, u, r)
 	}
 	if sweeps {
-		for _, problem := range sweep.Check(ctx, u, cfg.Rules) {
+		for _, problem := range keyspace.Check(ctx, u, cfg.Rules) {
 			subject := "the sweeper"
 			if problem.Rule != "" {
 				subject = fmt.Sprintf("sweeping rule %q", problem.Rule)
@@ -105,7 +105,7 @@ func (f *findings) report(serious bool, subject, problem string) {
 // checkEviction leaves an unknown policy unmentioned unless weir sweeps: a user that only serves needs no INFO.
 func (f *findings) checkEviction(ctx context.Context, node *upstream.Node, sweeps bool) {
 	if status := node.Status(); status.Server != "" {
-		if exposure, _ := sweep.ExposureOf(ctx, node); exposure != nil && (sweeps || exposure.Policy != "") {
+		if exposure, _ := keyspace.ExposureOf(ctx, node); exposure != nil && (sweeps || exposure.Policy != "") {
 			f.warn(status.Address, exposure.String())
 		}
 	}

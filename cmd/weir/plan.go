@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/dustin/go-humanize/english"
+	"weir/internal/plan"
 
-	"weir/internal/sweep"
+	"github.com/dustin/go-humanize/english"
 )
 
 type planCmd struct {
@@ -42,31 +42,31 @@ func (c *planCmd) Run(ctx context.Context, g *globals) error {
 	defer job.close()
 
 	advance, finish := startProgress("reading")
-	plan, err := sweep.Preview(ctx, job.upstream, job.rules, job.scope, job.commandsPerSecond, advance)
+	p, err := plan.Preview(ctx, job.upstream, job.rules, job.scope, job.commandsPerSecond, advance)
 	finish()
 	if err != nil {
 		return errors.New("interrupted")
 	}
 	if c.JSON {
-		err = printJSON(plan)
+		err = printJSON(p)
 	} else {
-		err = printPlan(plan)
+		err = printPlan(p)
 	}
 	failed := 0
-	for _, f := range plan.Failures {
+	for _, f := range p.Failures {
 		if !f.Cause.Routine() {
 			failed++
 		}
 	}
-	return errors.Join(err, errFailures(failed), c.checkRemoval(plan))
+	return errors.Join(err, errFailures(failed), c.checkRemoval(p))
 }
 
-func (c *planCmd) checkRemoval(plan *sweep.Plan) error {
+func (c *planCmd) checkRemoval(p *plan.Plan) error {
 	if c.MaxRemove == nil {
 		return nil
 	}
-	var over []sweep.Forecast
-	for _, s := range plan.Streams {
+	var over []plan.Forecast
+	for _, s := range p.Streams {
 		if 100*float64(s.Remove) > float64(*c.MaxRemove)*float64(s.Length) {
 			over = append(over, s)
 		}

@@ -10,49 +10,50 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"weir/internal/keyspace"
+	"weir/internal/plan"
+
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
-
-	"weir/internal/sweep"
 )
 
-func printPlan(plan *sweep.Plan) error {
+func printPlan(p *plan.Plan) error {
 	out := bufio.NewWriter(os.Stdout)
 	switch {
-	case len(plan.Streams) > 0:
-		printRemovals(out, plan.Streams)
-	case len(plan.Failures) > 0:
+	case len(p.Streams) > 0:
+		printRemovals(out, p.Streams)
+	case len(p.Failures) > 0:
 		fmt.Fprintln(out, "No stream could be planned.")
 	default:
 		fmt.Fprintln(out, "No stream has a rule.")
 	}
-	printUnfinished(out, plan.Streams)
+	printUnfinished(out, p.Streams)
 
 	var over, warnings, unused []string
-	for _, s := range plan.Streams {
+	for _, s := range p.Streams {
 		if s.Obstacle != "" {
-			over = append(over, describeStream(s.Ref)+": "+s.Obstacle.Explain(s.Blocker))
+			over = append(over, describeStream(s.Ref)+": "+s.Obstacle.Explain(string(s.Blocker)))
 		}
 		for _, warning := range s.Warnings {
 			warnings = append(warnings, describeStream(s.Ref)+": "+warning)
 		}
 	}
-	for _, rule := range plan.UnusedRules {
-		unused = append(unused, sweep.Name(rule).String())
+	for _, rule := range p.UnusedRules {
+		unused = append(unused, keyspace.Name(rule).String())
 	}
 	printList(out, "Limits that would not be met:", over)
 	printList(out, "Warnings:", warnings)
-	printUncovered(out, plan)
+	printUncovered(out, p)
 	printList(out, "Rules that match nothing:", unused)
-	printFailures(out, plan.Failures)
-	printTotal(out, plan.Streams)
+	printFailures(out, p.Failures)
+	printTotal(out, p.Streams)
 	return out.Flush()
 }
 
-func printRemovals(w io.Writer, streams []sweep.Forecast) {
+func printRemovals(w io.Writer, streams []plan.Forecast) {
 	table := newTable(w, "DB", "STREAM", "RULE", "LENGTH", "MEMORY", "OLDEST", "REMOVE")
 	for _, s := range streams {
-		rule, remove := sweep.Name(s.Rule).String(), formatCount(s.Remove, s.Estimated)
+		rule, remove := keyspace.Name(s.Rule).String(), formatCount(s.Remove, s.Estimated)
 		switch {
 		case s.Exempt:
 			rule += " (exempt)"
@@ -70,7 +71,7 @@ func printRemovals(w io.Writer, streams []sweep.Forecast) {
 	table.end()
 }
 
-func printUnfinished(w io.Writer, streams []sweep.Forecast) {
+func printUnfinished(w io.Writer, streams []plan.Forecast) {
 	var t table
 	for _, s := range streams {
 		for _, g := range s.Groups {
@@ -89,22 +90,22 @@ func printUnfinished(w io.Writer, streams []sweep.Forecast) {
 	}
 }
 
-func printUncovered(w io.Writer, plan *sweep.Plan) {
-	if plan.Unmatched == 0 {
+func printUncovered(w io.Writer, p *plan.Plan) {
+	if p.Unmatched == 0 {
 		return
 	}
-	fmt.Fprintf(w, "\nNo rule covers %s. The largest:\n", english.Plural(int(plan.Unmatched), "stream", ""))
+	fmt.Fprintf(w, "\nNo rule covers %s. The largest:\n", english.Plural(int(p.Unmatched), "stream", ""))
 	table := newTable(w, "DB", "STREAM", "LENGTH", "MEMORY", "OLDEST")
-	for _, s := range plan.Uncovered {
+	for _, s := range p.Uncovered {
 		table.row(strconv.Itoa(s.DB), s.Key.String(), formatLength(s.Length, s.Unopened), formatMemory(s), formatOldest(s))
 	}
 	table.end()
-	if plan.Uncovered[0].Unopened {
+	if p.Uncovered[0].Unopened {
 		fmt.Fprintln(w, "To read them could change what Redis evicts; weir check --connect says more.")
 	}
 }
 
-func printTotal(w io.Writer, streams []sweep.Forecast) {
+func printTotal(w io.Writer, streams []plan.Forecast) {
 	entries, affected, estimated := int64(0), 0, false
 	for _, s := range streams {
 		entries, estimated = entries+s.Remove, estimated || s.Estimated
@@ -133,7 +134,7 @@ func formatLength(n int64, unopened bool) string {
 	return humanize.Comma(n)
 }
 
-func formatMemory(s sweep.Forecast) string {
+func formatMemory(s plan.Forecast) string {
 	if s.Bytes == 0 {
 		return "unknown"
 	}
@@ -141,7 +142,7 @@ func formatMemory(s sweep.Forecast) string {
 }
 
 // formatOldest gives the oldest entry's age or, if its ID is not a time, the ID.
-func formatOldest(s sweep.Forecast) string {
+func formatOldest(s plan.Forecast) string {
 	switch {
 	case s.Unopened:
 		return "unknown"

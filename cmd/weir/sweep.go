@@ -11,7 +11,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"weir/internal/keyspace"
 	"weir/internal/metrics"
+	"weir/internal/retention"
 	"weir/internal/sweep"
 )
 
@@ -61,7 +63,7 @@ func (r sweepResult) print() error {
 	out := bufio.NewWriter(os.Stdout)
 	table := newTable(out, "RULE", "STREAMS", "TRIMMED", "EXPIRED STREAMS", "ENTRIES LEFT", "OVER LIMIT")
 	for _, t := range r.Rules {
-		table.row(sweep.Name(t.Rule).String(), humanize.Comma(t.Streams), humanize.Comma(t.Trimmed),
+		table.row(keyspace.Name(t.Rule).String(), humanize.Comma(t.Streams), humanize.Comma(t.Trimmed),
 			humanize.Comma(t.Expired), formatLength(t.Entries, t.Unopened), humanize.Comma(t.Excess))
 	}
 	table.end()
@@ -71,8 +73,8 @@ func (r sweepResult) print() error {
 		for _, loss := range s.Lost {
 			lost = append(lost, fmt.Sprintf("%s: group %s lost %s", describeStream(s.Ref), loss.Group, humanize.Comma(loss.Entries)))
 		}
-		if s.Obstacle != "" && s.Obstacle != sweep.Errored {
-			over = append(over, describeStream(s.Ref)+": "+s.Obstacle.Explain(s.Blocker))
+		if s.Obstacle != "" && s.Obstacle != retention.Errored {
+			over = append(over, describeStream(s.Ref)+": "+s.Obstacle.Explain(string(s.Blocker)))
 		}
 	}
 	printList(out, "Entries trimmed before they were read, by this sweep or earlier:", lost)

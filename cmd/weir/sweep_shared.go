@@ -16,7 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"weir/config"
-	"weir/internal/sweep"
+	"weir/internal/keyspace"
 	"weir/internal/upstream"
 	"weir/rules"
 )
@@ -46,8 +46,8 @@ func (f *walkFlags) validate() error {
 	return nil
 }
 
-func (f *walkFlags) scope(set *rules.Set) (sweep.Scope, error) {
-	scope := sweep.Scope{Rules: f.Rule, Databases: f.DB}
+func (f *walkFlags) scope(set *rules.Set) (keyspace.Scope, error) {
+	scope := keyspace.Scope{Rules: f.Rule, Databases: f.DB}
 	for _, key := range f.Key {
 		scope.Keys = append(scope.Keys, string(key))
 	}
@@ -62,7 +62,7 @@ func (f *walkFlags) scope(set *rules.Set) (sweep.Scope, error) {
 // A walkJob is what plan and sweep work on.
 type walkJob struct {
 	rules             *rules.Set
-	scope             sweep.Scope
+	scope             keyspace.Scope
 	commandsPerSecond int
 	upstream          *upstream.Upstream
 	close             func()
@@ -107,14 +107,14 @@ func printJSON[T any](value T) error {
 	return encoder.Encode(value)
 }
 
-func printFailures(w io.Writer, failures []sweep.Failure) {
+func printFailures(w io.Writer, failures []keyspace.Failure) {
 	if len(failures) > 0 {
 		fmt.Fprintln(w, "\nPassed over:")
 	}
 	for _, f := range failures {
 		subject := describeStream(f.Ref)
 		switch {
-		case f.Cause == sweep.Missing:
+		case f.Cause == keyspace.Missing:
 			subject = f.Key.String()
 		case f.Rule == "" && f.Key == "":
 			subject = fmt.Sprintf("db %d on %s", f.DB, f.Server)
@@ -123,7 +123,7 @@ func printFailures(w io.Writer, failures []sweep.Failure) {
 	}
 }
 
-func describeStream(ref sweep.Ref) string { return fmt.Sprintf("%s (db %d)", ref.Key, ref.DB) }
+func describeStream(ref keyspace.Ref) string { return fmt.Sprintf("%s (db %d)", ref.Key, ref.DB) }
 
 func errFailures(n int) error {
 	if n == 0 {

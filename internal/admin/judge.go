@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"weir/internal/retention"
+
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
-
-	"weir/internal/sweep"
 )
 
 // nearLoss is the backlog ratio from which a group is a worry, as in the alert rules.
@@ -18,16 +18,16 @@ const nearLoss = 0.8
 // obstacles are the reasons for which an enforced limit is not met. Those that
 // protect_unacked asks for, or that end by themselves, are only warnings.
 var obstacles = []struct {
-	obstacle sweep.Obstacle
+	obstacle retention.Obstacle
 	level    level
 	because  string
 }{
-	{sweep.Errored, critical, "the trim failed"},
-	{sweep.IDsNotTime, critical, "IDs that are not times have no age"},
-	{sweep.AheadOfClock, warning, "IDs that are ahead of the clock outlive the rule"},
-	{sweep.Unacked, warning, "a group has yet to read or acknowledge the excess"},
-	{sweep.NoGroups, warning, "protect_unacked keeps everything until there is a group"},
-	{sweep.Observing, warning, "at the last sweep the rule only observed"},
+	{retention.Errored, critical, "the trim failed"},
+	{retention.IDsNotTime, critical, "IDs that are not times have no age"},
+	{retention.AheadOfClock, warning, "IDs that are ahead of the clock outlive the rule"},
+	{retention.Unacked, warning, "a group has yet to read or acknowledge the excess"},
+	{retention.NoGroups, warning, "protect_unacked keeps everything until there is a group"},
+	{retention.Observing, warning, "at the last sweep the rule only observed"},
 }
 
 // judgeRetention answers: does retention hold?

@@ -7,8 +7,10 @@ import (
 	"testing"
 	"time"
 
+	"weir/internal/keyspace"
 	"weir/internal/metrics"
 	"weir/internal/redistest"
+	"weir/internal/retention"
 	"weir/internal/sweep"
 	"weir/internal/upstream"
 	"weir/rules"
@@ -38,12 +40,12 @@ func TestVerdicts(t *testing.T) {
 			o.LastSweep = func() *sweep.Report { return report }
 		}
 	}
-	over := func(rule int, obstacle sweep.Obstacle) func(*Options) {
-		return swept(func(r *sweep.Report) { r.Rules[rule].OverLimit = map[sweep.Obstacle]int64{obstacle: 2} })
+	over := func(rule int, obstacle retention.Obstacle) func(*Options) {
+		return swept(func(r *sweep.Report) { r.Rules[rule].OverLimit = map[retention.Obstacle]int64{obstacle: 2} })
 	}
 	behind := func(rule string, ratio float64) func(*Options) {
 		return swept(func(r *sweep.Report) {
-			r.NearLoss = []sweep.Backlog{{Ref: sweep.Ref{Key: "orders:1", Rule: rule}, Group: "billing", Ratio: ratio}}
+			r.NearLoss = []sweep.Backlog{{Ref: keyspace.Ref{Key: "orders:1", Rule: rule}, Group: "billing", Ratio: ratio}}
 		})
 	}
 	crowdedOut := func(rule string) func(*Options) {
@@ -78,12 +80,12 @@ func TestVerdicts(t *testing.T) {
 			r.Started, r.Finished = r.Started.Add(-time.Hour), r.Finished.Add(-3*time.Minute)
 		}), "ok ok ok", ""},
 		{"rules newer than the sweep", func(o *Options) { o.RulesSince = time.Now }, "unknown unknown ok", "rules have changed"},
-		{"trim failed", over(1, sweep.Errored), "critical ok ok", "orders has 2 streams over"},
-		{"counter IDs", over(4, sweep.IDsNotTime), "critical ok ok", "not times"},
-		{"protected excess", over(2, sweep.Unacked), "warning ok ok", "jobs has 2 streams over"},
-		{"no groups", over(2, sweep.NoGroups), "warning ok ok", "until there is a group"},
-		{"observed excess", over(3, sweep.Observing), "ok ok ok", ""},
-		{"enforced since the sweep", over(1, sweep.Observing), "warning ok ok", "only observed"},
+		{"trim failed", over(1, retention.Errored), "critical ok ok", "orders has 2 streams over"},
+		{"counter IDs", over(4, retention.IDsNotTime), "critical ok ok", "not times"},
+		{"protected excess", over(2, retention.Unacked), "warning ok ok", "jobs has 2 streams over"},
+		{"no groups", over(2, retention.NoGroups), "warning ok ok", "until there is a group"},
+		{"observed excess", over(3, retention.Observing), "ok ok ok", ""},
+		{"enforced since the sweep", over(1, retention.Observing), "warning ok ok", "only observed"},
 		{"suspended, and no sweeper", func(o *Options) {
 			o.LastSweep, o.Suspended = nil, func() map[string]string { return map[string]string{"events": "grant TIME"} }
 		}, "critical unknown ok", "events is suspended: grant TIME"},

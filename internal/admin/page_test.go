@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"weir/internal/keyspace"
 	"weir/internal/redistest"
 	"weir/internal/sweep"
 	"weir/rules"
@@ -136,7 +137,7 @@ func TestPageNeverShowsUnknownAsFine(t *testing.T) {
 	b.screenshot("unknown.png")
 
 	failed := cleanSweep()
-	failed.Failed, failed.Failures = 1, []sweep.Failure{{Ref: sweep.Ref{Key: markup}, Cause: sweep.Denied, Error: "NOPERM " + markup}}
+	failed.Failed, failed.Failures = 1, []keyspace.Failure{{Ref: keyspace.Ref{Key: markup}, Cause: keyspace.Denied, Error: "NOPERM " + markup}}
 	report.Store(failed)
 	b.await("#failures", "NOPERM "+markup)
 

@@ -4,7 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"weir/internal/keyspace"
 	"weir/internal/metrics"
+	"weir/internal/retention"
 	"weir/internal/sweep"
 	"weir/rules"
 )
@@ -13,7 +15,7 @@ import (
 // word, else quoted with Go's escapes. Different bytes give different names.
 type name string
 
-func nameOf[T ~string](raw T) name { return name(sweep.Name(raw).String()) }
+func nameOf[T ~string](raw T) name { return name(keyspace.Name(raw).String()) }
 
 // optionalName is nameOf for a name that is empty when there is none.
 func optionalName[T ~string](raw T) name {
@@ -29,26 +31,26 @@ type streamRef struct {
 	Rule string `json:"rule,omitempty"`
 }
 
-func newStreamRef(r sweep.Ref) streamRef { return streamRef{r.DB, nameOf(r.Key), r.Rule} }
+func newStreamRef(r keyspace.Ref) streamRef { return streamRef{r.DB, nameOf(r.Key), r.Rule} }
 
 type streamRow struct {
 	streamRef
-	Length    int64          `json:"length"`
-	Unopened  bool           `json:"length_unknown,omitempty"`
-	Bytes     int64          `json:"bytes,omitempty"`
-	OldestAge float64        `json:"oldest_age_seconds,omitempty"`
-	Fullness  float64        `json:"fullness"`
-	Excess    int64          `json:"excess"`
-	Obstacle  sweep.Obstacle `json:"obstacle,omitempty"`
-	Blocker   name           `json:"blocking_group,omitempty"`
-	Why       string         `json:"why,omitempty"`
+	Length    int64              `json:"length"`
+	Unopened  bool               `json:"length_unknown,omitempty"`
+	Bytes     int64              `json:"bytes,omitempty"`
+	OldestAge float64            `json:"oldest_age_seconds,omitempty"`
+	Fullness  float64            `json:"fullness"`
+	Excess    int64              `json:"excess"`
+	Obstacle  retention.Obstacle `json:"obstacle,omitempty"`
+	Blocker   name               `json:"blocking_group,omitempty"`
+	Why       string             `json:"why,omitempty"`
 }
 
 func newStreamRow(s sweep.Stream) streamRow {
 	return streamRow{
 		streamRef: newStreamRef(s.Ref),
 		Length:    s.Length, Unopened: s.Unopened, Bytes: s.Bytes, OldestAge: s.OldestAge, Fullness: s.Fullness, Excess: s.Excess,
-		Obstacle: s.Obstacle, Blocker: optionalName(s.Blocker), Why: s.Obstacle.Explain(s.Blocker),
+		Obstacle: s.Obstacle, Blocker: optionalName(s.Blocker), Why: s.Obstacle.Explain(string(s.Blocker)),
 	}
 }
 
@@ -65,14 +67,14 @@ func newBacklogRow(b sweep.Backlog) backlogRow {
 }
 
 type failureRow struct {
-	DB     int         `json:"db"`
-	Key    name        `json:"key,omitempty"` // empty if a whole database or server failed
-	Server string      `json:"server"`
-	Cause  sweep.Cause `json:"cause"`
-	Error  string      `json:"error"`
+	DB     int            `json:"db"`
+	Key    name           `json:"key,omitempty"` // empty if a whole database or server failed
+	Server string         `json:"server"`
+	Cause  keyspace.Cause `json:"cause"`
+	Error  string         `json:"error"`
 }
 
-func newFailureRow(f sweep.Failure) failureRow {
+func newFailureRow(f keyspace.Failure) failureRow {
 	return failureRow{f.DB, optionalName(f.Key), f.Server, f.Cause, f.Error}
 }
 

@@ -3,6 +3,7 @@ package admin
 import (
 	"time"
 
+	"weir/internal/retention"
 	"weir/internal/sweep"
 	"weir/internal/upstream"
 	"weir/rules"
@@ -98,11 +99,11 @@ type ruleStatus struct {
 }
 
 type ruleTotals struct {
-	Streams   int64                    `json:"streams"`
-	Entries   int64                    `json:"entries"`
-	Unopened  bool                     `json:"entries_unknown,omitempty"`
-	Excess    int64                    `json:"excess"`
-	OverLimit map[sweep.Obstacle]int64 `json:"over_limit,omitempty"`
+	Streams   int64                        `json:"streams"`
+	Entries   int64                        `json:"entries"`
+	Unopened  bool                         `json:"entries_unknown,omitempty"`
+	Excess    int64                        `json:"excess"`
+	OverLimit map[retention.Obstacle]int64 `json:"over_limit,omitempty"`
 }
 
 func (s *Server) status(now time.Time) *status {

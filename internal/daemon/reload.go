@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"weir/config"
-	"weir/internal/sweep"
+	"weir/internal/keyspace"
 	"weir/rules"
 )
 
@@ -148,7 +148,7 @@ func (d *daemon) wouldSuspend(ctx context.Context, some []*rules.Rule, set *rule
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	for _, problem := range sweep.Check(ctx, d.upstream, set) {
+	for _, problem := range keyspace.Check(ctx, d.upstream, set) {
 		for _, r := range some {
 			if lacks[r.Name] == "" && (problem.Rule == r.Name || problem.Rule == "" && r.NeedsSweeper()) {
 				lacks[r.Name] = problem.Error()

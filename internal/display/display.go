@@ -1,4 +1,4 @@
-// Package display makes other people's bytes, such as keys, names and error replies, safe to show.
+// Package display fits what others control for showing: it escapes and bounds names and replies, and bounds lists.
 package display
 
 import (

@@ -13,8 +13,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/redis/go-redis/v9"
 
+	"weir/internal/keyspace"
 	"weir/internal/metrics"
+	"weir/internal/plan"
 	"weir/internal/redistest"
+	"weir/internal/retention"
 	"weir/internal/upstream"
 	"weir/rules"
 )
@@ -147,14 +150,14 @@ func (f *fixture) sweep(list ...rules.Rule) *Report {
 
 func (f *fixture) try(list ...rules.Rule) *Report {
 	f.Helper()
-	report, err := f.Once(f.Context(), setOf(list...), Scope{}, nil)
+	report, err := f.Once(f.Context(), setOf(list...), keyspace.Scope{}, nil)
 	f.must(err)
 	return report
 }
 
-func (f *fixture) plan(list ...rules.Rule) *Plan {
+func (f *fixture) plan(list ...rules.Rule) *plan.Plan {
 	f.Helper()
-	plan, err := Preview(f.Context(), f.Upstream, setOf(list...), Scope{}, unpaced, nil)
+	plan, err := plan.Preview(f.Context(), f.Upstream, setOf(list...), keyspace.Scope{}, unpaced, nil)
 	f.must(err)
 	if len(plan.Failures) > 0 {
 		f.Fatalf("the plan failed: %+v", plan.Failures)
@@ -198,7 +201,7 @@ func (f *fixture) lost(group string) float64 {
 	return f.metric("weir_unread_trimmed_entries_total", group, "r")
 }
 
-func (f *fixture) overLimit(why Obstacle) float64 {
+func (f *fixture) overLimit(why retention.Obstacle) float64 {
 	return f.metric("weir_streams_over_limit", string(why), "r")
 }
 

@@ -7,7 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"weir/internal/keyspace"
 	"weir/internal/redistest"
+	"weir/internal/retention"
 	"weir/internal/upstream"
 	"weir/rules"
 )
@@ -126,7 +128,7 @@ func TestObservedExcessIsThatAtRest(t *testing.T) {
 func TestStreamAheadOfTheClock(t *testing.T) {
 	f := start(t)
 	rule := rules.Rule{MaxAge: time.Hour}
-	for ahead, want := range map[time.Duration]Obstacle{48 * time.Hour: AheadOfClock, 20 * time.Hour: AheadOfClock, time.Second: ""} {
+	for ahead, want := range map[time.Duration]retention.Obstacle{48 * time.Hour: retention.AheadOfClock, 20 * time.Hour: retention.AheadOfClock, time.Second: ""} {
 		f.do("DEL s")
 		f.fill("s", ago(2*time.Hour), 300, 1)
 		f.fill("s", ago(-ahead), 1, 1)
@@ -135,7 +137,7 @@ func TestStreamAheadOfTheClock(t *testing.T) {
 		for range 2 {
 			f.sweep(rule)
 			equal(t, "length", f.length("s"), 1)
-			equal(t, fmt.Sprint("reported at ", ahead), f.overLimit(AheadOfClock) == 1, want != "")
+			equal(t, fmt.Sprint("reported at ", ahead), f.overLimit(retention.AheadOfClock) == 1, want != "")
 		}
 	}
 	equal(t, "logged", f.logged("ahead of the clock") > 0, true)
@@ -161,10 +163,10 @@ func TestRunningSweeperSparesAReplay(t *testing.T) {
 }
 
 func TestIdleWatch(t *testing.T) {
-	w, s := newIdleWatch(), &stream{key: "s", rule: &rules.Rule{ExpireIdle: day}}
-	at := func(elapsed time.Duration) bool { return w.active(0, s, w.started.Add(elapsed)) }
+	w, s := newIdleWatch(), &keyspace.Stream{DB: new(keyspace.Database), Key: "s", Rule: &rules.Rule{ExpireIdle: day}}
+	at := func(elapsed time.Duration) bool { return w.active(s, w.started.Add(elapsed)) }
 	equal(t, "seen once, and then unchanged", []bool{at(time.Hour), at(time.Hour + settleTime)}, []bool{true, false})
-	s.last.Seq++
+	s.Last.Seq++
 	equal(t, "seen to grow", []bool{at(2 * time.Hour), at(day), at(day + 2*time.Hour)}, []bool{true, true, false})
 	for range forgetAfter + 1 {
 		equal(t, "records", len(w.streams), 1)
@@ -206,7 +208,7 @@ func TestLookingIsNoUseOfAKey(t *testing.T) {
 		equal(t, "their size is known", plan.Uncovered[0].Bytes > 0, true)
 		equal(t, "their length is not", []bool{plan.Uncovered[0].Unopened, f.metric("weir_stream_entries", "") < 0}, []bool{!unseen, !unseen})
 
-		exposure, err := ExposureOf(t.Context(), f.Upstream.Primaries()[0])
+		exposure, err := keyspace.ExposureOf(t.Context(), f.Upstream.Primaries()[0])
 		f.must(err)
 		equal(t, "exposed", exposure != nil, !unseen)
 		if f.hasNoTouch() && !unseen {
@@ -279,7 +281,7 @@ func TestReplyOverTheOutputLimit(t *testing.T) {
 	f.must(f.redis.ConfigSet(t.Context(), "client-output-buffer-limit", "normal 1mb 0 0").Err())
 	report := f.try(keepOne)
 	equal(t, "trimmed", report.Rules[0].Trimmed, streams)
-	equal(t, "failure", []any{report.Failed, report.Failures[0].Key, report.Failures[0].Cause}, []any{1, Name("huge"), Refused})
+	equal(t, "failure", []any{report.Failed, report.Failures[0].Key, report.Failures[0].Cause}, []any{1, keyspace.Name("huge"), keyspace.Refused})
 }
 
 func TestUnreadableReplyIsOneStreamsFailure(t *testing.T) {
@@ -291,7 +293,7 @@ func TestUnreadableReplyIsOneStreamsFailure(t *testing.T) {
 	f.connect(upstream.Config{Address: f.server.Disguise(t, "777777-0", "what-now")})
 	report := f.try(keepOne)
 	equal(t, "trimmed", report.Rules[0].Trimmed, 10)
-	equal(t, "failure", []any{report.Failed, report.Failures[0].Cause}, []any{1, Refused})
+	equal(t, "failure", []any{report.Failed, report.Failures[0].Cause}, []any{1, keyspace.Refused})
 }
 
 func TestInfoThatListsNoDatabase(t *testing.T) {
@@ -312,7 +314,7 @@ func TestAckedIsRefusedWhereItCanCrash(t *testing.T) {
 	f.fill("s", 1, 10, 1)
 	f.connect(upstream.Config{Address: f.server.Disguise(t, f.Upstream.Primaries()[0].Status().Version, "8.2.0")})
 	failure := f.try(rules.Rule{MaxLen: 1, References: rules.Acked}).Failures[0]
-	equal(t, "failure", []any{failure.Cause, strings.Contains(failure.Error, "8.2.1")}, []any{Suspended, true})
+	equal(t, "failure", []any{failure.Cause, strings.Contains(failure.Error, "8.2.1")}, []any{keyspace.Suspended, true})
 	equal(t, "length", f.length("s"), 10)
 	f.sweep(rules.Rule{MaxLen: 1, References: rules.DelRef})
 	equal(t, "length under delref", f.length("s"), 1)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"time"
 
+	"weir/internal/keyspace"
 	"weir/rules"
 )
 
@@ -33,12 +34,12 @@ func newIdleWatch() *idleWatch {
 
 // active notes the stream's state, and reports whether it may be in use. That is so until it
 // has stood still for settleTime or, once it has been seen to grow, for all of expire_idle.
-func (w *idleWatch) active(db int, s *stream, now time.Time) bool {
+func (w *idleWatch) active(s *keyspace.Stream, now time.Time) bool {
 	type growth struct {
 		last  rules.ID
 		added int64
 	}
-	key, state := maphash.Comparable(w.seed, streamKey{db, s.key}), maphash.Comparable(w.seed, growth{s.last, s.added})
+	key, state := maphash.Comparable(w.seed, keyOf(s)), maphash.Comparable(w.seed, growth{s.Last, s.Added})
 	elapsed := now.Sub(w.started)
 	seen, known := w.streams[key]
 	if !known || seen.state != state {
@@ -47,7 +48,7 @@ func (w *idleWatch) active(db int, s *stream, now time.Time) bool {
 	seen.sweep = w.sweep
 	w.streams[key] = seen
 
-	wait := s.rule.ExpireIdle
+	wait := s.Rule.ExpireIdle
 	if !seen.grew {
 		wait = min(wait, settleTime)
 	}

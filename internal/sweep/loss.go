@@ -2,7 +2,12 @@ package sweep
 
 import (
 	"maps"
+	"sync"
+	"time"
 
+	"weir/internal/keyspace"
+	"weir/internal/retention"
+	"weir/internal/traffic"
 	"weir/rules"
 )
 
@@ -17,14 +22,16 @@ const forgetAfter = 3
 // Entries are numbered here in the order they were added. Trimming takes the
 // oldest, so those that are gone are the first entries-added minus length.
 type ledger struct {
-	streams map[streamKey]*accounts
+	mu      sync.Mutex
+	streams map[traffic.Key]*accounts
 	sweep   int
 }
 
 type accounts struct {
-	sweep  int       // when the stream was last seen
-	added  int64     // a lower value later means a failover, or that the key was recreated
-	groups []account // not a map, which is large even when it holds one
+	sweep   int       // when the stream was last seen
+	settled time.Time // a state that was asked for earlier is out of date
+	added   int64     // a lower value later means a failover, or that the key was recreated
+	groups  []account // not a map, which is large even when it holds one
 }
 
 type account struct {
@@ -34,14 +41,21 @@ type account struct {
 	counted   int64    // in all
 }
 
-// settle returns what the stream's groups have lost since the last call. A group
-// is left out if that cannot be told. skipsGaps is as in [traits].
-func (l *ledger) settle(db int, s *stream, skipsGaps bool) []Loss {
-	id := streamKey{db, s.key}
+// settle returns what the stream's groups have lost since the last call. A group is left out if that
+// cannot be told. unread is that of the [keyspace.Step] which led to this state, if one did, and
+// skipsGaps as in [keyspace.Abilities].
+func (l *ledger) settle(s *keyspace.Stream, unread []int64, skipsGaps bool) []Loss {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	id := keyOf(s)
 	before := make(map[string]account)
 	if old := l.streams[id]; old != nil {
+		if s.Asked.Before(old.settled) {
+			return nil
+		}
 		for _, a := range old.groups {
-			if gone := s.added - s.length; s.added < old.added { // what is gone may have been counted
+			if s.Added < old.added { // what is gone may have been counted
+				gone := s.Added - s.Length
 				a.settled, a.counted = gone, min(a.counted, gone)
 			}
 			before[a.group] = a
@@ -50,87 +64,89 @@ func (l *ledger) settle(db int, s *stream, skipsGaps bool) []Loss {
 
 	var losses []Loss
 	var now []account
-	for _, g := range s.groups {
-		a, seen := before[g.name]
-		a.group = g.name
-		entries, known := g.lost, g.lost > 0
-		if s.added != unknown {
-			revealed, ok := a.reveal(s, g, seen, skipsGaps)
+	for i, g := range s.Groups {
+		a, seen := before[g.Name]
+		a.group = g.Name
+		var entries int64
+		if unread != nil {
+			entries = unread[i]
+		}
+		known := entries > 0
+		if s.Added != retention.Unknown {
+			revealed, ok := a.reveal(&s.Stream, g, seen, skipsGaps, unread != nil && entries == 0)
 			entries, known = max(entries, revealed), known || ok // what is revealed includes the sweeper's own trim
-			if a.advance(s, g, entries) || seen {
+			worthKeeping := a.advance(&s.Stream, g, entries)
+			if worthKeeping || seen {
 				now = append(now, a)
 			}
 		}
 		if known {
-			losses = append(losses, Loss{Name(g.name), entries})
+			losses = append(losses, Loss{keyspace.Name(g.Name), entries})
 		}
 	}
 
 	if len(now) == 0 {
 		delete(l.streams, id)
 	} else {
-		l.streams[id] = &accounts{l.sweep, s.added, now}
+		l.streams[id] = &accounts{l.sweep, time.Now(), s.Added, now}
 	}
 	return losses
 }
 
 // reveal returns a lower bound on the loss that Redis's counters show and the account lacks.
-func (a *account) reveal(s *stream, g group, seen, skipsGaps bool) (entries int64, known bool) {
-	gone := s.added - s.length
+// spared says that the state comes from a step that took nothing from the group.
+func (a *account) reveal(s *retention.Stream, g retention.Group, seen, skipsGaps, spared bool) (entries int64, known bool) {
+	gone := s.Added - s.Length
 	switch {
-	case gone == 0 || !s.behind(g):
+	case gone == 0 || !s.Behind(g):
 		return 0, true
-	case s.maxDeleted.Compare(g.delivered) > 0:
+	case s.MaxDeleted.Compare(g.Delivered) > 0:
 		return 0, false // some of what is gone was deleted on purpose
-	case seen && a.delivered == g.delivered:
+	case seen && a.delivered == g.Delivered:
 		return max(0, gone-a.settled), true
-	case g.read == unknown:
+	case g.Read == retention.Unknown:
 		return 0, false
 	case skipsGaps:
-		return max(0, gone-max(g.read, a.settled)), true
-	case s.stepped && g.lost == 0:
+		return max(0, gone-max(g.Read, a.settled)), true
+	case spared:
 		return 0, false // the step only came up to the group, and a promoted replica's entries-read may be short
-	case !s.maxDeleted.IsZero():
+	case !s.MaxDeleted.IsZero():
 		return 0, false // entries-read may be short by deleted entries too
 	default:
-		return max(0, gone-g.read-a.counted), true // entries-read is short by every earlier loss
+		return max(0, gone-g.Read-a.counted), true // entries-read is short by every earlier loss
 	}
 }
 
 // advance notes the loss and where the group stands, and reports whether that is worth keeping.
-func (a *account) advance(s *stream, g group, entries int64) bool {
+func (a *account) advance(s *retention.Stream, g retention.Group, entries int64) bool {
 	a.counted += entries
 	switch {
-	case s.behind(g):
-		a.delivered, a.settled = g.delivered, s.added-s.length
-		if g.read != unknown {
-			a.counted = max(a.counted, a.settled-g.read)
+	case s.Behind(g):
+		a.delivered, a.settled = g.Delivered, s.Added-s.Length
+		if g.Read != retention.Unknown {
+			a.counted = max(a.counted, a.settled-g.Read)
 		}
-	case g.delivered == s.last && g.read == unknown:
-		a.delivered, a.settled = g.delivered, s.added
+	case g.Delivered == s.Last && g.Read == retention.Unknown:
+		a.delivered, a.settled = g.Delivered, s.Added
 	default:
 		return entries > 0
 	}
 	return true
 }
 
-// behind reports whether the group has read none of the entries that are left.
-func (s *stream) behind(g group) bool {
-	if s.length == 0 {
-		return g.delivered.Compare(s.last) <= 0
-	}
-	return g.delivered.Compare(s.first) < 0
-}
-
 // keep notes that a stream is still there, although it could not be read.
-func (l *ledger) keep(db int, key string) {
-	if a := l.streams[streamKey{db, key}]; a != nil {
+func (l *ledger) keep(s *keyspace.Stream) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if a := l.streams[keyOf(s)]; a != nil {
 		a.sweep = l.sweep
 	}
 }
 
 // endSweep follows a sweep that walked everything.
 func (l *ledger) endSweep() {
-	maps.DeleteFunc(l.streams, func(_ streamKey, a *accounts) bool { return l.sweep-a.sweep >= forgetAfter })
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	maps.DeleteFunc(l.streams, func(_ traffic.Key, a *accounts) bool { return l.sweep-a.sweep >= forgetAfter })
 	l.sweep++
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"weir/internal/keyspace"
 	"weir/internal/metrics"
 	"weir/internal/redistest"
 	"weir/internal/upstream"
@@ -166,7 +167,7 @@ func TestBacklogRatio(t *testing.T) {
 
 	report := f.sweep(rules.Rule{MaxLen: 100})
 	equal(t, "by length", []float64{ratio("new"), ratio("half"), ratio("placed"), ratio("done")}, []float64{0.8, 0.4, 0.4, 0})
-	equal(t, "nearest to loss", report.NearLoss[0], Backlog{Ref: Ref{Key: "a", Rule: "r"}, Group: "new", Unread: 80, Ratio: 0.8})
+	equal(t, "nearest to loss", report.NearLoss[0], Backlog{Ref: keyspace.Ref{Key: "a", Rule: "r"}, Group: "new", Unread: 80, Ratio: 0.8})
 	equal(t, "fullness", report.Largest[0].Fullness, 0.8)
 
 	f.sweep(rules.Rule{MaxAge: 12 * time.Hour})

@@ -1,12 +1,14 @@
 package sweep
 
 import (
-	"encoding/json"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	"weir/internal/keyspace"
+	"weir/internal/plan"
+	"weir/internal/retention"
 	"weir/rules"
 )
 
@@ -17,16 +19,16 @@ func TestPlanChangesNothing(t *testing.T) {
 		return regexp.MustCompile(`rdb_changes_since_last_save:\d+`).FindString(f.redis.Info(t.Context(), "persistence").Val())
 	}
 	before := changes()
-	plan := f.plan(everyLimit()...)
+	forecasts := f.plan(everyLimit()...)
 	equal(t, "changes", changes(), before)
 	equal(t, "Redis counts them", before == "", false)
 
-	byKey := make(map[Name]Forecast)
-	for _, s := range plan.Streams {
+	byKey := make(map[keyspace.Name]plan.Forecast)
+	for _, s := range forecasts.Streams {
 		byKey[s.Key] = s
 	}
 	equal(t, "idle expires", byKey["idle"].Expires, true)
-	equal(t, "protected", []any{byKey["protected"].Remove, byKey["protected"].Blocker}, []any{int64(333), Name("g")})
+	equal(t, "protected", []any{byKey["protected"].Remove, byKey["protected"].Blocker}, []any{int64(333), keyspace.Name("g")})
 	equal(t, "bytes is an estimate", byKey["bytes"].Estimated, true)
 	f.sweep(everyLimit()...)
 	within(t, "its error", byKey["bytes"].Remove-(500-f.length("bytes")), -75, 75)
@@ -41,7 +43,7 @@ func TestPlanOfALongStream(t *testing.T) {
 
 	exact := f.plan(rules.Rule{MinID: floor, Exact: true}).Streams[0]
 	equal(t, "exact", []any{exact.Remove, exact.Estimated}, []any{int64(120_000), false})
-	equal(t, "its group", exact.Groups, []GroupForecast{{Group: "g", Unread: 10_000}})
+	equal(t, "its group", exact.Groups, []plan.GroupForecast{{Group: "g", Unread: 10_000}})
 	equal(t, "it warns where XADD would be exact", strings.Contains(strings.Join(exact.Warnings, ""), "over 100,000 entries at once"), f.server.TakesExactMinID(t))
 
 	inexact := f.plan(rules.Rule{MinID: floor}).Streams[0]
@@ -71,25 +73,8 @@ func TestPlanWarnsOfCounterIDs(t *testing.T) {
 	f := start(t)
 	f.fill("s", 1, 10, 1)
 	aged := f.plan(rules.Rule{MaxAge: time.Hour}).Streams[0]
-	equal(t, "under max_age", []any{aged.Remove, aged.Obstacle, len(aged.Warnings)}, []any{int64(0), IDsNotTime, 1})
+	equal(t, "under max_age", []any{aged.Remove, aged.Obstacle, len(aged.Warnings)}, []any{int64(0), retention.IDsNotTime, 1})
 	equal(t, "when XADD carries maxlen", f.plan(rules.Rule{MaxAge: time.Hour, MaxLen: 99}).Streams[0].Warnings, nil)
-}
-
-func TestNames(t *testing.T) {
-	for name, want := range map[Name][2]string{
-		"orders:é":    {`orders:é`, `{"db":0,"key":"orders:é"}`},
-		"":            {`""`, `{"db":0,"key":""}`},
-		"a b":         {`"a b"`, `{"db":0,"key":"a b"}`},
-		"\x1b[2J\n":   {`"\x1b[2J\n"`, `{"db":0,"key":"\u001b[2J\n"}`},
-		`"quoted"`:    {`"\"quoted\""`, `{"db":0,"key":"\"quoted\""}`},
-		"\xff\u202ex": {`"\xff\u202ex"`, `{"db":0,"key":"\"\\xff\\u202ex\"","key_base64":"/+KArng="}`},
-	} {
-		encoded, err := json.Marshal(newRef(0, string(name), nil))
-		if err != nil {
-			t.Fatal(err)
-		}
-		equal(t, "on a terminal and in JSON", [2]string{name.String(), string(encoded)}, want)
-	}
 }
 
 func TestPlanMarksPendingRecordsThatMayHaveNoEntry(t *testing.T) {
@@ -98,7 +83,7 @@ func TestPlanMarksPendingRecordsThatMayHaveNoEntry(t *testing.T) {
 	f.group("s", "g", 5, 0)
 	f.do("XDEL s 3-0")
 	got := f.plan(rules.Rule{MaxLen: 1, Exact: true}).Streams[0].Groups
-	equal(t, "groups", got, []GroupForecast{{Group: "g", Unread: 4, Unacked: 4, Estimated: f.hasCounters()}})
+	equal(t, "groups", got, []plan.GroupForecast{{Group: "g", Unread: 4, Unacked: 4, Estimated: f.hasCounters()}})
 }
 
 func TestPlanPassesPendingRecordsThatHaveNoEntry(t *testing.T) {
@@ -123,14 +108,14 @@ func TestPlanOfAcked(t *testing.T) {
 	for name, c := range map[string]struct {
 		rule     rules.Rule
 		remove   int64
-		obstacle Obstacle
+		obstacle retention.Obstacle
 	}{
 		"maxlen, met behind pending entries": {rules.Rule{MaxLen: 60}, 40, ""},
-		"maxlen, not met":                    {rules.Rule{MaxLen: 5}, 60, Unacked},
+		"maxlen, not met":                    {rules.Rule{MaxLen: 5}, 60, retention.Unacked},
 		"minid, before any pending entry":    {rules.Rule{MinID: rules.ID{Ms: 11}}, 10, ""},
-		"minid, behind pending entries":      {rules.Rule{MinID: rules.ID{Ms: 31}}, 20, Unacked},
-		"maxlen is met, and minid is not":    {rules.Rule{MaxLen: 60, MinID: rules.ID{Ms: 31}}, 40, Unacked},
-		"max_bytes stops at a pending entry": {rules.Rule{MaxBytes: 10_000}, 10, Unacked},
+		"minid, behind pending entries":      {rules.Rule{MinID: rules.ID{Ms: 31}}, 20, retention.Unacked},
+		"maxlen is met, and minid is not":    {rules.Rule{MaxLen: 60, MinID: rules.ID{Ms: 31}}, 40, retention.Unacked},
+		"max_bytes stops at a pending entry": {rules.Rule{MaxBytes: 10_000}, 10, retention.Unacked},
 	} {
 		f.do("DEL s")
 		f.fill("s", 1, 100, 5000)
@@ -141,7 +126,7 @@ func TestPlanOfAcked(t *testing.T) {
 		forecast, totals := f.plan(c.rule).Streams[0], f.sweep(c.rule).Rules[0]
 		equal(t, name+": planned", []any{forecast.Remove, forecast.Obstacle}, []any{c.remove, c.obstacle})
 		equal(t, name+": estimated", forecast.Estimated, c.rule.MaxBytes > 0)
-		equal(t, name+": swept", []any{totals.Trimmed, totals.OverLimit[Unacked] > 0}, []any{c.remove, c.obstacle != ""})
+		equal(t, name+": swept", []any{totals.Trimmed, totals.OverLimit[retention.Unacked] > 0}, []any{c.remove, c.obstacle != ""})
 	}
 }
 
@@ -152,5 +137,5 @@ func TestNoObstacleOnceHardMaxLenHasMetTheLimit(t *testing.T) {
 	rule := rules.Rule{MaxLen: 10, HardMaxLen: 10, ProtectUnacked: true, Exact: true}
 	equal(t, "in the plan", f.plan(rule).Streams[0].Obstacle, "")
 	f.sweep(rule)
-	equal(t, "over the limit", f.overLimit(Unacked), 0)
+	equal(t, "over the limit", f.overLimit(retention.Unacked), 0)
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"weir/internal/keyspace"
+	"weir/internal/plan"
 	"weir/rules"
 )
 
@@ -44,7 +46,7 @@ func race(f *fixture, random *rand.Rand, rule rules.Rule, actors ...func(*rand.R
 	wg.Wait()
 	for i, s := range sweepers {
 		stops[i]()
-		for _, cause := range []Cause{Denied, Suspended, Refused, Unreachable} {
+		for _, cause := range []keyspace.Cause{keyspace.Denied, keyspace.Suspended, keyspace.Refused, keyspace.Unreachable} {
 			equal(f, "errors: "+string(cause), s.metric("weir_sweep_errors_total", string(cause)), 0)
 		}
 	}
@@ -272,7 +274,7 @@ func TestPropertyPlanAgreesWithSweep(t *testing.T) {
 		again := f.sweep(rule).Rules[0]
 		equal(f, "removed by a second sweep", again.Trimmed+again.Expired, 0)
 		for i, g := range forecast.Groups {
-			want := GroupForecast{Group: g.Group}
+			want := plan.GroupForecast{Group: g.Group}
 			delivered, err := rules.ParseID(f.redis.XInfoGroups(ctx, "s").Val()[i].LastDeliveredID)
 			f.must(err)
 			pending := f.redis.XPendingExt(ctx, &redis.XPendingExtArgs{Stream: "s", Group: string(g.Group), Start: "-", End: "+", Count: 1000}).Val()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"weir/internal/retention"
 	"weir/internal/upstream"
 	"weir/rules"
 )
@@ -190,7 +191,7 @@ func (w *world) replace(key string) {
 
 func (w *world) nextID(m *model) rules.ID {
 	if m.last.Seq > 0 {
-		return after(m.last)
+		return retention.After(m.last)
 	}
 	return rules.ID{Ms: m.last.Ms + 1}
 }
@@ -206,7 +207,7 @@ func (w *world) add(key string, m *model, id rules.ID, ruled bool) {
 			args = slices.Concat(args[:2], d.Options, args[d.IDAt:])
 		}
 		for _, e := range m.entries { // an XADD's age cannot tell that the older IDs are counters
-			e.forfeit = e.forfeit || w.rule.MaxAge > 0 && e.id.Ms < firstTime.Ms && slices.ContainsFunc(d.Options, isMinID)
+			e.forfeit = e.forfeit || w.rule.MaxAge > 0 && e.id.Ms < retention.FirstTime.Ms && slices.ContainsFunc(d.Options, isMinID)
 		}
 	}
 	var words []any
@@ -252,7 +253,7 @@ func (w *world) read(key string, m *model, count int) {
 // judge marks the entries that the rule does not keep, as the stream stands now.
 func (w *world) judge(m *model) {
 	r := &w.rule
-	isOld := func(id rules.ID) bool { return id.Ms >= firstTime.Ms && id.Ms < w.now }
+	isOld := func(id rules.ID) bool { return id.Ms >= retention.FirstTime.Ms && id.Ms < w.now }
 	for i, e := range m.entries {
 		newer := int64(len(m.entries) - 1 - i)
 		over := r.MaxLen > 0 && newer >= r.MaxLen ||

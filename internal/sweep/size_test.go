@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"weir/internal/keyspace"
+	"weir/internal/retention"
 	"weir/rules"
 )
 
@@ -69,10 +71,10 @@ func TestRecordBoundsHold(t *testing.T) {
 			return 0`
 		f.must(f.redis.Eval(t.Context(), script, nil).Err())
 		entries, names := f.memory("s"), int64(shape())
-		s := &stream{key: "s"}
-		f.must((&database{f.Upstream.Primaries()[0], 0, newPacer(unpaced)}).refresh(t.Context(), s))
-		s.bytes = f.memory("s")
-		within(t, name+": bytes put down to the entries", s.entriesGuess()-names*bounds.NameByte, math.MinInt64, entries)
+		s := &keyspace.Stream{DB: &keyspace.Database{Node: f.Upstream.Primaries()[0], Pacer: keyspace.NewPacer(unpaced)}, Key: "s"}
+		f.must(s.Inspect(t.Context()))
+		s.Bytes = f.memory("s")
+		within(t, name+": bytes put down to the entries", s.EntryBytes()-names*retention.NameBytes, math.MinInt64, entries)
 	}
 }
 
@@ -163,7 +165,7 @@ func TestMaxBytesStopsAtAPendingEntryUnderAcked(t *testing.T) {
 	f.read("s", "g", 2500, true)
 	rule := rules.Rule{MaxBytes: 1 << 20, References: rules.Acked}
 	equal(t, "planned and trimmed", []int64{f.plan(rule).Streams[0].Remove, f.sweep(rule).Rules[0].Trimmed}, []int64{0, 0})
-	equal(t, "reported", f.overLimit(Unacked), 1)
+	equal(t, "reported", f.overLimit(retention.Unacked), 1)
 }
 
 // In each case the entries fit max_bytes, and only the groups' records do not.
@@ -251,14 +253,12 @@ func TestStepsReadLittleOfAHeavyHead(t *testing.T) {
 		f.fill("s", 1, 100, 500_000)
 		f.fill("s", 1000, 100_000, 1)
 		before := f.length("s")
-		p := f.newPass(setOf(rule), Scope{}, nil)
-		p.pacer.check = func() error {
+		f.beforeEach(func(string) {
 			length := f.length("s")
 			within(t, fmt.Sprint("large entries taken in the step to ", length), before-max(length, 100_000), 0, most)
 			before = max(length, 100_000)
-			return nil
-		}
-		f.must(p.run(t.Context()))
+		})
+		f.sweep(rule)
 		within(t, "length", f.length("s"), 99_800, 100_005)
 	}
 }

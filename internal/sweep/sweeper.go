@@ -1,41 +1,39 @@
-// Package sweep applies the retention that an XADD cannot carry, and forecasts it.
+// Package sweep applies the retention that an XADD cannot carry: it decides when to visit a stream, and makes the visit.
 //
-// A walk lists the streams and reads their state, keeping no payload. A pass then
-// cuts each stream down in short steps, which trim.lua checks and makes atomically,
-// so it is safe beside any producer, consumer or other sweeper. [Preview] takes the
-// same walk and only counts.
+// A sweep finds every stream and visits each once, and the metrics and the [Report] sum it up.
 package sweep
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"weir/internal/keyspace"
 	"weir/internal/metrics"
+	"weir/internal/traffic"
 	"weir/internal/upstream"
 	"weir/rules"
 )
-
-var errRulesChanged = errors.New("the rules have changed")
 
 // Options configure a [Sweeper].
 type Options struct {
 	Upstream          *upstream.Upstream
 	Metrics           *metrics.Metrics // for one Sweeper only
 	Log               *slog.Logger
-	CommandsPerSecond int // 0 means DefaultCommandsPerSecond
+	CommandsPerSecond int // 0 means [keyspace.DefaultCommandsPerSecond]
 }
 
-// A Sweeper runs one sweep at a time. Last and Suspended may be called beside it.
+// A Sweeper serves one call of Run or Once at a time. Its other methods may be called beside that.
 type Sweeper struct {
 	Options
-	counters *metrics.Sweep
-	ledger   ledger
-	lossLog  *rate.Limiter
+
+	counters  *metrics.Sweep
+	ledger    ledger
+	abilities abilities
+	lossLog   *rate.Limiter
 
 	last      atomic.Pointer[Report]
 	suspended atomic.Pointer[map[string]string]
@@ -43,33 +41,30 @@ type Sweeper struct {
 
 // New returns a Sweeper, and registers its metrics.
 func New(o Options) *Sweeper {
-	s := &Sweeper{
+	w := &Sweeper{
 		Options:  o,
 		counters: metrics.NewSweep(o.Metrics),
-		ledger:   ledger{streams: make(map[streamKey]*accounts)},
+		ledger:   ledger{streams: make(map[traffic.Key]*accounts)},
 		lossLog:  rate.NewLimiter(1, maxRanked),
 	}
-	s.suspended.Store(new(map[string]string))
-	for _, cause := range []Cause{Deleted, Retyped, Moved, Denied, Suspended, Refused, Unreachable} {
-		s.counters.Errors.WithLabelValues(string(cause))
+	w.suspended.Store(new(map[string]string))
+	for _, cause := range keyspace.Causes {
+		w.counters.Errors.WithLabelValues(string(cause))
 	}
-	return s
+	return w
 }
 
-// Run sweeps until ctx ends, with a pause of interval between sweeps. When current
-// returns other rules, the sweep in hand stops before its next command and starts afresh.
-func (s *Sweeper) Run(ctx context.Context, interval time.Duration, current func() *rules.Set) {
+// Run sweeps until ctx ends, with a pause of interval between sweeps. When
+// current returns other rules, they apply from the next command on.
+func (w *Sweeper) Run(ctx context.Context, interval time.Duration, current func() *rules.Set) {
 	select {
-	case <-s.Upstream.Probed():
+	case <-w.Upstream.Probed():
 	case <-ctx.Done():
 	}
-	idle := newIdleWatch()
+	pacer := keyspace.NewPacer(w.CommandsPerSecond)
+	walk, idle := &keyspace.Walk{Pacer: pacer}, newIdleWatch()
 	for ctx.Err() == nil {
-		p := s.newPass(current(), Scope{}, nil)
-		p.pacer.check, p.idle = unchanged(p.set, current), idle
-		if p.run(ctx) != nil {
-			continue
-		}
+		_, _ = (&sweep{Sweeper: w, current: current, walk: walk, idle: idle}).run(ctx) // it fails only with ctx
 		select {
 		case <-time.After(interval):
 		case <-ctx.Done():
@@ -77,30 +72,19 @@ func (s *Sweeper) Run(ctx context.Context, interval time.Duration, current func(
 	}
 }
 
-// unchanged returns a check that fails once the rules differ from set.
-func unchanged(set *rules.Set, current func() *rules.Set) func() error {
-	return func() error {
-		if now := current(); now != set {
-			if now.Hash() != set.Hash() {
-				return errRulesChanged
-			}
-			set = now
-		}
-		return nil
-	}
-}
-
 // Once runs one sweep, on an Upstream that has been probed. each, unless nil, is given
 // every stream as it is finished. With one look at each stream, expire_idle goes by the
 // last ID alone. If ctx ends, the report covers what was done until then.
-func (s *Sweeper) Once(ctx context.Context, set *rules.Set, scope Scope, each func(Stream)) (*Report, error) {
-	p := s.newPass(set, scope, each)
-	return p.report, p.run(ctx)
+func (w *Sweeper) Once(ctx context.Context, set *rules.Set, scope keyspace.Scope, each func(Stream)) (*Report, error) {
+	walk := &keyspace.Walk{Scope: scope, Pacer: keyspace.NewPacer(w.CommandsPerSecond)}
+	return (&sweep{Sweeper: w, current: func() *rules.Set { return set }, walk: walk, each: each}).run(ctx)
 }
 
 // Last returns the report of the latest sweep that finished, or nil before the first.
-func (s *Sweeper) Last() *Report { return s.last.Load() }
+func (w *Sweeper) Last() *Report { return w.last.Load() }
 
 // Suspended returns, by rule name, what the sweeper lacks for the rule and the fix.
 // The caller must not change it.
-func (s *Sweeper) Suspended() map[string]string { return *s.suspended.Load() }
+func (w *Sweeper) Suspended() map[string]string { return *w.suspended.Load() }
+
+func keyOf(s *keyspace.Stream) traffic.Key { return traffic.Key{DB: s.DB.Index, Name: s.Key} }

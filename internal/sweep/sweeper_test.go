@@ -11,7 +11,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"weir/internal/keyspace"
 	"weir/internal/redistest"
+	"weir/internal/retention"
 	"weir/internal/upstream"
 	"weir/rules"
 )
@@ -70,15 +72,15 @@ func TestOneStreamDoesNotStopTheRest(t *testing.T) {
 		rule.Match = []string{"ok:*", "denied"}
 		report := f.try(rule)
 
-		causes := make(map[Name]Cause)
+		causes := make(map[keyspace.Name]keyspace.Cause)
 		for _, failure := range report.Failures {
 			causes[failure.Key] = failure.Cause
 		}
-		equal(t, "causes before "+moment, causes, map[Name]Cause{"ok:deleted": Deleted, "ok:retyped": Retyped, "denied": Denied})
+		equal(t, "causes before "+moment, causes, map[keyspace.Name]keyspace.Cause{"ok:deleted": keyspace.Deleted, "ok:retyped": keyspace.Retyped, "denied": keyspace.Denied})
 		equal(t, "failed and skipped", []int{report.Failed, report.Skipped}, []int{1, 2})
 		equal(t, "the rest", []int64{f.length("ok:first"), f.length("ok:last")}, []int64{1, 1})
 		equal(t, "errors", f.metric("weir_sweep_errors_total", "denied"), 1)
-		equal(t, "over limit", f.overLimit(Errored), 1)
+		equal(t, "over limit", f.overLimit(retention.Errored), 1)
 		equal(t, "logged", f.logged("passed something over"), 3)
 		equal(t, "suspended", len(f.Suspended()), 0)
 	}
@@ -89,14 +91,14 @@ func TestPermissionLostInMidSweep(t *testing.T) {
 	f.fill("s", 1, 10, 1)
 	f.login("allkeys +@all")
 	f.before("evalsha", func() { f.do("ACL SETUSER weir -xtrim") })
-	equal(t, "cause", f.try(keepOne).Failures[0].Cause, Denied)
+	equal(t, "cause", f.try(keepOne).Failures[0].Cause, keyspace.Denied)
 }
 
 func TestReplicaRefusesTrims(t *testing.T) {
 	f := start(t)
 	f.fill("s", 1, 10, 1)
 	f.connect(upstream.Config{Address: redistest.StartReplica(t, f.server).Addr})
-	equal(t, "cause", f.try(keepOne).Failures[0].Cause, Refused)
+	equal(t, "cause", f.try(keepOne).Failures[0].Cause, keyspace.Refused)
 	equal(t, "a plan works there", f.plan(keepOne).Streams[0].Remove, 9)
 }
 
@@ -117,15 +119,15 @@ func TestCluster(t *testing.T) {
 		}
 	}
 	equal(t, "streams in the plan", len(f.plan(keepOne).Streams), streams)
-	equal(t, "problems", Check(t.Context(), f.Upstream, setOf(rules.Rule{MaxLen: 1, ExpireIdle: day})), nil)
+	equal(t, "problems", keyspace.Check(t.Context(), f.Upstream, setOf(rules.Rule{MaxLen: 1, ExpireIdle: day})), nil)
 
 	slot := int(client.ClusterKeySlot(t.Context(), moving).Val())
 	cluster.MoveSlot(t, slot, cluster.Nodes[0], cluster.Nodes[1], func() {
 		report := f.sweep(keepOne)
 		equal(t, "trimmed while a slot moves", report.Rules[0].Trimmed, 2*(streams-1))
-		equal(t, "cause", report.Failures[0].Cause, Moved)
+		equal(t, "cause", report.Failures[0].Cause, keyspace.Moved)
 	})
-	report, err := f.Once(t.Context(), setOf(keepOne), Scope{Keys: []string{moving}}, nil)
+	report, err := f.Once(t.Context(), setOf(keepOne), keyspace.Scope{Keys: []string{moving}}, nil)
 	f.must(err)
 	equal(t, "trimmed by name afterwards", []int64{report.Rules[0].Trimmed, int64(len(report.Failures))}, []int64{2, 0})
 
@@ -198,7 +200,7 @@ func TestReportIsBounded(t *testing.T) {
 	pipe := f.redis.Pipeline()
 	for i := range streams {
 		for _, prefix := range []string{"ok:", "denied:"} {
-			key := fmt.Sprint(prefix, i, strings.Repeat("x", 2*maxNameLen))
+			key := fmt.Sprint(prefix, i, strings.Repeat("x", 2000))
 			pipe.XAdd(t.Context(), &redis.XAddArgs{Stream: key, ID: "1", Values: []string{"f", "v"}})
 			pipe.XGroupCreate(t.Context(), key, "g", "0")
 		}
@@ -213,7 +215,7 @@ func TestReportIsBounded(t *testing.T) {
 	equal(t, "largest", report.Largest[0].Key, "ok:largest")
 	equal(t, "lists", []int{len(report.Largest), len(report.OverLimit), len(report.NearLoss), len(report.Failures)},
 		[]int{maxRanked, maxRanked, maxRanked, maxFailures})
-	equal(t, "a name's length", len(report.Largest[1].Key), maxNameLen+len("…"))
+	equal(t, "a name's length", len(report.Largest[1].Key), 1024+len("…"))
 }
 
 func TestPayloadsAreNotKept(t *testing.T) {

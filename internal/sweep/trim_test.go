@@ -7,7 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"weir/internal/keyspace"
 	"weir/internal/redistest"
+	"weir/internal/retention"
 	"weir/rules"
 )
 
@@ -35,7 +37,8 @@ func TestLimits(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := start(t)
 			users := []string{"allkeys +@all"}
-			if !needsScript(&c.rule) && (c.rule.MinID.IsZero() || f.server.TakesExactMinID(t)) {
+			plain := !c.rule.Enforced() || c.rule.MaxAge == 0
+			if plain && (c.rule.MinID.IsZero() || f.server.TakesExactMinID(t)) {
 				users = append(users, "allkeys +@all -@scripting")
 			}
 			for _, permissions := range users {
@@ -63,9 +66,8 @@ func TestLongCutsTakeShortSteps(t *testing.T) {
 			f.fill("s", 1, 45_000, 1)
 			f.login(permissions)
 			lengths := []int64{45_000}
-			p := f.newPass(setOf(rule), Scope{}, nil)
-			p.pacer.check = func() error { lengths = append(lengths, f.length("s")); return nil }
-			f.must(p.run(t.Context()))
+			f.beforeEach(func(string) { lengths = append(lengths, f.length("s")) })
+			f.sweep(rule)
 
 			equal(t, "length", f.length("s"), 100)
 			for i, length := range append(lengths[1:], 100) {
@@ -129,7 +131,7 @@ func TestNoAgeWithoutTimes(t *testing.T) {
 	for _, key := range []string{"counter", "seconds", "mixed", "microseconds"} {
 		equal(t, key, f.length(key), 300)
 	}
-	equal(t, "streams reported", f.overLimit(IDsNotTime), 4)
+	equal(t, "streams reported", f.overLimit(retention.IDsNotTime), 4)
 
 	f.sweep(rules.Rule{MaxAge: time.Hour, MaxLen: 200, Exact: true})
 	equal(t, "maxlen still holds", f.length("counter"), 200)
@@ -143,7 +145,7 @@ func TestProtectUnacked(t *testing.T) {
 
 	f.sweep(rule)
 	equal(t, "with no group", f.length("s"), 1000)
-	equal(t, "reported", f.overLimit(NoGroups), 1)
+	equal(t, "reported", f.overLimit(retention.NoGroups), 1)
 
 	f.group("s", "fast", 1000, 1000)
 	f.group("s", "unread", 730, 730)
@@ -151,7 +153,7 @@ func TestProtectUnacked(t *testing.T) {
 	report := f.sweep(rule)
 	equal(t, "up to the oldest pending entry", f.length("s"), 550)
 	equal(t, "blocker", report.OverLimit[0].Blocker, "pending")
-	equal(t, "reported", []float64{f.overLimit(Unacked), f.overLimit(NoGroups)}, []float64{1, 0})
+	equal(t, "reported", []float64{f.overLimit(retention.Unacked), f.overLimit(retention.NoGroups)}, []float64{1, 0})
 	equal(t, "excess", f.metric("weir_excess_entries", "r"), 550)
 	f.sweep(rule)
 	equal(t, "times that the log names the group", f.logged("group pending has yet to"), 1)
@@ -279,14 +281,12 @@ func TestMaxBytesLeavesOutPendingLists(t *testing.T) {
 func TestMaxBytesIsMeasuredAgainAfterAnotherTrim(t *testing.T) {
 	f := start(t)
 	f.fill("s", 1, 20_000, 100)
-	p := f.newPass(setOf(rules.Rule{MaxBytes: 500_000}), Scope{}, nil)
-	p.pacer.check = func() error {
+	f.beforeEach(func(string) {
 		if n := f.length("s"); n < 20_000 && n > 2000 {
 			f.do("XTRIM s MAXLEN 2000")
 		}
-		return nil
-	}
-	f.must(p.run(t.Context()))
+	})
+	f.sweep(rules.Rule{MaxBytes: 500_000})
 	equal(t, "length", f.length("s"), 2000)
 }
 
@@ -296,7 +296,7 @@ func TestMaxBytesProtects(t *testing.T) {
 	f.group("s", "g", 1234, 1234)
 	f.sweep(rules.Rule{MaxBytes: 10_000, ProtectUnacked: true})
 	equal(t, "length", f.length("s"), 3000-1234)
-	equal(t, "reported", f.overLimit(Unacked), 1)
+	equal(t, "reported", f.overLimit(retention.Unacked), 1)
 }
 
 func TestReferences(t *testing.T) {
@@ -319,7 +319,7 @@ func TestReferences(t *testing.T) {
 	if !f.hasReferences() {
 		report := f.try(list...)
 		equal(t, "failed", report.Failed, 5)
-		equal(t, "cause", report.Failures[0].Cause, Suspended)
+		equal(t, "cause", report.Failures[0].Cause, keyspace.Suspended)
 		equal(t, "length", f.length("delref"), 2000)
 		return
 	}

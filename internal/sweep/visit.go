@@ -3,108 +3,130 @@ package sweep
 import (
 	"context"
 	"errors"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
 
+	"weir/internal/keyspace"
+	"weir/internal/metrics"
+	"weir/internal/retention"
 	"weir/rules"
 )
 
-// maxRounds bounds the work on a stream that keeps changing. One that stands still needs three at most.
-const maxRounds = 4
+// maxReplacements bounds the work on a key that keeps turning into another stream.
+const maxReplacements = 3
 
-var errReplaced = errors.New("the key kept turning into another stream")
+var errRuleChanged = errors.New("the stream's rule has changed")
 
-// A visit is the trimming of one stream by one sweep.
+// A visit counts what one stream's groups have lost, and brings the stream within its limits.
 type visit struct {
-	pass   *pass
-	db     *database
-	stream *stream
-	traits *traits
-	now    int64
-	result *Stream
+	*Sweeper
+	stream  *keyspace.Stream // inspected already
+	current func() *rules.Set
+	inUse   func(*keyspace.Stream) bool // whether expire_idle must spare it
+
+	set  *rules.Set // that stream.Rule is from
+	able *keyspace.Abilities
+	now  int64
+
+	outcome retention.Outcome
+	trimmed int64
+	lost    map[keyspace.Name]int64 // by group
 }
 
-// enforce trims the stream until another sweep would remove nothing.
-func (v *visit) enforce(ctx context.Context) error {
-	for round := 1; ; round++ {
-		again, err := v.round(ctx)
-		if errors.Is(err, errReplaced) && round < maxRounds {
-			again, err = true, v.db.refresh(ctx, v.stream)
-			v.pass.watch(v.db, v.stream)
-		}
-		if err != nil || !again || round == maxRounds {
-			return err
-		}
-	}
-}
-
-// round applies each limit once, and reports whether that may have cleared the way for an earlier one.
-func (v *visit) round(ctx context.Context) (again bool, err error) {
-	s, result := v.stream, v.result
-	result.Obstacle, result.Blocker = "", ""
-	wasTimed, cuts := s.timed(), s.cuts(v.now)
-	if len(cuts) == 0 && s.mayHaveEmptyNode() && v.traits.scripts {
-		cuts = []cut{{Below: "0-0"}} // takes no entry, but any step drops that node
-	}
-	for _, c := range cuts {
-		if err := v.cut(ctx, c); err != nil || result.Expired {
-			return false, err
-		}
-	}
-	trimmed := result.Trimmed
-	err = v.cutByReading(ctx)
-	wantsAge := s.rule.MaxAge > 0 || s.rule.ExpireIdle > 0
-	fewerRecords := s.rule.References == rules.DelRef && result.Trimmed > trimmed // they hide less of the entries' size
-	return wantsAge && !wasTimed && s.timed() || fewerRecords, err
-}
-
-// cut takes steps until one limit is met, or something stands in the way.
-func (v *visit) cut(ctx context.Context, c cut) error {
-	s, result := v.stream, v.result
-	takeStep := v.db.scriptStep
-	if !v.traits.scripts { // any rule that needs them has been suspended
-		takeStep = v.db.plainStep
-	}
-	for {
-		step, err := takeStep(ctx, s, &c)
-		if step.removed > 0 {
-			result.Trimmed += step.removed
-			v.pass.counters.Trimmed.WithLabelValues(s.rule.Name).Add(float64(step.removed))
+func (v *visit) run(ctx context.Context) error {
+	for replacements := 0; ; {
+		err := v.enforce(ctx)
+		switch {
+		case errors.Is(err, errRuleChanged):
+			continue
+		case errors.Is(err, keyspace.ErrReplaced) && replacements < maxReplacements:
+			replacements++
+			err = v.stream.Inspect(ctx)
+			if err == nil {
+				continue
+			}
 		}
 		if err != nil {
-			return err
+			v.ledger.keep(v.stream)
 		}
-		v.pass.countLoss(v.db, s, v.traits, result)
-		switch step.outcome {
-		case more:
-			continue
-		case done:
-		case unlinked:
-			result.Expired, s.bytes = true, 0
-		default:
-			result.Obstacle, result.Blocker = Obstacle(step.outcome), Name(step.blocker)
-		}
-		return nil
+		return err
 	}
 }
 
-// cutByReading meets max_bytes where the records of groups or producers hide the size
-// of the entries. No sample can justify a trim, so it reads those that are to stay.
-func (v *visit) cutByReading(ctx context.Context) error {
+func (v *visit) enforce(ctx context.Context) (err error) {
 	s := v.stream
-	if !s.worthReading() || s.mark == "" || v.result.Obstacle != "" {
-		return nil
-	}
-	s.mark = "" // the first page rests on nothing earlier
-	keep, oldest, err := s.newestToFill(unlimited, func(from string, count, bytes int64) (span, error) {
-		c := s.baseCut()
-		c.Measured, c.Resume, c.Read, c.ReadBytes = true, from, count, bytes
-		step, err := v.db.scriptStep(ctx, s, &c)
-		return step.read, err
-	})
-	if err != nil || oldest.IsZero() {
+	v.set = v.current()
+	s.Rule = v.set.Match([]byte(s.Key), s.DB.Index)
+	v.able, err = v.abilities.of(ctx, s.DB.Node, s.DB.Pacer, v.set)
+	if err != nil {
 		return err
 	}
-	c := s.baseCut()
-	c.Below, c.Keep = oldest.String(), keep // the count guards against deletions since, the ID against additions
-	c.Measured, c.Exact = true, true
-	return v.cut(ctx, c)
+	v.countLoss(nil)
+	if !s.Limited() {
+		return nil
+	}
+	if err := v.able.Lacks(s); err != nil {
+		return err
+	}
+	v.now, s.Active = s.DB.Server().Now, s.Rule.ExpireIdle > 0 && v.inUse(s)
+	if !s.Rule.Enforced() {
+		return nil
+	}
+
+	t := keyspace.Trimmer{Stream: s, Scripts: v.able.Scripts, Proceed: v.checkRule, Stepped: v.countStep}
+	outcome, err := retention.Enforce(s.Rule, &s.Stream, v.now, func(cut retention.Cut) (retention.Outcome, error) { return t.Apply(ctx, cut) })
+	if err != nil {
+		return err
+	}
+	v.outcome = outcome
+	return t.DropEmptyNode(ctx)
+}
+
+// checkRule stops a cut as soon as a reload has given the stream another rule.
+func (v *visit) checkRule() error {
+	s, set := v.stream, v.current()
+	if set != v.set && !reflect.DeepEqual(set.Match([]byte(s.Key), s.DB.Index), s.Rule) {
+		return errRuleChanged
+	}
+	v.set = set
+	return nil
+}
+
+func (v *visit) countStep(step keyspace.Step) {
+	v.trimmed += step.Removed
+	v.counters.Trimmed.WithLabelValues(v.stream.Rule.Name).Add(float64(step.Removed))
+	v.countLoss(step.Unread)
+}
+
+func (v *visit) countLoss(unread []int64) {
+	ref := v.stream.Ref()
+	for _, loss := range v.ledger.settle(v.stream, unread, v.able.SkipsGaps) {
+		group := string(loss.Group)
+		v.counters.Unread(ref.Rule, group, loss.Entries)
+		if loss.Entries == 0 {
+			continue
+		}
+		v.Metrics.Activity.RecordLoss(metrics.Loss{
+			Time: time.Now(), Kind: metrics.Unread,
+			Rule: ref.Rule, DB: ref.DB, Stream: v.stream.Key, Group: group, Count: loss.Entries,
+		})
+		if v.lost == nil {
+			v.lost = make(map[keyspace.Name]int64)
+		}
+		v.lost[loss.Group] += loss.Entries
+	}
+}
+
+// result returns what the visit has done.
+func (v *visit) result() Stream {
+	result := Stream{
+		Ref: v.stream.Ref(), Limits: v.stream.Rule, Unopened: v.stream.Unopened, Trimmed: v.trimmed,
+		Expired: v.outcome.Expired, Obstacle: v.outcome.Obstacle, Blocker: keyspace.Name(v.outcome.Blocker),
+	}
+	for _, group := range slices.Sorted(maps.Keys(v.lost)) {
+		result.Lost = append(result.Lost, Loss{group, v.lost[group]})
+	}
+	return result
 }

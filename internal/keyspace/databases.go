@@ -1,4 +1,4 @@
-package sweep
+package keyspace
 
 import (
 	"context"
@@ -16,11 +16,11 @@ var keyspaceLine = regexp.MustCompile(`(?m)^db(\d{1,9}):`)
 
 // databasesOf lists the databases that may hold keys. Some servers list none in INFO whatever
 // they hold; there it gives database 0 and those that the rules name, which need not exist.
-func databasesOf(ctx context.Context, node *upstream.Node, p *pacer, set *rules.Set) ([]int, error) {
+func databasesOf(ctx context.Context, node *upstream.Node, p *Pacer, set *rules.Set) ([]int, error) {
 	info, err := node.Client(0).Info(ctx, "keyspace").Result()
 	switch {
 	case err == nil:
-	case causeOf(err) == Unreachable:
+	case CauseOf(err) == Unreachable:
 		return nil, err
 	default:
 		return withNamed(countDatabases(ctx, node, p), set), nil
@@ -37,9 +37,9 @@ func databasesOf(ctx context.Context, node *upstream.Node, p *pacer, set *rules.
 }
 
 // countDatabases counts up to the last database that exists, or the first that gives any other error.
-func countDatabases(ctx context.Context, node *upstream.Node, p *pacer) (indexes []int) {
+func countDatabases(ctx context.Context, node *upstream.Node, p *Pacer) (indexes []int) {
 	for index := 0; ; index++ {
-		err := (&database{node, index, p}).enter(ctx)
+		err := (&Database{node, index, p}).enter(ctx)
 		if index > 0 && upstream.IsNoSuchDatabase(err) {
 			return indexes
 		}
@@ -60,21 +60,21 @@ func withNamed(indexes []int, set *rules.Set) []int {
 }
 
 // homeOf returns database 0, unless weir's user is kept out of that and not out of one that a rule names.
-func homeOf(ctx context.Context, node *upstream.Node, p *pacer, set *rules.Set) *database {
+func homeOf(ctx context.Context, node *upstream.Node, p *Pacer, set *rules.Set) *Database {
 	if candidates := withNamed([]int{0}, set); len(candidates) > 1 {
 		for _, index := range candidates {
-			d := &database{node, index, p}
+			d := &Database{node, index, p}
 			err := d.enter(ctx)
 			if _, denied := databaseDenied(err, index); !denied && !upstream.IsNoSuchDatabase(err) {
 				return d
 			}
 		}
 	}
-	return &database{node, 0, p}
+	return &Database{node, 0, p}
 }
 
 // enter fails if the sweeper cannot list the database's keys.
-func (d *database) enter(ctx context.Context) error {
+func (d *Database) enter(ctx context.Context) error {
 	_, err := d.do(ctx, "SCAN", 0, "COUNT", 1)
 	return err
 }
@@ -83,7 +83,7 @@ func (d *database) enter(ctx context.Context) error {
 func databaseDenied(err error, index int) (fix string, denied bool) {
 	const otherwise = ", or set databases in the rule"
 	switch {
-	case err == nil || causeOf(err) != Denied:
+	case err == nil || CauseOf(err) != Denied:
 	case strings.Contains(err.Error(), "access database"): // Valkey
 		return fmt.Sprintf("add %d to the db= list in the user's ACL", index) + otherwise, true
 	case strings.Contains(err.Error(), "'select'"):

@@ -1,24 +1,22 @@
--- One short step towards one limit of one stream. Redis runs it atomically, so
--- whatever justifies a trim is read here, and is still true when the trim runs.
--- ARGV[1] is a cut, and the reply a step: see trim.go.
+-- One short step of one cut. Go has decided on the cut; Redis runs this atomically, so
+-- it checks again what others can change meanwhile: that the key holds the same stream,
+-- what the groups still need, and the size. script.go describes ARGV[1], and reads the reply.
 
 local key, cut = KEYS[1], cjson.decode(ARGV[1])
-local seen = cut.seen
+local seen, bounds = cut.seen, cut.bounds
 
-local SLACK = 100                    -- an inexact trim leaves fewer entries than this over
-local ROUNDS = 3                     -- trims in one step
-local FETCH, PAGE_BYTES = 16, 2 ^ 20 -- entries in one read, and the size at which a page ends
+local SLACK = 100 -- an inexact trim leaves fewer entries than this over
+local FETCH = 16  -- entries in one read
 
 -- Lua's numbers would round an ID, so each part is padded to 20 digits. Such IDs
 -- compare rightly as strings, and Redis reads them as they are.
 
 local TOP = '18446744073709551615'
-
-local function pad(digits) return string.rep('0', 20 - #digits) .. digits end
+local ZEROS = '00000000000000000000'
 
 local function padded(id)
-  local ms, seq = id:match('(%d+)-(%d+)')
-  return pad(ms) .. '-' .. pad(seq)
+  local dash = id:find('-', 1, true)
+  return ZEROS:sub(dash) .. id:sub(1, dash) .. ZEROS:sub(#id - dash + 1) .. id:sub(dash + 1)
 end
 
 local function increment(digits)
@@ -29,12 +27,9 @@ end
 local function after(id)
   local ms, seq = id:sub(1, 20), id:sub(22)
   if seq ~= TOP then return ms .. '-' .. increment(seq) end
-  if ms ~= TOP then return increment(ms) .. '-' .. pad('') end
+  if ms ~= TOP then return increment(ms) .. '-' .. ZEROS end
   return id
 end
-
--- As isTime in stream.go: the first part has 13 digits.
-local function is_time(id) return id:find('^0000000[1-9]') ~= nil end
 
 local function by_name(list)
   local fields = {}
@@ -42,9 +37,25 @@ local function by_name(list)
   return fields
 end
 
-local stream, groups = nil, {}
+local reply = {} -- names and values in turn
+
+local function add(name, value)
+  if value then
+    reply[#reply + 1] = name
+    reply[#reply + 1] = value
+  end
+end
+
+local stream, groups, column
 local step = {removed = 0, work = 0}
 local below = padded(cut.below)
+local copied = 0 -- bytes of entries that have come into the script
+
+local function size(entry)
+  local bytes = 0
+  for _, text in ipairs(entry[2]) do bytes = bytes + #text end
+  return bytes
+end
 
 local function read_stream()
   stream = by_name(redis.call('XINFO', 'STREAM', key))
@@ -53,20 +64,17 @@ local function read_stream()
   stream.first = stream['first-entry'] and padded(stream['first-entry'][1])
 end
 
+-- There may be thousands of groups, so each stays the list that Redis gave.
+local function read_groups()
+  groups, column = redis.call('XINFO', 'GROUPS', key), {}
+  for i = 1, #(groups[1] or {}), 2 do column[groups[1][i]] = i + 1 end
+end
+
 -- Drops a first node that has no entry left, which Redis 8.8.0 could not load from a dump.
 -- That can wait if Redis refuses writes just now.
 local function drop_empty_node()
   local oldest = redis.call('XRANGE', key, '-', '+', 'COUNT', 1)[1]
   redis.pcall('XTRIM', key, 'MINID', '~', oldest and oldest[1] or TOP .. '-' .. TOP)
-end
-
-local function read_groups()
-  for i, list in ipairs(redis.call('XINFO', 'GROUPS', key)) do
-    local group = by_name(list)
-    group.undelivered = after(padded(group['last-delivered-id']))
-    group.lost = groups[i] and groups[i].lost or 0
-    groups[i] = group
-  end
 end
 
 local function fingerprint(entry)
@@ -99,12 +107,6 @@ local function is_same_stream()
   return found or cut.max_bytes -- with the first entry gone, that cut measures afresh
 end
 
-local function size(entry)
-  local bytes = 0
-  for _, text in ipairs(entry[2]) do bytes = bytes + #text end
-  return bytes
-end
-
 -- Returns the IDs and sizes of up to `count` entries below `stop`. They are fetched a
 -- few at a time, since the stream's average says nothing of how large these ones are.
 local function read_page(from, stop, count)
@@ -116,54 +118,61 @@ local function read_page(from, stop, count)
       page[#page + 1], sizes[#sizes + 1] = entry[1], size(entry)
       bytes, from = bytes + sizes[#sizes], '(' .. entry[1]
     end
-  until #entries < FETCH or #page == count or bytes >= PAGE_BYTES
-  step.work = step.work + #page
+  until #entries < FETCH or #page == count or bytes >= bounds.page_bytes
+  step.work, copied = step.work + #page, copied + bytes
   return page, sizes
 end
 
--- As leastStored in outline.go and entryBytes in size.go.
-local function least_stored(entry)
-  local bytes = 8
-  for i = 2, #entry[2], 2 do
-    local length = #entry[2][i]
-    bytes = bytes + (length > 20 and length or math.floor(length / 2))
-  end
-  return bytes
-end
-
--- Adds up the least that entries take, from `resume` back towards the oldest.
+-- Adds a page of entries to the reply, from `resume` back towards the oldest, and returns the last one's ID.
 local function read_back()
-  local from, count, bytes = cut.resume, 0, 0
-  local enough = math.min(cut.read_bytes, PAGE_BYTES)
+  local from, count, last = cut.resume, 0, nil
   repeat
     local entries = redis.call('XREVRANGE', key, from, '-', 'COUNT', math.min(cut.read - count, FETCH))
     for _, entry in ipairs(entries) do
-      if bytes >= enough then break end
-      count, bytes, from = count + 1, bytes + least_stored(entry), '(' .. entry[1]
-      step['read-to'] = entry[1]
+      if copied >= bounds.page_bytes then break end
+      add('entry', entry)
+      copied, count, last, from = copied + size(entry), count + 1, entry[1], '(' .. entry[1]
     end
-  until #entries < FETCH or count == cut.read or bytes >= enough
-  step.read, step['read-bytes'], step.work = count, bytes, count
+  until #entries < FETCH or count == cut.read or copied >= bounds.page_bytes
+  step.work = count
+  return last
 end
+
+local function delivered(group) return padded(group[column['last-delivered-id']]) end
 
 -- Returns the lowest ID that a group still needs, and that group. A pending
 -- record whose entry is gone already holds nothing back.
 local function floor()
   local lowest, holder = below, nil
   for _, group in ipairs(groups) do
-    local needed = group.undelivered
-    local pending = group.pending > 0 and redis.call('XPENDING', key, group.name, stream.first, '+', 1)[1]
-    if pending and padded(pending[1]) < needed then needed = padded(pending[1]) end
-    if needed < lowest then lowest, holder = needed, group.name end
+    local name, needed, position = group[column.name], lowest, delivered(group)
+    if position < needed then needed = after(position) end
+    if group[column.pending] > 0 and stream.first < needed then
+      local pending = redis.call('XPENDING', key, name, stream.first, '(' .. needed, 1)[1]
+      if pending then needed = padded(pending[1]) end
+    end
+    if needed ~= lowest then lowest, holder = needed, name end
   end
   return lowest, holder
+end
+
+-- Returns the last delivered IDs that lie among the entries below `limit`, in order.
+local function positions_below(limit)
+  local positions = {}
+  if cut.held then return positions end -- the limit lies at or before them all
+  for _, group in ipairs(groups) do
+    local position = delivered(group)
+    if position >= stream.first and position < limit then positions[#positions + 1] = position end
+  end
+  table.sort(positions)
+  return positions
 end
 
 -- Removes some of the oldest entries: at most `most`, all below `stop`. Whole
 -- nodes go unread, so only the rest of one node is ever read to find an exact cut.
 local function remove(stop, most, exact)
   local options = {}
-  if cut.references == 'delref' then
+  if cut.delref then
     options = {'DELREF'} -- with "~", replicas would diverge
   else
     local n = redis.call('XTRIM', key, 'MINID', '~', stop, 'LIMIT', most)
@@ -179,23 +188,21 @@ end
 -- No trim crosses a group's position, so a group had read all of it or none of
 -- it, and its loss is exact without counting entries.
 local function trim(limit, most)
-  for _ = 1, ROUNDS do
+  local positions, ahead = positions_below(limit), 1
+  for _ = 1, cut.trims do
     if not stream.first or stream.first >= limit then return false end
     if cut.max_bytes and stream.nodes == 1 then return false end -- part of a node frees nothing
     if step.removed == most then return true end -- LIMIT 0 would mean no limit
-    local stop, exact, behind = limit, cut.exact or stream.length - cut.keep >= SLACK, {}
-    for _, group in ipairs(groups) do
-      if group.undelivered <= stream.first then
-        behind[#behind + 1] = group
-      elseif group.undelivered < stop then
-        stop, exact = group.undelivered, true
-      end
-    end
-    local n = remove(stop, most - step.removed, exact)
+    while positions[ahead] and positions[ahead] < stream.first do ahead = ahead + 1 end
+    local stop = positions[ahead] and after(positions[ahead]) or limit
+    local n = remove(stop, most - step.removed, cut.exact or stop < limit or stream.length - cut.keep >= SLACK)
     if n == 0 then return false end
     step.removed = step.removed + n
-    for _, group in ipairs(behind) do group.lost = group.lost + n end
+    add('trim-from', stream.first)
+    add('trimmed', n)
     read_stream()
+    if stream.first then copied = copied + size(stream['first-entry']) + size(stream['last-entry']) end
+    if copied >= 4 * bounds.page_bytes then break end
   end
   return true
 end
@@ -205,7 +212,7 @@ end
 local function remove_acknowledged()
   local stop = below
   for _, group in ipairs(groups) do
-    if group.undelivered < stop then stop = group.undelivered end
+    if delivered(group) < stop then stop = after(delivered(group)) end
   end
   if stop <= stream.first then return false end
   local page, length = read_page(cut.resume or '-', stop, cut.page), stream.length
@@ -239,19 +246,20 @@ end
 local function measure()
   step.bytes = redis.call('MEMORY', 'USAGE', key, 'SAMPLES', 0)
   step.work = step.work + stream.nodes
-  local bounds, surplus, consumers = cut.bounds, step.bytes - cut.max_bytes, 0
+  local consumers, pending = 0, 0
   for _, group in ipairs(groups) do
-    consumers = consumers + group.consumers
-    surplus = surplus - bounds.group - group.consumers * bounds.consumer - group.pending * bounds.pending
+    consumers, pending = consumers + group[column.consumers], pending + group[column.pending]
   end
+  local surplus = step.bytes - cut.max_bytes - #groups * bounds.group - consumers * bounds.consumer - pending * bounds.pending
   if surplus <= 0 or consumers > bounds.most_consumers or (stream['pids-tracked'] or 0) > 0 then return 0 end
-  return #groups == 0 and surplus or surplus - name_bytes() * bounds.name_byte
+  return #groups == 0 and surplus or surplus - name_bytes() * bounds.name
 end
 
 -- Returns how many of the oldest entries can go without freeing more than `surplus`
 -- bytes too many, and their size. That is at least a node's worth, since less frees nothing.
 local function weigh(surplus, limit, most)
-  local count, bytes, _, sizes = 0, 0, read_page('-', limit, most)
+  local enough = math.ceil(math.max(surplus / NODE_OVERHEAD, stream.length / stream.nodes))
+  local count, bytes, _, sizes = 0, 0, read_page('-', limit, math.min(most, enough))
   for _, entry_size in ipairs(sizes) do
     local with_entry = bytes + entry_size
     local in_first_node = count == 0 or count < stream.length / stream.nodes and with_entry < NODE_BYTES
@@ -268,12 +276,11 @@ end
 local function run()
   if not is_same_stream() then return 'replaced' end
   if cut.read then
-    read_back()
+    step.read_to = read_back()
     return 'done'
   end
-  if cut.aged and not is_time(stream.first or stream.last) then return 'ids_not_time' end
   if cut.unlink then
-    if #groups > 0 or stream.last ~= padded(seen.last) or stream.last >= below then return 'done' end
+    if #groups > 0 or stream.last ~= padded(seen.last) then return 'done' end
     redis.call('UNLINK', key)
     step.removed, stream.length, stream.first = stream.length, 0, nil
     return 'unlinked'
@@ -288,11 +295,11 @@ local function run()
 
   if cut.protect and #groups == 0 then return 'no_groups' end
   local limit, holder = below, nil
-  if cut.protect or cut.references == 'acked' then limit, holder = floor() end
+  if cut.held then limit, holder = floor() end
 
   local most, more = math.min(cut.step, stream.length - cut.keep), false
   if stream.first >= limit then
-    more = cut.references == 'acked' and not cut.measured and remove_acknowledged()
+    more = cut.thins and remove_acknowledged()
   elseif cut.max_bytes then
     local nodes, count, bytes = stream.nodes, weigh(surplus, limit, most)
     trim(limit, count)
@@ -309,34 +316,22 @@ local function run()
   return 'unacked'
 end
 
-local reply = {}
-
-local function add(fields, ...)
-  for _, name in ipairs({...}) do
-    local value = fields[name]
-    if value then
-      reply[#reply + 1] = name
-      reply[#reply + 1] = type(value) == 'number' and string.format('%.0f', value) or value
-    end
-  end
-end
-
 if cut.tidy then drop_empty_node() end
 read_stream()
 read_groups()
 step.outcome = run()
-if step.removed > 0 and #groups > 0 then read_groups() end -- for lag, and pending after DELREF
+if cut.delref and step.removed > 0 then read_groups() end -- it has taken pending records too
 
 if cut.measured and stream.first then
-  local inner = redis.call('XRANGE', key, step['read-to'] or below, '+', 'COUNT', 1)[1] -- a queue deletes at both ends
+  local inner = redis.call('XRANGE', key, step.read_to or below, '+', 'COUNT', 1)[1] -- a queue deletes at both ends
   step.mark = fingerprint(stream['first-entry']) .. ' ' .. fingerprint(stream['last-entry'])
   if inner then step.mark = step.mark .. ' ' .. fingerprint(inner) end
 end
 
 stream['first-entry'] = stream.first
-add(step, 'outcome', 'removed', 'work', 'blocker', 'resume', 'bytes', 'surplus', 'mark', 'read', 'read-to', 'read-bytes')
-add(stream, 'length', 'radix-tree-keys', 'first-entry', 'last-generated-id', 'entries-added', 'max-deleted-entry-id', 'pids-tracked')
-for _, group in ipairs(groups) do
-  add(group, 'name', 'consumers', 'pending', 'last-delivered-id', 'entries-read', 'lag', 'lost')
+for _, name in ipairs({'outcome', 'removed', 'work', 'blocker', 'resume', 'bytes', 'surplus', 'mark'}) do add(name, step[name]) end
+for _, name in ipairs({'length', 'radix-tree-keys', 'first-entry', 'last-generated-id', 'entries-added', 'max-deleted-entry-id', 'pids-tracked'}) do
+  add(name, stream[name])
 end
+for _, group in ipairs(groups) do reply[#reply + 1] = group end
 return reply

@@ -1,4 +1,4 @@
-package sweep
+package keyspace
 
 import (
 	"context"
@@ -25,7 +25,7 @@ func ExposureOf(ctx context.Context, node *upstream.Node) (*Exposure, error) {
 		return nil, err
 	}
 	info, err := node.Client(0).Info(ctx, "memory").Result()
-	if err != nil && causeOf(err) == Unreachable {
+	if err != nil && CauseOf(err) == Unreachable {
 		return nil, err
 	}
 	match := policyLine.FindStringSubmatch(info)

@@ -1,9 +1,9 @@
-package sweep
+package keyspace
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -64,25 +64,46 @@ func needsScript(r *rules.Rule) bool {
 	return r.Enforced() && (r.MaxAge > 0 || r.MaxBytes > 0 || r.ExpireIdle > 0 || r.ProtectUnacked || r.References.NeedsExact())
 }
 
-// traits is what the sweeper has learned of one server.
-type traits struct {
-	problems []Problem
-	scripts  bool // trim.lua can run
-	// skipsGaps says that a group's entries-read moves over trimmed entries when it
+// Abilities are what one server lets the sweeper do for a set of rules.
+type Abilities struct {
+	Problems []Problem
+	Scripts  bool // trim.lua can run
+	// SkipsGaps says that a group's entries-read moves over trimmed entries when it
 	// next reads. On older servers it stays short by that many for good.
-	skipsGaps bool
+	SkipsGaps bool
+
+	first map[string]Problem // by rule name
 }
 
-func (t *traits) problem(rule string) (Problem, bool) {
-	i := slices.IndexFunc(t.problems, func(p Problem) bool { return p.Rule == rule })
-	if i < 0 {
-		return Problem{}, false
+// Lacks returns a [Problem] if the sweeper cannot apply the stream's rule in full.
+func (a *Abilities) Lacks(s *Stream) error {
+	if problem, ok := a.first[s.Rule.Name]; ok {
+		return problem
 	}
-	return t.problems[i], true
+	return serverLacks(s)
 }
 
-// learn finds out which of the commands that the rules need a server refuses.
-func learn(ctx context.Context, d *database, set *rules.Set) (*traits, error) {
+func serverLacks(s *Stream) error {
+	if reason := s.Rule.Lacks(s.DB.Server()); reason != rules.NoReason {
+		return Problem{Rule: s.Rule.Name, What: reason.String()}
+	}
+	return nil
+}
+
+// LacksToCount is [Abilities.Lacks] for a dry run of a stream that has been inspected.
+func LacksToCount(s *Stream) error {
+	if s.Rule.MaxBytes > 0 && s.Bytes == 0 {
+		return Problem{What: "max_bytes needs MEMORY USAGE", Fix: grant("+memory|usage")}
+	}
+	return serverLacks(s)
+}
+
+// Learn finds out which of the commands that the rules need a server refuses.
+func Learn(ctx context.Context, node *upstream.Node, p *Pacer, set *rules.Set) (*Abilities, error) {
+	return learn(ctx, homeOf(ctx, node, p, set), set)
+}
+
+func learn(ctx context.Context, d *Database, set *rules.Set) (*Abilities, error) {
 	// Any rule that trims prefers the script, which counts loss exactly.
 	scripted := &rules.Rule{MaxAge: 1}
 	asked := slices.DeleteFunc(slices.Clone(needs), func(n need) bool {
@@ -98,20 +119,21 @@ func learn(ctx context.Context, d *database, set *rules.Set) (*traits, error) {
 		return nil, err
 	}
 
-	t := &traits{scripts: true, skipsGaps: skipsGaps(d.node.Status())}
+	a := &Abilities{Scripts: true, SkipsGaps: skipsGaps(d.Node.Status()), first: make(map[string]Problem)}
 	for i, n := range asked {
 		problem, refused := n.refusal(replies[i].err)
 		if !refused {
 			continue
 		}
-		t.scripts = t.scripts && !n.of(scripted)
+		a.Scripts = a.Scripts && !n.of(scripted)
 		for _, rule := range limiting(set) {
-			if problem.Rule = rule.Name; n.of(rule) {
-				t.problems = append(t.problems, problem)
+			if n.of(rule) {
+				problem.Rule = rule.Name
+				a.Problems, a.first[rule.Name] = append(a.Problems, problem), cmp.Or(a.first[rule.Name], problem)
 			}
 		}
 	}
-	return t, nil
+	return a, nil
 }
 
 // refusal tells a command that is refused for every key from any other error.
@@ -157,88 +179,4 @@ func absentKey(set *rules.Set) string {
 func sampleKey(pattern string) (key string, ok bool) {
 	key = strings.NewReplacer("*", "weir-probe-"+rand.Text(), "?", "x").Replace(pattern)
 	return key, !strings.ContainsAny(pattern, `[\`)
-}
-
-// Check returns what the sweeper would lack to apply the rules: commands, keys and
-// databases. It changes nothing, and leaves out servers that do not answer.
-func Check(ctx context.Context, u *upstream.Upstream, set *rules.Set) []Problem {
-	var problems []Problem
-	pacer := newPacer(0)
-	for _, node := range u.Primaries() {
-		d := homeOf(ctx, node, pacer, set)
-		t, err := learn(ctx, d, set)
-		if err != nil {
-			continue
-		}
-		for _, p := range slices.Concat(t.problems, checkExactness(d, t, set), checkKeys(ctx, d, set), checkDatabases(ctx, d, set)) {
-			if !slices.Contains(problems, p) {
-				problems = append(problems, p)
-			}
-		}
-	}
-	return problems
-}
-
-// checkExactness finds the rules that ask for an exact minid where only the script can cut one.
-func checkExactness(d *database, t *traits, set *rules.Set) (problems []Problem) {
-	for _, rule := range limiting(set) {
-		_, suspended := t.problem(rule.Name)
-		if !t.scripts && !d.server().ExactMinID && !suspended && rule.Enforced() && rule.Exact && !rule.MinID.IsZero() {
-			problems = append(problems, Problem{
-				Rule: rule.Name, Minor: true,
-				What: "an exact MINID is not safe on this server and the sweeper may not run its script, so a stream can keep one node of entries below minid",
-				Fix:  grant("+eval +evalsha +xrange"),
-			})
-		}
-	}
-	return problems
-}
-
-func checkKeys(ctx context.Context, d *database, set *rules.Set) (problems []Problem) {
-	for _, rule := range limiting(set) {
-		for _, pattern := range rule.Match {
-			key, ok := sampleKey(pattern)
-			if !ok {
-				continue
-			}
-			probes := []command{{"XINFO", "GROUPS", key}}
-			if rule.Enforced() {
-				probes = append(probes, trimNothing(key))
-			}
-			if replies, err := d.ask(ctx, probes...); err == nil && slices.ContainsFunc(replies, keyDenied) {
-				problems = append(problems, Problem{
-					Rule: rule.Name,
-					What: "the sweeper lacks access to keys that match " + Name(pattern).String(),
-					Fix:  grant(Name("~" + pattern).String()),
-				})
-			}
-		}
-	}
-	return problems
-}
-
-func keyDenied(reply outline) bool {
-	_, wholly := need{}.refusal(reply.err)
-	_, inDatabase := databaseDenied(reply.err, 0)
-	return reply.err != nil && strings.HasPrefix(reply.err.Error(), "NOPERM") && !wholly && !inDatabase
-}
-
-func checkDatabases(ctx context.Context, d *database, set *rules.Set) (problems []Problem) {
-	indexes, _ := databasesOf(ctx, d.node, d.pacer, set)
-	for _, index := range withNamed(indexes, set) {
-		fix, denied := databaseDenied((&database{d.node, index, d.pacer}).enter(ctx), index)
-		if !denied {
-			continue
-		}
-		for _, rule := range limiting(set) {
-			if rule.Covers(index) {
-				problems = append(problems, Problem{
-					Rule: rule.Name,
-					What: fmt.Sprintf("the sweeper may not select database %d", index),
-					Fix:  fix,
-				})
-			}
-		}
-	}
-	return problems
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"weir/internal/keyspace"
 	"weir/internal/redistest"
 	"weir/internal/upstream"
 	"weir/rules"
@@ -58,7 +59,7 @@ func TestDocumentedACLIsEnough(t *testing.T) {
 	f.do("ACL LOG RESET")
 	f.login(strings.Join(documentedACL(f, "weir"), " "))
 	equal(t, "denied to the probes", f.Upstream.Primaries()[0].Status().Denied, nil)
-	equal(t, "problems", Check(t.Context(), f.Upstream, setOf(everyLimit()...)), nil)
+	equal(t, "problems", keyspace.Check(t.Context(), f.Upstream, setOf(everyLimit()...)), nil)
 	equal(t, "trimmed by the check", db.length("plain"), 500)
 	f.sweep(everyLimit()...)
 	equal(t, "idle exists", db.exists("idle"), false)
@@ -89,7 +90,7 @@ func TestCheckNamesEachMissingPermission(t *testing.T) {
 	} {
 		f.login(strings.Join(slices.DeleteFunc(slices.Clone(acl), func(word string) bool { return word == permission }), " "))
 		var got []string
-		for _, problem := range Check(t.Context(), f.Upstream, setOf(everyLimit()...)) {
+		for _, problem := range keyspace.Check(t.Context(), f.Upstream, setOf(everyLimit()...)) {
 			got = append(got, problem.Rule)
 			if !strings.Contains(problem.Fix, " "+permission) {
 				t.Errorf("without %s, the fix is %q", permission, problem.Fix)
@@ -99,7 +100,7 @@ func TestCheckNamesEachMissingPermission(t *testing.T) {
 	}
 
 	f.login("~idle* ~bytes* ~plain* +@all")
-	equal(t, "keys", Check(t.Context(), f.Upstream, setOf(everyLimit()...)), []Problem{{
+	equal(t, "keys", keyspace.Check(t.Context(), f.Upstream, setOf(everyLimit()...)), []keyspace.Problem{{
 		Rule: "protected",
 		What: "the sweeper lacks access to keys that match protected*",
 		Fix:  "allow it with ACL SETUSER <user> ~protected*",
@@ -117,7 +118,7 @@ func TestUserOfOneDatabase(t *testing.T) {
 	for _, permissions := range []string{"+@all ~* db=1", "+@all -info ~* db=1"} {
 		one.fill("s", ago(2*day), 10, 1)
 		f.login(permissions)
-		equal(t, permissions+": problems", Check(t.Context(), f.Upstream, setOf(inOne)), nil)
+		equal(t, permissions+": problems", keyspace.Check(t.Context(), f.Upstream, setOf(inOne)), nil)
 		f.sweep(inOne)
 		equal(t, permissions+": lengths", []int64{f.length("s"), one.length("s")}, []int64{10, 0})
 		one.do("DEL s")
@@ -125,7 +126,7 @@ func TestUserOfOneDatabase(t *testing.T) {
 
 	f.login("+@all -eval ~other* db=1")
 	var fixes []string
-	for _, problem := range Check(t.Context(), f.Upstream, setOf(rules.Rule{Databases: []int{0, 1, 2}, MaxAge: day})) {
+	for _, problem := range keyspace.Check(t.Context(), f.Upstream, setOf(rules.Rule{Databases: []int{0, 1, 2}, MaxAge: day})) {
 		fixes = append(fixes, problem.Fix)
 	}
 	equal(t, "fixes", fixes, []string{
@@ -138,7 +139,7 @@ func TestUserOfOneDatabase(t *testing.T) {
 func TestCheckSaysWhereMinIDStaysInexact(t *testing.T) {
 	f := start(t)
 	f.login("allkeys +@all -@scripting")
-	problems := Check(t.Context(), f.Upstream, setOf(rules.Rule{MinID: rules.ID{Ms: 5}, Exact: true}))
+	problems := keyspace.Check(t.Context(), f.Upstream, setOf(rules.Rule{MinID: rules.ID{Ms: 5}, Exact: true}))
 	equal(t, "a warning", len(problems) == 1 && problems[0].Minor, !f.server.TakesExactMinID(t))
 }
 
@@ -160,6 +161,6 @@ func TestNoAgeWithoutTheClock(t *testing.T) {
 	f := start(t)
 	f.fill("s", ago(2*day), 10, 1)
 	f.login("allkeys +@all -time")
-	equal(t, "cause", f.try(rules.Rule{MaxAge: day}).Failures[0].Cause, Suspended)
+	equal(t, "cause", f.try(rules.Rule{MaxAge: day}).Failures[0].Cause, keyspace.Suspended)
 	equal(t, "length", f.length("s"), 10)
 }

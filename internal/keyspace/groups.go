@@ -1,0 +1,147 @@
+package keyspace
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"weir/internal/retention"
+	"weir/rules"
+)
+
+// byPosition returns the indexes of the groups, from the one that has read least. In that order
+// each count can go on from the one before, so no entry is read again for every group.
+func (c *Counter) byPosition() []int {
+	order := make([]int, len(c.Groups))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return c.Groups[a].Delivered.Compare(c.Groups[b].Delivered) })
+	return order
+}
+
+// Backlogs returns what each group has yet to read. trustLag is [Abilities.SkipsGaps].
+func (c *Counter) Backlogs(ctx context.Context, trustLag bool) ([]retention.Backlog, error) {
+	backlogs := make([]retention.Backlog, len(c.Groups))
+	var ahead retention.Backlog // of the group before, which begins at to
+	to, estimated := retention.After(c.Last), false
+	for _, i := range slices.Backward(c.byPosition()) {
+		g, from := c.Groups[i], retention.After(c.Groups[i].Delivered)
+		switch {
+		case c.Length == 0 || from.Compare(to) >= 0:
+		case c.Behind(g):
+			ahead = retention.Backlog{Entries: c.Length, Oldest: c.First}
+		default:
+			most, hasLag := c.Length, g.Lag != retention.Unknown
+			if hasLag && (trustLag || estimated) {
+				most = 1
+			}
+			s, err := c.between(ctx, from, to, most)
+			if err != nil {
+				return nil, err
+			}
+			to, estimated = from, estimated || s.Estimated
+			ahead = retention.Backlog{Entries: min(ahead.Entries+s.N, c.Length), Oldest: cmp.Or(s.first, ahead.Oldest)}
+			if s.Estimated {
+				ahead.Oldest = cmp.Or(s.first, g.Delivered)
+			}
+			if hasLag && (trustLag || estimated) && !ahead.Oldest.IsZero() {
+				ahead.Entries = min(g.Lag, c.Length)
+			}
+		}
+		backlogs[i] = ahead
+	}
+	return backlogs, nil
+}
+
+// Unfinished is how many of some entries a group has not read, and has read but not acknowledged.
+type Unfinished struct {
+	Unread, Unacked int64
+	Estimated       bool
+}
+
+// Unfinished says, for each group, what it has not finished of so many oldest entries.
+func (c *Counter) Unfinished(ctx context.Context, oldest Count) ([]Unfinished, error) {
+	end := sync.OnceValues(func() (boundary, error) { return c.endOf(ctx, oldest.N) })
+	groups := make([]Unfinished, len(c.Groups))
+	for _, i := range c.byPosition() {
+		g := c.Groups[i]
+		read, err := c.Below(ctx, retention.After(g.Delivered), oldest.N)
+		if err != nil {
+			return nil, err
+		}
+		var unacked Count
+		if g.Pending > 0 && read.N > 0 {
+			to, err := end()
+			if err != nil {
+				return nil, err
+			}
+			if unacked, err = c.pendingBelow(ctx, g, to.id); err != nil {
+				return nil, err
+			}
+			unacked = smaller(unacked, Count{read.N, to.estimated})
+		}
+		groups[i] = Unfinished{oldest.N - read.N, unacked.N, oldest.Estimated || read.Estimated || unacked.Estimated}
+	}
+	return groups, nil
+}
+
+// oldestPending returns the oldest entry that the group has pending, from one ID to just below
+// another; or else the latter. Like a sweep, it passes over records that XDEL has left without an entry.
+func (c *Counter) oldestPending(ctx context.Context, g retention.Group, from, to rules.ID) (rules.ID, error) {
+	for g.Pending > 0 && from.Compare(to) < 0 {
+		reply, err := c.DB.do(ctx, "XPENDING", c.Key, g.Name, from.String(), "("+to.String(), 1)
+		if err != nil || len(reply.words) == 0 {
+			return to, err
+		}
+		id := reply.entry(0, &err).ID
+		if err != nil {
+			return to, err
+		}
+		next, err := c.between(ctx, id, retention.After(c.Last), 1)
+		if err != nil || next.Count == (Count{}) {
+			return to, err
+		}
+		if next.Estimated || next.first == id {
+			return id, nil
+		}
+		from = next.first
+	}
+	return to, nil
+}
+
+// notPendingBelow counts the entries below an ID that no group has pending, up to most.
+func (c *Counter) notPendingBelow(ctx context.Context, id rules.ID, most int64) (Count, error) {
+	var pending Count
+	for _, g := range c.Groups {
+		own, err := c.pendingBelow(ctx, g, id)
+		if err != nil {
+			return Count{}, err
+		}
+		mayOverlap := pending.N > 0 && own.N > 0
+		pending = Count{pending.N + own.N, pending.Estimated || own.Estimated || mayOverlap}
+	}
+	all, err := c.Below(ctx, id, most+pending.N)
+	return Count{max(0, all.N-pending.N), all.Estimated || pending.Estimated}, err
+}
+
+// pendingBelow counts the group's pending entries from the stream's first to just below an ID.
+func (c *Counter) pendingBelow(ctx context.Context, g retention.Group, to rules.ID) (Count, error) {
+	const wordsPerRecord = 4 // ID, consumer, idle time, deliveries
+	var n int64
+	for page, from := 0, c.First.String(); page < c.Pages; page++ {
+		reply, err := c.DB.do(ctx, "XPENDING", c.Key, g.Name, from, "("+to.String(), retention.PageEntries)
+		if err != nil {
+			return Count{}, err
+		}
+		records := int64(len(reply.words) / wordsPerRecord)
+		c.DB.Pacer.chargeWork(records)
+		n += records
+		if records < retention.PageEntries {
+			return Count{n, n > 0 && c.MaxDeleted.Compare(c.First) > 0}, nil // XDEL leaves an entry's record
+		}
+		from = "(" + reply.words[len(reply.words)-wordsPerRecord]
+	}
+	return Count{g.Pending, true}, nil
+}

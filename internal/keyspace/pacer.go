@@ -1,0 +1,45 @@
+package keyspace
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// DefaultCommandsPerSecond is the budget of a pacer that is given none.
+const DefaultCommandsPerSecond = 10_000
+
+// What a command handles is charged beside the command itself, in units of one entry or node.
+const (
+	workPerCommand = 100
+	workPerGroup   = 10
+	workPerKey     = 15 // that SCAN walks past: each costs Redis a miss in the processor's cache
+)
+
+// A Pacer spreads commands over time. Their cost is known only from their replies,
+// so each is paid for afterwards, by delaying the next. It is safe for concurrent use.
+type Pacer struct {
+	limiter *rate.Limiter
+}
+
+// NewPacer returns a Pacer with a budget.
+func NewPacer(commandsPerSecond int) *Pacer {
+	perSecond := cmp.Or(commandsPerSecond, DefaultCommandsPerSecond)
+	return &Pacer{limiter: rate.NewLimiter(rate.Limit(perSecond), max(1, perSecond/20))}
+}
+
+// batch returns how many streams to ask about at once.
+func (p *Pacer) batch() int { return min(max(1, int(p.limiter.Limit())/100), 100) }
+
+// wait returns when the commands so far have been paid for.
+func (p *Pacer) wait(ctx context.Context) error { return p.limiter.WaitN(ctx, 0) }
+
+func (p *Pacer) chargeWork(work int64) { p.charge(int(work / workPerCommand)) }
+
+func (p *Pacer) charge(commands int) {
+	for burst := p.limiter.Burst(); commands > 0; commands -= burst {
+		p.limiter.ReserveN(time.Now(), min(commands, burst))
+	}
+}

@@ -1,0 +1,168 @@
+// Package plan holds the commands that only read.
+package plan
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"weir/internal/display"
+	"weir/internal/keyspace"
+	"weir/internal/retention"
+	"weir/internal/upstream"
+	"weir/rules"
+)
+
+const (
+	planPages    = 100     // to read for one count, unless the rule is exact
+	maxUncovered = 20      // streams with no rule that a plan lists
+	largeCut     = 100_000 // entries that one XADD should not cut
+)
+
+// A Plan is what the rules would remove now, if all of them were enforced.
+type Plan struct {
+	Streams     []Forecast         `json:"streams"`      // those with a rule, greatest removal first
+	Uncovered   []Forecast         `json:"uncovered"`    // the largest of the others
+	Unmatched   int64              `json:"unmatched"`    // how many others there are
+	UnusedRules []string           `json:"unused_rules"` // those that win for no stream in scope
+	Failures    []keyspace.Failure `json:"failures"`
+}
+
+// A Forecast is what would become of one stream.
+type Forecast struct {
+	keyspace.Ref
+	Observed bool `json:"observed,omitempty"` // the rule does not enforce yet
+	Exempt   bool `json:"exempt,omitempty"`
+
+	Unopened  bool    `json:"length_unknown,omitempty"` // only Bytes is known: see [keyspace.Exposure]
+	Length    int64   `json:"length"`
+	Bytes     int64   `json:"bytes,omitempty"` // 0 if MEMORY USAGE is denied
+	OldestID  string  `json:"oldest_id,omitempty"`
+	OldestAge float64 `json:"oldest_age_seconds,omitempty"` // 0 if the ID is not a time
+
+	Remove    int64 `json:"remove"`
+	Estimated bool  `json:"estimated"`
+	Expires   bool  `json:"expires,omitempty"` // the key itself goes
+
+	Groups   []GroupForecast    `json:"groups,omitempty"`
+	Obstacle retention.Obstacle `json:"obstacle,omitempty"` // why it would not meet its rule even so
+	Blocker  keyspace.Name      `json:"blocking_group,omitempty"`
+	Warnings []string           `json:"warnings,omitempty"`
+}
+
+// A GroupForecast is how many of the entries that would go a group has not finished.
+type GroupForecast struct {
+	Group      keyspace.Name `json:"group"`
+	GroupBytes []byte        `json:"group_base64,omitempty"` // as in [keyspace.Ref]
+	Unread     int64         `json:"unread"`
+	Unacked    int64         `json:"unacked"`
+	Estimated  bool          `json:"estimated"`
+}
+
+// Preview makes a plan, on an Upstream that has been probed. It sends only commands
+// that read, and no script. progress, unless nil, is called for each stream.
+func Preview(ctx context.Context, u *upstream.Upstream, set *rules.Set, scope keyspace.Scope, commandsPerSecond int, progress func()) (*Plan, error) {
+	plan := &Plan{Streams: []Forecast{}, Uncovered: []Forecast{}, UnusedRules: []string{}, Failures: []keyspace.Failure{}}
+	used := make(map[*rules.Rule]bool)
+	walk := keyspace.Walk{
+		Rules: func() *rules.Set { return set }, Scope: scope, Pacer: keyspace.NewPacer(commandsPerSecond),
+		Fail: func(f keyspace.Failure) { plan.Failures = append(plan.Failures, f) },
+		Each: func(ctx context.Context, s *keyspace.Stream, err error) error {
+			if progress != nil {
+				progress()
+			}
+			used[s.Rule] = true
+			if err != nil {
+				return err
+			}
+			return plan.add(ctx, s)
+		},
+	}
+	complete, err := walk.Run(ctx, u)
+	if err != nil {
+		return nil, err
+	}
+
+	slices.SortFunc(plan.Streams, func(a, b Forecast) int {
+		return cmp.Or(cmp.Compare(b.Remove, a.Remove), cmp.Compare(a.DB, b.DB), cmp.Compare(a.Key, b.Key))
+	})
+	for _, rule := range set.Rules() {
+		if !used[rule] && scope.HasRule(rule) && len(scope.Keys) == 0 && complete {
+			plan.UnusedRules = append(plan.UnusedRules, rule.Name)
+		}
+	}
+	return plan, nil
+}
+
+func (p *Plan) add(ctx context.Context, s *keyspace.Stream) error {
+	if err := s.Measure(ctx); err != nil {
+		return err
+	}
+	server := s.DB.Server()
+	f := Forecast{Ref: s.Ref(), Unopened: s.Unopened, Length: s.Length, Bytes: s.Bytes}
+	if s.Length > 0 {
+		f.OldestID, f.OldestAge = s.First.String(), retention.Age(s.First, server.Now).Seconds()
+	}
+	switch {
+	case s.Rule == nil:
+		p.Unmatched++
+		p.Uncovered = display.Rank(p.Uncovered, maxUncovered, f, func(a, b Forecast) int {
+			return cmp.Or(cmp.Compare(a.Bytes, b.Bytes), cmp.Compare(a.Length, b.Length))
+		})
+		return nil
+	case s.Rule.Exempt:
+		f.Exempt = true
+	default:
+		if err := f.fill(ctx, s, server); err != nil {
+			return err
+		}
+	}
+	p.Streams = append(p.Streams, f)
+	return nil
+}
+
+func (f *Forecast) fill(ctx context.Context, s *keyspace.Stream, server rules.Server) error {
+	if err := keyspace.LacksToCount(s); err != nil {
+		return err
+	}
+	c := &keyspace.Counter{Stream: s, Pages: planPages}
+	if s.Rule.Exact {
+		c.Pages = keyspace.AllPages
+	}
+	r, err := c.DryRun(ctx, s.Rule, server.Now)
+	if err != nil {
+		return err
+	}
+	f.Observed, f.Remove, f.Estimated, f.Expires = !s.Rule.Enforced(), r.N, r.Estimated, r.Expired
+	f.Obstacle, f.Blocker = cmp.Or(r.Obstacle, retention.AgeObstacle(s.Rule, &r.Left, server.Now)), keyspace.Name(r.Blocker)
+
+	groups, err := c.Unfinished(ctx, r.Regardless)
+	if err != nil {
+		return err
+	}
+	for i, g := range groups {
+		name := keyspace.Name(s.Groups[i].Name)
+		f.Groups = append(f.Groups, GroupForecast{name, name.Binary(), g.Unread, g.Unacked, g.Estimated})
+	}
+	f.Warnings, err = xaddWarnings(ctx, c, server)
+	return err
+}
+
+// xaddWarnings says what the rule's clause would do to the stream on the first XADD through weir.
+func xaddWarnings(ctx context.Context, c *keyspace.Counter, server rules.Server) (warnings []string, err error) {
+	rule, clause := c.Rule, c.Rule.Clause(server)
+	if rule.MaxAge > 0 && c.Length > 0 && c.First.Compare(clause.MinID) < 0 && !c.First.IsTime(server.Now) {
+		warnings = append(warnings, fmt.Sprintf(
+			"its IDs, from %s, are not times: under max_age an XADD with * would wipe them; use maxlen or exempt", c.First))
+	}
+	largeLimit := rule.Limit != nil && (*rule.Limit == 0 || *rule.Limit > largeCut)
+	if c.Length <= largeCut || !clause.Exact && !largeLimit {
+		return warnings, nil
+	}
+	byID, err := c.Below(ctx, clause.MinID, largeCut+1)
+	if byID.N > largeCut || clause.MaxLen > 0 && c.Length-clause.MaxLen > largeCut {
+		warnings = append(warnings, "the first XADD would cut over 100,000 entries at once and stall Redis; run weir sweep first")
+	}
+	return warnings, err
+}

@@ -1,0 +1,187 @@
+package sweep
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"weir/internal/keyspace"
+	"weir/internal/metrics"
+	"weir/internal/retention"
+	"weir/rules"
+)
+
+// A sweep visits every stream once, and sums up how it leaves them.
+type sweep struct {
+	*Sweeper
+	current func() *rules.Set
+	walk    *keyspace.Walk
+	each    func(Stream)
+
+	// These are nil for a sweep that stands alone.
+	idle *idleWatch
+
+	set         *rules.Set // the latest that it has taken up
+	report      *Report
+	totals      map[string]*Totals            // by rule name
+	backlogs    map[string]map[string]float64 // the worst ratio, by rule name and group label
+	sawStream   bool
+	unreachable bool
+}
+
+func (w *sweep) run(ctx context.Context) (*Report, error) {
+	w.report, w.backlogs = newReport(), make(map[string]map[string]float64)
+	w.totals = map[string]*Totals{"": &w.report.Uncovered}
+	w.abilities.forget()
+	w.walk.Rules, w.walk.Each, w.walk.Fail = func() *rules.Set { return w.rules(ctx) }, w.visit, w.failed
+	w.rules(ctx)
+
+	complete, err := w.walk.Run(ctx, w.Upstream)
+	w.report.Finished, w.report.Complete = time.Now(), complete
+	for _, rule := range w.rules(ctx).Rules() {
+		w.report.Rules = append(w.report.Rules, w.totalsOf(rule.Name))
+	}
+	if err != nil {
+		return w.report, err
+	}
+	if complete {
+		w.ledger.endSweep()
+	}
+	// Streams that could not be seen are not gone. But one database that is always
+	// refused must not freeze the figures of the others.
+	if !w.unreachable && (complete || w.sawStream) {
+		w.counters.Publish(w.states())
+		if w.idle != nil {
+			w.idle.endSweep()
+		}
+	}
+	w.logNews(w.report, w.last.Swap(w.report))
+	w.counters.Finished(w.report.Finished.Sub(w.report.Started), complete)
+	return w.report, nil
+}
+
+// rules returns the rules in force. When they are new, it finds those that some primary cannot serve.
+func (w *sweep) rules(ctx context.Context) *rules.Set {
+	set := w.current()
+	if set == w.set {
+		return set
+	}
+	w.set = set
+	for _, rule := range set.Rules() {
+		if !rule.Exempt {
+			w.counters.Trimmed.WithLabelValues(rule.Name)
+		}
+	}
+	suspended := make(map[string]string)
+	for _, node := range w.Upstream.Primaries() {
+		able, err := w.abilities.of(ctx, node, w.walk.Pacer, set)
+		if err != nil {
+			return set // what was known stands
+		}
+		for _, problem := range able.Problems {
+			suspended[problem.Rule] = cmp.Or(suspended[problem.Rule], problem.Error())
+		}
+	}
+	w.suspended.Store(&suspended)
+	return set
+}
+
+func (w *sweep) totalsOf(rule string) *Totals {
+	if w.totals[rule] == nil {
+		w.totals[rule] = &Totals{Rule: rule}
+	}
+	return w.totals[rule]
+}
+
+// visit brings one stream within its limits, and reports how it stands. err is from its inspection.
+func (w *sweep) visit(ctx context.Context, s *keyspace.Stream, err error) error {
+	v := &visit{Sweeper: w.Sweeper, stream: s, current: w.current, inUse: w.inUse}
+	switch {
+	case err != nil || s.Unopened:
+		w.ledger.keep(s)
+	default:
+		err = v.run(ctx)
+	}
+	result := v.result()
+	w.logLoss(result)
+	if err == nil && s.Limited() && !s.Unopened && !result.Expired {
+		err = w.assess(ctx, v, &result)
+	}
+	totals := w.totalsOf(result.Rule)
+	totals.Trimmed += result.Trimmed
+	w.sawStream = w.sawStream || err == nil || !keyspace.CauseOf(err).Routine()
+	if err != nil {
+		if cause := keyspace.CauseOf(err); !s.Limited() || cause.Routine() || result.Trimmed == 0 && cause == keyspace.Unreachable {
+			return err
+		}
+		result.Obstacle, result.Blocker = retention.Errored, ""
+	}
+
+	now := s.DB.Server().Now
+	result.Length, result.Bytes, result.OldestAge = s.Length, s.Bytes, retention.Age(s.First, now).Seconds()
+	if s.Limited() {
+		result.Fullness = retention.Fullness(s.Rule, &s.Stream, now)
+	}
+	w.report.addStream(totals, result)
+	if w.each != nil {
+		w.each(result)
+	}
+	return err
+}
+
+func (w *sweep) inUse(s *keyspace.Stream) bool { return w.idle != nil && w.idle.active(s, time.Now()) }
+
+// assess says how far over its limits a stream has been left, and why, and how near its groups are to loss.
+func (w *sweep) assess(ctx context.Context, v *visit, result *Stream) error {
+	s := v.stream
+	c := &keyspace.Counter{Stream: s, Pages: 1}
+	if observing := !s.Rule.Enforced(); observing || result.Obstacle != "" {
+		excess, err := c.DryRun(ctx, retention.WithoutHolds(s.Rule), v.now)
+		switch {
+		case err != nil:
+			return err
+		case excess.N == 0 && !excess.Expired: // a consumer or a producer may have cleared the way
+			result.Obstacle, result.Blocker = "", ""
+		case observing:
+			result.Obstacle = retention.Observing
+		}
+		result.Excess = excess.N
+	}
+	now := max(v.now, s.DB.Server().Now) // a long cut leaves v.now behind
+	result.Obstacle = cmp.Or(result.Obstacle, retention.AgeObstacle(s.Rule, &s.Stream, now))
+
+	backlogs, err := c.Backlogs(ctx, v.able.SkipsGaps)
+	for i, b := range backlogs {
+		g, ratio := s.Groups[i], retention.Risk(s.Rule, &s.Stream, b, v.now)
+		w.report.addBacklog(Backlog{Ref: result.Ref, Group: keyspace.Name(g.Name), Unread: b.Entries, Pending: g.Pending, Ratio: ratio})
+		if w.backlogs[result.Rule] == nil {
+			w.backlogs[result.Rule] = make(map[string]float64)
+		}
+		worst, label := w.backlogs[result.Rule], w.Metrics.GroupLabel(result.Rule, g.Name, true)
+		worst[label] = max(worst[label], ratio)
+	}
+	return err
+}
+
+func (w *sweep) failed(f keyspace.Failure) {
+	w.unreachable = w.unreachable || f.Cause == keyspace.Unreachable
+	w.counters.Errors.WithLabelValues(string(f.Cause)).Inc()
+	w.report.addFailure(f)
+}
+
+func (w *sweep) states() []metrics.RuleState {
+	var states []metrics.RuleState
+	for _, t := range append([]*Totals{&w.report.Uncovered}, w.report.Rules...) {
+		state := metrics.RuleState{
+			Rule: t.Rule, Streams: t.Streams, Entries: t.Entries, Excess: t.Excess, OldestAge: t.OldestAge, Unopened: t.Unopened,
+			OverLimit: make(map[string]int64), Backlog: w.backlogs[t.Rule],
+		}
+		if t.Rule != "" {
+			for _, obstacle := range retention.Obstacles {
+				state.OverLimit[string(obstacle)] = t.OverLimit[obstacle]
+			}
+		}
+		states = append(states, state)
+	}
+	return states
+}
