@@ -22,12 +22,19 @@ const (
 // so each is paid for afterwards, by delaying the next. It is safe for concurrent use.
 type Pacer struct {
 	limiter *rate.Limiter
+	whole   *Pacer // if it has only part of a budget
 }
 
 // NewPacer returns a Pacer with a budget.
 func NewPacer(commandsPerSecond int) *Pacer {
 	perSecond := cmp.Or(commandsPerSecond, DefaultCommandsPerSecond)
 	return &Pacer{limiter: rate.NewLimiter(rate.Limit(perSecond), max(1, perSecond/20))}
+}
+
+// Half returns a Pacer with half of p's budget. What it spends is p's spending too, but it
+// never waits for p. So p has whatever the other leaves, and neither can starve.
+func (p *Pacer) Half() *Pacer {
+	return &Pacer{limiter: rate.NewLimiter(p.limiter.Limit()/2, max(1, p.limiter.Burst()/2)), whole: p}
 }
 
 // batch returns how many streams to ask about at once.
@@ -39,6 +46,9 @@ func (p *Pacer) wait(ctx context.Context) error { return p.limiter.WaitN(ctx, 0)
 func (p *Pacer) chargeWork(work int64) { p.charge(int(work / workPerCommand)) }
 
 func (p *Pacer) charge(commands int) {
+	if p.whole != nil {
+		p.whole.charge(commands)
+	}
 	for burst := p.limiter.Burst(); commands > 0; commands -= burst {
 		p.limiter.ReserveN(time.Now(), min(commands, burst))
 	}

@@ -46,12 +46,12 @@ func Cuts(rule *rules.Rule, s *Stream, now int64) []Cut {
 	var cuts []Cut
 	end, exact := After(s.Last), rule.Exact || rule.References.NeedsExact()
 	add := func(c Cut) {
-		c.Protect, c.References = rule.ProtectUnacked && c.Limit > Ceiling, rule.References
+		c.Protect, c.References = rule.ProtectUnacked && c.Limit != Ceiling, rule.References
 		cuts = append(cuts, c)
 	}
 	idleBelow := rules.ID{Ms: uint64(max(0, now-rule.ExpireIdle.Milliseconds()))}
 	if rule.ExpireIdle > 0 && len(s.Groups) == 0 && !s.Active && s.timed() && s.Last.Compare(idleBelow) < 0 {
-		add(Cut{Limit: Idle, Below: end, Exact: true})
+		cuts = append(cuts, Cut{Limit: Idle, Below: end, Exact: true}) // with no group, nothing can hold it
 	}
 	if rule.HardMaxLen > 0 && s.Length > rule.HardMaxLen {
 		add(Cut{Limit: Ceiling, Below: end, Keep: rule.HardMaxLen, Exact: exact})

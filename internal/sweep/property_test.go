@@ -237,6 +237,7 @@ func TestPropertyPlanAgreesWithSweep(t *testing.T) {
 		f.fill("s", 1, maybe(5), 1)
 		f.fill("s", old, random.Int64N(100), 1)
 		f.fill("s", ago(time.Hour), maybe(100), 1)
+		f.fill("s", 1e14, maybe(1)*maybe(1)*maybe(5), 1)
 		all := f.ids("s")
 		for i := range random.IntN(4) {
 			read := random.Int64N(int64(len(all)) + 1)
@@ -261,16 +262,20 @@ func TestPropertyPlanAgreesWithSweep(t *testing.T) {
 		if rule.ProtectUnacked {
 			rule.HardMaxLen = maybe(1) * (rule.MaxLen + 1 + random.Int64N(50))
 		}
-		forecast := f.plan(rule).Streams[0]
-		report := f.sweep(rule)
-
-		gone := all[:int64(len(all))-f.length("s")]
-		equal(f, "removed", []any{forecast.Remove, forecast.Estimated, forecast.Expires}, []any{int64(len(gone)), false, !f.exists("s")})
-		var left Stream
-		if len(report.OverLimit) > 0 {
-			left = report.OverLimit[0]
+		if acked := !rule.ProtectUnacked && random.IntN(2) == 0; acked && f.hasReferences() {
+			rule.References = rules.Acked
 		}
-		equal(f, "obstacle", forecast.Obstacle, left.Obstacle)
+		forecast := f.plan(rule).Streams[0]
+		swept := f.sweepFor(rule)
+
+		left := f.ids("s")
+		gone := slices.DeleteFunc(all, func(id string) bool { return slices.Contains(left, id) })
+		if forecast.Estimated && rule.References == rules.Acked { // pending lists may overlap, or name deleted entries
+			within(f, "removed", int64(len(gone)), forecast.Remove, 205)
+			return
+		}
+		equal(f, "removed", []any{forecast.Remove, forecast.Estimated, forecast.Expires}, []any{int64(len(gone)), false, !f.exists("s")})
+		equal(f, "obstacle", forecast.Obstacle, swept.Obstacle)
 		again := f.sweep(rule).Rules[0]
 		equal(f, "removed by a second sweep", again.Trimmed+again.Expired, 0)
 		for i, g := range forecast.Groups {

@@ -19,7 +19,8 @@ type sweep struct {
 	each    func(Stream)
 
 	// These are nil for a sweep that stands alone.
-	idle *idleWatch
+	idle     *idleWatch
+	schedule *schedule
 
 	set         *rules.Set // the latest that it has taken up
 	report      *Report
@@ -46,6 +47,9 @@ func (w *sweep) run(ctx context.Context) (*Report, error) {
 	}
 	if complete {
 		w.ledger.endSweep()
+	}
+	if w.schedule != nil {
+		w.schedule.endSweep()
 	}
 	// Streams that could not be seen are not gone. But one database that is always
 	// refused must not freeze the figures of the others.
@@ -99,8 +103,13 @@ func (w *sweep) visit(ctx context.Context, s *keyspace.Stream, err error) error 
 	switch {
 	case err != nil || s.Unopened:
 		w.ledger.keep(s)
-	default:
+	case w.schedule == nil:
 		err = v.run(ctx)
+	default:
+		r := w.schedule.begin(keyOf(s))
+		var next *prospect
+		next, err = v.runFor(ctx, r)
+		w.schedule.end(keyOf(s), r, next)
 	}
 	result := v.result()
 	w.logLoss(result)

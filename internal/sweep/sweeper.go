@@ -1,11 +1,13 @@
 // Package sweep applies the retention that an XADD cannot carry: it decides when to visit a stream, and makes the visit.
 //
 // A sweep finds every stream and visits each once, and the metrics and the [Report] sum it up.
+// Between sweeps and beside them, a stream that is being written gets prompt visits.
 package sweep
 
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +31,7 @@ type Options struct {
 // A Sweeper serves one call of Run or Once at a time. Its other methods may be called beside that.
 type Sweeper struct {
 	Options
+	Traffic traffic.Table // for the proxy to write
 
 	counters  *metrics.Sweep
 	ledger    ledger
@@ -54,19 +57,25 @@ func New(o Options) *Sweeper {
 	return w
 }
 
-// Run sweeps until ctx ends, with a pause of interval between sweeps. When
-// current returns other rules, they apply from the next command on.
+// Run sweeps until ctx ends, with a pause of interval between sweeps, and makes prompt visits. When
+// current returns other rules, they apply from the next command on, and the next sweep does not wait.
 func (w *Sweeper) Run(ctx context.Context, interval time.Duration, current func() *rules.Set) {
 	select {
 	case <-w.Upstream.Probed():
 	case <-ctx.Done():
 	}
 	pacer := keyspace.NewPacer(w.CommandsPerSecond)
+	p := newPrompter(w, current, pacer.Half(), interval)
+	var prompting sync.WaitGroup
+	defer prompting.Wait()
+	prompting.Go(func() { p.run(ctx) })
+
 	walk, idle := &keyspace.Walk{Pacer: pacer}, newIdleWatch()
 	for ctx.Err() == nil {
-		_, _ = (&sweep{Sweeper: w, current: current, walk: walk, idle: idle}).run(ctx) // it fails only with ctx
+		_, _ = (&sweep{Sweeper: w, current: current, walk: walk, idle: idle, schedule: p.schedule}).run(ctx) // it fails only with ctx
 		select {
 		case <-time.After(interval):
+		case <-p.reloaded:
 		case <-ctx.Done():
 		}
 	}

@@ -1,0 +1,104 @@
+package retention
+
+import (
+	"math"
+	"time"
+
+	"weir/rules"
+)
+
+// A stream is well over a limit once it passes it by a tenth, or by this much.
+const (
+	mostSlackEntries = 2500
+	mostSlackBytes   = 256 << 10
+)
+
+// A Room is how much can happen to a stream before it is well over a limit, or a group may have
+// been overtaken. Whichever part is used up first counts. A part that sets no bound is infinite.
+type Room struct {
+	Entries, Bytes float64 // added by XADDs through weir
+	Seconds        float64
+}
+
+// Boundless is the room of a stream that needs no attention.
+var Boundless = Room{math.Inf(1), math.Inf(1), math.Inf(1)}
+
+// Used returns the share of the room that has been used up.
+func (r Room) Used(entries, bytes int64, elapsed time.Duration) float64 {
+	return max(float64(entries)/r.Entries, float64(bytes)/r.Bytes, elapsed.Seconds()/r.Seconds)
+}
+
+// RoomIfFull returns the room of a stream of which nothing is known but its rule.
+func RoomIfFull(rule *rules.Rule) Room {
+	return Room{
+		Entries: slack(min(bound(rule.MaxLen), bound(rule.HardMaxLen)), mostSlackEntries),
+		Bytes:   slack(bound(rule.MaxBytes), mostSlackBytes),
+		Seconds: bound(rule.MaxAge) / 10 / float64(time.Second),
+	}
+}
+
+// RoomOf returns the room of a stream as a visit has left it.
+func RoomOf(rule *rules.Rule, s *Stream, trend Trend, server rules.Server) Room {
+	const nodeBytes = 4096 // a fair guess at an entry, if there is none
+	bySize := bound(rule.MaxBytes) / nodeBytes
+	if s.Length > 0 && s.Bytes > 0 {
+		bySize = bound(rule.MaxBytes) * float64(s.Length) / float64(s.Bytes)
+	}
+	byLength, ceiling := bound(rule.MaxLen), bound(rule.HardMaxLen)
+
+	// An XADD's own clause holds one length, though not against other writers.
+	toLimit, toUncarried, carried := math.Inf(1), math.Inf(1), float64(rule.Clause(server).MaxLen)
+	for _, limit := range []float64{byLength, ceiling, bySize} {
+		entries := max(0, limit-float64(s.Length)) + slack(limit, mostSlackEntries)
+		toLimit = min(toLimit, entries)
+		if limit != carried {
+			toUncarried = min(toUncarried, entries)
+		}
+	}
+	kept := min(byLength, bySize)
+	if holds(rule) {
+		kept = ceiling
+	}
+	toLoss := s.entriesToLoss(kept)
+
+	room := Room{
+		Entries: min(toUncarried, toLoss),
+		Bytes:   max(0, bound(rule.MaxBytes)-float64(s.Bytes)) + slack(bound(rule.MaxBytes), mostSlackBytes),
+		Seconds: min(toLimit/trend.growth, toLoss/trend.writes),
+	}
+	if rule.MaxAge > 0 && trend.writes > 0 && s.timed() {
+		room.Seconds = min(room.Seconds, max(0, rule.MaxAge-Age(s.First, server.Now)).Seconds()+rule.MaxAge.Seconds()/10)
+	}
+	return room
+}
+
+// entriesToLoss returns how many entries can come before a trim to kept reaches one that a group
+// has yet to read. It leaves out groups that are being overtaken already: there is no more to foresee.
+func (s *Stream) entriesToLoss(kept float64) float64 {
+	entries := math.Inf(1)
+	for _, g := range s.Groups {
+		unread := g.Lag
+		if unread == Unknown || s.Behind(g) {
+			unread = s.Between(After(g.Delivered), After(s.Last))
+		}
+		if left := kept - float64(unread); left > 0 {
+			entries = min(entries, max(left, slack(kept, mostSlackEntries)))
+		}
+	}
+	return entries
+}
+
+// bound makes an unset limit infinite.
+func bound[T ~int64](limit T) float64 {
+	if limit == 0 {
+		return math.Inf(1)
+	}
+	return float64(limit)
+}
+
+func slack(limit, most float64) float64 {
+	if math.IsInf(limit, 1) {
+		return limit
+	}
+	return min(max(1, limit/10), most)
+}

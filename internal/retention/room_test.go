@@ -1,0 +1,94 @@
+package retention
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"weir/rules"
+)
+
+var (
+	never = math.Inf(1)
+	start = time.Unix(1, 0)
+)
+
+// trendOf returns the trend of a stream that was in these states, a second apart.
+func trendOf(states ...Stream) (t Trend) {
+	for i, s := range states {
+		at := start.Add(time.Duration(i) * time.Second)
+		t.Found(&s, at)
+		t.Left(&s, at)
+	}
+	return t
+}
+
+func TestRoom(t *testing.T) {
+	full := Stream{Length: 1000, Bytes: 100_000, First: ago(time.Minute), Last: ago(0)}
+	withGroups := func(lags ...int64) Stream {
+		s := full
+		for _, lag := range lags {
+			s.Groups = append(s.Groups, Group{Delivered: ago(time.Second), Lag: lag})
+		}
+		return s
+	}
+	growing, trimmed := Trend{writes: 50, growth: 50}, Trend{writes: 50}
+	for name, c := range map[string]struct {
+		rule   rules.Rule
+		stream Stream
+		trend  Trend
+		want   Room
+	}{
+		"XADD holds maxlen":         {rules.Rule{MaxLen: 1000}, full, trimmed, Boundless},
+		"a script passes it":        {rules.Rule{MaxLen: 1000}, full, growing, Room{never, never, 2}},
+		"a hold keeps it off XADD":  {rules.Rule{MaxLen: 1000, ProtectUnacked: true}, withGroups(900), Trend{}, Room{100, never, never}},
+		"far below":                 {rules.Rule{MaxLen: 1_000_000, ProtectUnacked: true}, full, growing, Room{1_001_500, never, 20_030}},
+		"max_bytes":                 {rules.Rule{MaxBytes: 100_000}, full, growing, Room{100, 10_000, 2}},
+		"the group that lags most":  {rules.Rule{MaxLen: 1000}, withGroups(0, 500), trimmed, Room{500, never, 10}},
+		"not one that is overtaken": {rules.Rule{MaxLen: 1000}, withGroups(0, 1000), trimmed, Room{1000, never, 20}},
+		"a lag from the IDs":        {rules.Rule{MaxLen: 1000}, withGroups(Unknown), Trend{}, Room{984, never, never}},
+		"a group under a ceiling":   {rules.Rule{ProtectUnacked: true, HardMaxLen: 1000}, withGroups(800), trimmed, Room{200, never, 4}},
+		"max_age":                   {rules.Rule{MaxAge: 100 * time.Second}, full, growing, Room{never, never, 50}},
+		"max_age, and no writer":    {rules.Rule{MaxAge: 100 * time.Second}, full, Trend{}, Boundless},
+	} {
+		equal(t, name, RoomOf(&c.rule, &c.stream, c.trend, rules.Server{Now: now}), c.want)
+	}
+	equal(t, "unseen", RoomIfFull(&rules.Rule{MaxLen: 5, MaxBytes: 1 << 30, MaxAge: time.Minute}), Room{1, 256 << 10, 6})
+	equal(t, "unseen, with no bound", RoomIfFull(&rules.Rule{ExpireIdle: time.Hour}), Boundless)
+	equal(t, "used", Room{100, 1000, 10}.Used(50, 2000, time.Second), 2)
+}
+
+func TestTrend(t *testing.T) {
+	state := func(length, added int64, first, last uint64) Stream {
+		return Stream{Length: length, Added: added, First: rules.ID{Ms: first}, Last: rules.ID{Ms: last}}
+	}
+	for name, c := range map[string]struct {
+		next           Stream
+		writes, growth float64
+	}{
+		"standing still":          {state(100, 100, 1, 100), 0, 0},
+		"growing":                 {state(150, 150, 1, 150), 50, 50},
+		"trimmed by XADD":         {state(100, 150, 51, 150), 50, 0},
+		"no counter":              {state(100, Unknown, 51, 150), 51, 0},
+		"no counter, all are new": {state(100, Unknown, 500, 600), 500, 0},
+		"recreated":               {state(1, 1, 1, 1), 0, 0},
+	} {
+		got := trendOf(state(100, 100, 1, 100), c.next)
+		equal(t, name, []float64{got.writes, got.growth}, []float64{c.writes, c.growth})
+	}
+
+	grown := state(200, 200, 1, 200)
+	paused := trendOf(state(100, 100, 1, 100), grown)
+	equal(t, "an older look", paused.Found(&Stream{Length: 1000}, start), false)
+	equal(t, "written in a pause", paused.Found(&grown, start.Add(time.Second+halfLife)), false)
+	equal(t, "the rate after it", paused.growth, 50)
+}
+
+func TestSeemsBusy(t *testing.T) {
+	for last, want := range map[rules.ID][2]bool{
+		ago(time.Second): {true, true}, ago(time.Minute): {false, false}, ago(-time.Hour): {false, false}, {Ms: 7}: {false, true},
+	} {
+		s := Stream{Last: last}
+		equal(t, last.String(), [2]bool{s.SeemsBusy(false, now), s.SeemsBusy(true, now)}, want)
+	}
+}

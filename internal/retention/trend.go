@@ -1,0 +1,76 @@
+package retention
+
+import (
+	"math"
+	"time"
+
+	"weir/rules"
+)
+
+const (
+	// halfLife is how slowly a rate is forgotten: a writer that has paused is likely to go on.
+	halfLife = 10 * time.Second
+
+	shortestSample = 50 * time.Millisecond // between two looks, for a rate to be taken from them
+	recently       = 2 * time.Second
+)
+
+// A Trend is how fast a stream is written, by anyone, as visits have found it. The zero value has seen nothing.
+type Trend struct {
+	writes float64 // entries added each second
+	growth float64 // the rise in length each second, which is less if XADD trims or consumers delete
+
+	// The stream as the last visit left it.
+	at            time.Time
+	length, added int64
+	last          rules.ID
+}
+
+// Known reports whether a visit has left the stream.
+func (t *Trend) Known() bool { return !t.at.IsZero() }
+
+// Outdates reports whether the trend has seen the stream after that time.
+func (t *Trend) Outdates(at time.Time) bool { return at.Before(t.at) }
+
+// Found takes in the state that a visit began with, and reports whether the stream has been written since the last.
+func (t *Trend) Found(s *Stream, at time.Time) (written bool) {
+	if !t.Known() || t.Outdates(at) {
+		return false
+	}
+	if elapsed := at.Sub(t.at); elapsed >= shortestSample {
+		faded, grown := math.Exp2(-float64(elapsed)/float64(halfLife)), float64(s.Length-t.length)
+		t.growth = max(t.growth*faded, grown/elapsed.Seconds())
+		t.writes = max(t.writes*faded, max(grown, t.addedSince(s))/elapsed.Seconds())
+	}
+	return s.Last != t.last
+}
+
+// addedSince goes by the IDs where the server has no counter: the entries are taken to have come as densely as those that are left.
+func (t *Trend) addedSince(s *Stream) float64 {
+	switch {
+	case s.Added != Unknown && t.added != Unknown:
+		return float64(s.Added - t.added)
+	case s.Last.Ms > t.last.Ms && t.last.Ms >= s.First.Ms:
+		return float64(s.Between(After(t.last), After(s.Last)))
+	case s.Last.Ms > t.last.Ms:
+		return float64(s.Length) * float64(s.Last.Ms-t.last.Ms) / float64(max(1, s.Last.Ms-s.First.Ms))
+	}
+	return 0
+}
+
+// Assume sets the rate of a stream that has had only one visit, in entries a second.
+func (t *Trend) Assume(rate float64) { t.writes, t.growth = rate, rate }
+
+// Left takes in the state that a visit ended with.
+func (t *Trend) Left(s *Stream, at time.Time) {
+	t.at, t.length, t.added, t.last = at, s.Length, s.Added, s.Last
+}
+
+// SeemsBusy reports whether one look suggests that the stream is being written just now.
+// Where the IDs are not times, the only sign is that it had to be trimmed.
+func (s *Stream) SeemsBusy(trimmed bool, now int64) bool {
+	if now == 0 || !s.Last.IsTime(now) {
+		return trimmed
+	}
+	return s.Last.Ms <= uint64(now+clockSkew.Milliseconds()) && Age(s.Last, now) < recently
+}

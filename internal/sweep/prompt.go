@@ -1,0 +1,148 @@
+package sweep
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"weir/internal/keyspace"
+	"weir/internal/retention"
+	"weir/internal/traffic"
+	"weir/rules"
+)
+
+const (
+	tick       = 100 * time.Millisecond
+	maxPrompts = 8 // under way at once, so that one long cut does not hold up the others
+)
+
+// A prompter makes the visits that cannot wait for the sweep.
+type prompter struct {
+	*Sweeper
+	current  func() *rules.Set
+	pacer    *keyspace.Pacer
+	interval time.Duration
+	schedule *schedule
+	reloaded chan struct{} // has a value once the rules have changed
+
+	set  *rules.Set
+	hash string
+}
+
+func newPrompter(w *Sweeper, current func() *rules.Set, pacer *keyspace.Pacer, interval time.Duration) *prompter {
+	set := current()
+	return &prompter{w, current, pacer, interval, newSchedule(), make(chan struct{}, 1), set, set.Hash()}
+}
+
+// run returns once ctx has ended, and its visits with it.
+func (p *prompter) run(ctx context.Context) {
+	var visits sync.WaitGroup
+	defer visits.Wait()
+	slots := make(chan struct{}, maxPrompts)
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for due := []traffic.Key(nil); ; {
+		var slot chan<- struct{}
+		if len(due) > 0 {
+			slot = slots
+		}
+		select {
+		case slot <- struct{}{}:
+			key := due[0]
+			due = due[1:]
+			visits.Go(func() {
+				p.visit(ctx, key)
+				<-slots
+			})
+		case <-ticker.C: // what is left of the list competes again with what has fallen due since
+			p.takeUpRules()
+			p.schedule.note(p.Traffic.Take(), p.set, time.Now())
+			due = p.schedule.due(time.Now())
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (p *prompter) takeUpRules() {
+	set, hash := p.current(), p.hash
+	if set == p.set {
+		return
+	}
+	p.set, p.hash = set, set.Hash()
+	p.schedule.reload(set)
+	if p.hash != hash {
+		select {
+		case p.reloaded <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// visit leaves to the sweep what it cannot do: reporting a failure, and
+// expire_idle, which needs a stream to be seen standing still.
+func (p *prompter) visit(ctx context.Context, key traffic.Key) {
+	r, node, ok := p.schedule.tryBegin(key, time.Now())
+	if !ok {
+		return
+	}
+	if !slices.Contains(p.Upstream.Primaries(), node) {
+		p.schedule.end(key, r, &prospect{gone: true})
+		return
+	}
+	s := &keyspace.Stream{DB: &keyspace.Database{Node: node, Index: key.DB, Pacer: p.pacer}, Key: key.Name}
+	s.Rule = p.current().Match([]byte(key.Name), key.DB)
+	v := &visit{Sweeper: p.Sweeper, stream: s, current: p.current, inUse: func(*keyspace.Stream) bool { return true }}
+	var next *prospect
+	if err := s.Inspect(ctx); err != nil {
+		next = afterFailure(s, err)
+	} else {
+		next, _ = v.runFor(ctx, r)
+	}
+
+	// A group that keeps losing entries gets no more lines in the log than sweeps alone would give it.
+	if len(v.lost) > 0 && time.Since(r.logged) < p.interval {
+		r.unlogged = v.lost
+	} else if len(v.lost) > 0 {
+		p.logLoss(v.result())
+		r.logged = time.Now()
+	}
+	p.schedule.end(key, r, next)
+}
+
+// runFor runs the visit for a stream's record, and says what it means for the next.
+func (v *visit) runFor(ctx context.Context, r *record) (*prospect, error) {
+	s, first := v.stream, !r.trend.Known()
+	v.lost, r.unlogged = r.unlogged, nil
+	written := r.trend.Found(&s.Stream, s.Asked)
+	err := v.run(ctx)
+	switch {
+	case err != nil:
+		return afterFailure(s, err), err
+	case !s.Rule.Enforced() || v.outcome.Expired:
+		return &prospect{gone: true}, nil
+	case r.trend.Outdates(s.Asked): // a prompt visit came after the sweep's look
+		return nil, nil
+	}
+	if first && v.outcome.Obstacle != "" { // to come back for a burst once the groups have finished it
+		r.trend.Assume(float64(r.sent))
+	}
+	r.trend.Left(&s.Stream, s.Asked)
+	server := s.DB.Server()
+	busy := first && s.SeemsBusy(v.trimmed > 0, server.Now) // a second look will give its rate
+	return &prospect{
+		node: s.DB.Node, rule: s.Rule, room: retention.RoomOf(s.Rule, &s.Stream, r.trend, server),
+		written: written || busy || first && v.trimmed > 0, soon: busy, held: v.trimmed == 0 && v.outcome.Obstacle != "",
+	}, nil
+}
+
+// afterFailure has a visit tried again, though seldom if Redis refused it.
+func afterFailure(s *keyspace.Stream, err error) *prospect {
+	cause := keyspace.CauseOf(err)
+	next := &prospect{node: s.DB.Node, rule: s.Rule, room: retention.Boundless, soon: true, pause: 30 * time.Second, gone: cause.Routine()}
+	if cause == keyspace.Unreachable {
+		next.pause = time.Second
+	}
+	return next
+}

@@ -1,0 +1,198 @@
+package sweep
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"weir/internal/keyspace"
+	"weir/internal/retention"
+	"weir/internal/traffic"
+	"weir/internal/upstream"
+	"weir/rules"
+)
+
+const (
+	maxRecords = 20_000
+
+	// The least time from the start of a visit to the next prompt one, and the most while a hold is in the way.
+	shortestPause = 200 * time.Millisecond
+	heldPause     = 2 * time.Second
+)
+
+// A schedule knows which streams are being written and when each needs its next visit, and
+// lets one visit at a time have a stream. A stream that it has no record of waits for the sweep.
+type schedule struct {
+	mu       sync.Mutex
+	records  map[traffic.Key]*record
+	visiting map[traffic.Key]bool
+	left     sync.Cond // a visit has ended
+	sweep    int       // how many have ended
+}
+
+// A record is what the schedule knows of one stream.
+type record struct {
+	node *upstream.Node
+	rule *rules.Rule
+
+	visited        time.Time     // when the last visit began, or else the record
+	pause          time.Duration // after that, in which no prompt visit begins
+	room           retention.Room
+	entries, bytes int64 // sent through the proxy since
+	soon           bool  // it is due whatever its room
+	writtenIn      int   // the last sweep during which it was
+
+	// Only the visit that has the stream uses these, and needs no lock.
+	trend    retention.Trend
+	sent     int64                   // what entries was when the visit began
+	unlogged map[keyspace.Name]int64 // losses, by group
+	logged   time.Time
+}
+
+func newSchedule() *schedule {
+	s := &schedule{records: make(map[traffic.Key]*record), visiting: make(map[traffic.Key]bool)}
+	s.left.L = &s.mu
+	return s
+}
+
+// urgency is 1 when a visit falls due, and rises from there as fast as the stream uses up its room.
+func (r *record) urgency(now time.Time) float64 {
+	used := r.room.Used(r.entries, r.bytes, now.Sub(r.visited))
+	if r.soon {
+		return max(1, used)
+	}
+	return used
+}
+
+// note takes in what has passed through the proxy.
+func (s *schedule) note(written map[traffic.Key]*traffic.Writes, set *rules.Set, now time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for key, w := range written {
+		r := s.records[key]
+		if r == nil {
+			rule := set.Match([]byte(key.Name), key.DB)
+			if !rule.Enforced() {
+				continue
+			}
+			r = &record{rule: rule, visited: now, room: retention.RoomIfFull(rule)}
+			s.records[key] = r
+		}
+		r.node, r.writtenIn = w.Node, s.sweep
+		r.entries, r.bytes, r.soon = r.entries+w.Entries, r.bytes+w.Bytes, r.soon || w.NewGroup
+	}
+	if len(s.records) > maxRecords {
+		byNeed := s.byUrgency(now.Add(time.Minute), 0) // ahead, since a busy stream may just have had its visit
+		for _, key := range byNeed[maxRecords*3/4:] {
+			delete(s.records, key)
+		}
+	}
+}
+
+// reload brings forward the visits to streams whose rule has changed.
+func (s *schedule) reload(set *rules.Set) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for key, r := range s.records {
+		rule := set.Match([]byte(key.Name), key.DB)
+		if !reflect.DeepEqual(rule, r.rule) {
+			r.soon, r.pause = true, 0
+		}
+		r.rule = rule
+	}
+}
+
+// due returns the streams that need a visit, the most urgent first.
+func (s *schedule) due(now time.Time) []traffic.Key {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(s.byUrgency(now, 1), func(key traffic.Key) bool { return !s.ready(key, now) })
+}
+
+func (s *schedule) ready(key traffic.Key, now time.Time) bool {
+	r := s.records[key]
+	return r != nil && !s.visiting[key] && now.Sub(r.visited) >= r.pause
+}
+
+func (s *schedule) byUrgency(now time.Time, least float64) []traffic.Key {
+	urgency := make(map[traffic.Key]float64)
+	for key, r := range s.records {
+		if u := r.urgency(now); u >= least {
+			urgency[key] = u
+		}
+	}
+	return slices.SortedFunc(maps.Keys(urgency), func(a, b traffic.Key) int { return cmp.Compare(urgency[b], urgency[a]) })
+}
+
+// tryBegin gives a prompt visit the stream, unless it has had a visit meanwhile. end must follow.
+func (s *schedule) tryBegin(key traffic.Key, now time.Time) (r *record, node *upstream.Node, ok bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.ready(key, now) {
+		return nil, nil, false
+	}
+	r = s.take(key, now)
+	return r, r.node, true
+}
+
+// begin gives a sweep's visit the stream, once no prompt visit has it. end must follow.
+func (s *schedule) begin(key traffic.Key) *record {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.visiting[key] {
+		s.left.Wait()
+	}
+	return s.take(key, time.Now())
+}
+
+func (s *schedule) take(key traffic.Key, now time.Time) *record {
+	r := cmp.Or(s.records[key], new(record))
+	r.visited, r.sent, r.entries, r.bytes, r.soon = now, r.entries, 0, 0, false
+	s.visiting[key] = true
+	return r
+}
+
+// A prospect is what a visit found out about the next.
+type prospect struct {
+	node    *upstream.Node
+	rule    *rules.Rule
+	room    retention.Room
+	written bool // since the visit before, as far as can be told
+	soon    bool
+	held    bool          // it removed nothing, since groups were in the way
+	pause   time.Duration // if it failed
+	gone    bool          // the record is of no more use
+}
+
+// end lets go of the stream. next is nil if the visit has nothing to add to the record.
+func (s *schedule) end(key traffic.Key, r *record, next *prospect) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.visiting, key)
+	s.left.Broadcast()
+	switch {
+	case next == nil:
+		return
+	case next.gone || len(key.Name) > traffic.MaxKeyLen:
+		delete(s.records, key)
+		return
+	case next.written:
+		s.records[key], r.writtenIn = r, s.sweep
+	}
+	pause := max(shortestPause, next.pause)
+	if next.held { // under ACKED, such a visit reads every pending entry
+		pause = max(pause, min(2*r.pause, heldPause), 10*time.Since(r.visited))
+	}
+	r.node, r.rule, r.room, r.soon, r.pause = next.node, next.rule, next.room, r.soon || next.soon, pause
+}
+
+// endSweep forgets the streams that have not been written since the sweep before.
+func (s *schedule) endSweep() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.records, func(_ traffic.Key, r *record) bool { return r.writtenIn < s.sweep })
+	s.sweep++
+}
