@@ -124,7 +124,7 @@ func (d *daemon) vet(ctx context.Context, next *config.Config, force bool) error
 		reasons = append(reasons, fmt.Errorf("only a restart can change %s", strings.Join(settings, ", ")))
 	}
 	if !force && next.Rules.Hash() != old.Rules.Hash() {
-		reasons = append(reasons, vetCuts(ctx, old.Rules, next.Rules))
+		reasons = append(reasons, vetLowering(ctx, old.Rules, next.Rules))
 	}
 	lacks := d.wouldSuspend(ctx, changedRules(old.Rules, next.Rules), next.Rules)
 	for _, name := range slices.Sorted(maps.Keys(lacks)) {

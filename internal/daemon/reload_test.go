@@ -89,7 +89,7 @@ func TestRefusedReloadChangesNothing(t *testing.T) {
 	equal(t, "the same hash", r.metric("weir_config_info", "hash", hash), 1)
 }
 
-func TestForceAppliesADrasticCut(t *testing.T) {
+func TestForceAppliesADrasticLowering(t *testing.T) {
 	server := redistest.Start(t)
 	head := configFor(server.Addr) + "sweeper { interval = \"20ms\" }\n"
 	r := start(t, head+rule("s", "maxlen = 100"))

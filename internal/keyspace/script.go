@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -15,9 +16,14 @@ import (
 )
 
 //go:embed trim.lua
-var trimSource string
+var trimBody string
 
-var trimHash = redis.NewScript(trimSource).Hash()
+// The script gets the constants of package retention ahead of its first line, so that its line numbers stand.
+var (
+	trimSource = fmt.Sprintf("local GROUP_BYTES, CONSUMER_BYTES, PENDING_BYTES, NAME_BYTES, MOST_CONSUMERS, PAGE_BYTES = %d, %d, %d, %d, %d, %d ",
+		retention.GroupBytes, retention.ConsumerBytes, retention.PendingBytes, retention.NameBytes, retention.MostConsumers, retention.PageBytes) + trimBody
+	trimHash = redis.NewScript(trimSource).Hash()
+)
 
 // The work of one step on a stream with few groups. Dropping a node is cheap; reading one is not.
 const (
@@ -41,27 +47,16 @@ type request struct {
 
 	Read int64 `json:"read,omitempty"` // if set, nothing goes: the step returns up to so many entries, from Resume down
 
-	Tidy   bool   `json:"tidy,omitempty"` // first drop a first node that is empty
-	Step   int64  `json:"step"`           // the most entries to remove
-	Page   int64  `json:"page"`           // the most entries to read
-	Trims  int64  `json:"trims"`          // the most XTRIMs to run
-	Bounds bounds `json:"bounds"`
+	Tidy  bool  `json:"tidy,omitempty"` // first drop a first node that is empty
+	Step  int64 `json:"step"`           // the most entries to remove
+	Page  int64 `json:"page"`           // the most entries to read
+	Trims int64 `json:"trims"`          // the most XTRIMs to run
 
 	// Where the step before left off.
 	Seen    seen   `json:"seen"`
 	Surplus int64  `json:"surplus"`
 	Resume  string `json:"resume,omitempty"`
 	removed int64
-}
-
-// bounds gives the script the constants of package retention.
-type bounds struct {
-	Group         int64 `json:"group"`
-	Consumer      int64 `json:"consumer"`
-	Pending       int64 `json:"pending"`
-	Name          int64 `json:"name"`
-	MostConsumers int64 `json:"most_consumers"`
-	PageBytes     int64 `json:"page_bytes"`
 }
 
 // seen is the stream that a step expects to find, but for what was added or removed since.
@@ -150,9 +145,6 @@ func (t *Trimmer) prepare(r *request) {
 	r.Step, r.Page, r.Trims = (nodesPerStep+groups/10)*s.PerNode(), (nodesPerPage+groups/200)*s.PerNode(), trimsPerStep+groups/25
 	r.Seen = seen{s.First.String(), s.Last.String(), s.Length, s.Nodes, s.Added, t.mark}
 	r.Tidy = t.mayHaveEmptyNode()
-	r.Bounds = bounds{
-		retention.GroupBytes, retention.ConsumerBytes, retention.PendingBytes, retention.NameBytes, retention.MostConsumers, retention.PageBytes,
-	}
 }
 
 func (d *Database) runScript(ctx context.Context, key string, r *request) (*summary, error) {

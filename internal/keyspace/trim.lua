@@ -1,9 +1,10 @@
 -- One short step of one cut. Go has decided on the cut; Redis runs this atomically, so
 -- it checks again what others can change meanwhile: that the key holds the same stream,
--- what the groups still need, and the size. script.go describes ARGV[1], and reads the reply.
+-- what the groups still need, and the size.
+-- script.go defines ARGV[1] and the constants that are missing here, and reads the reply.
 
 local key, cut = KEYS[1], cjson.decode(ARGV[1])
-local seen, bounds = cut.seen, cut.bounds
+local seen = cut.seen
 
 local SLACK = 100 -- an inexact trim leaves fewer entries than this over
 local FETCH = 16  -- entries in one read
@@ -118,7 +119,7 @@ local function read_page(from, stop, count)
       page[#page + 1], sizes[#sizes + 1] = entry[1], size(entry)
       bytes, from = bytes + sizes[#sizes], '(' .. entry[1]
     end
-  until #entries < FETCH or #page == count or bytes >= bounds.page_bytes
+  until #entries < FETCH or #page == count or bytes >= PAGE_BYTES
   step.work, copied = step.work + #page, copied + bytes
   return page, sizes
 end
@@ -129,11 +130,11 @@ local function read_back()
   repeat
     local entries = redis.call('XREVRANGE', key, from, '-', 'COUNT', math.min(cut.read - count, FETCH))
     for _, entry in ipairs(entries) do
-      if copied >= bounds.page_bytes then break end
+      if copied >= PAGE_BYTES then break end
       add('entry', entry)
       copied, count, last, from = copied + size(entry), count + 1, entry[1], '(' .. entry[1]
     end
-  until #entries < FETCH or count == cut.read or copied >= bounds.page_bytes
+  until #entries < FETCH or count == cut.read or copied >= PAGE_BYTES
   step.work = count
   return last
 end
@@ -202,7 +203,7 @@ local function trim(limit, most)
     add('trimmed', n)
     read_stream()
     if stream.first then copied = copied + size(stream['first-entry']) + size(stream['last-entry']) end
-    if copied >= 4 * bounds.page_bytes then break end
+    if copied >= 4 * PAGE_BYTES then break end
   end
   return true
 end
@@ -250,9 +251,9 @@ local function measure()
   for _, group in ipairs(groups) do
     consumers, pending = consumers + group[column.consumers], pending + group[column.pending]
   end
-  local surplus = step.bytes - cut.max_bytes - #groups * bounds.group - consumers * bounds.consumer - pending * bounds.pending
-  if surplus <= 0 or consumers > bounds.most_consumers or (stream['pids-tracked'] or 0) > 0 then return 0 end
-  return #groups == 0 and surplus or surplus - name_bytes() * bounds.name
+  local surplus = step.bytes - cut.max_bytes - #groups * GROUP_BYTES - consumers * CONSUMER_BYTES - pending * PENDING_BYTES
+  if surplus <= 0 or consumers > MOST_CONSUMERS or (stream['pids-tracked'] or 0) > 0 then return 0 end
+  return #groups == 0 and surplus or surplus - name_bytes() * NAME_BYTES
 end
 
 -- Returns how many of the oldest entries can go without freeing more than `surplus`

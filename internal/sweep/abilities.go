@@ -9,15 +9,15 @@ import (
 	"weir/rules"
 )
 
-// abilities remembers what each primary lets the sweeper do, until the rules change or the next sweep begins.
-type abilities struct{ byNode sync.Map }
+// An abilityCache remembers what each primary lets the sweeper do, until the rules change or the next sweep begins.
+type abilityCache struct{ byNode sync.Map }
 
 type learned struct {
 	*keyspace.Abilities
 	set *rules.Set
 }
 
-func (a *abilities) of(ctx context.Context, node *upstream.Node, pacer *keyspace.Pacer, set *rules.Set) (*keyspace.Abilities, error) {
+func (a *abilityCache) of(ctx context.Context, node *upstream.Node, pacer *keyspace.Pacer, set *rules.Set) (*keyspace.Abilities, error) {
 	if known, ok := a.byNode.Load(node); ok && known.(learned).set == set {
 		return known.(learned).Abilities, nil
 	}
@@ -28,4 +28,4 @@ func (a *abilities) of(ctx context.Context, node *upstream.Node, pacer *keyspace
 	return found, err
 }
 
-func (a *abilities) forget() { a.byNode.Clear() }
+func (a *abilityCache) forget() { a.byNode.Clear() }

@@ -17,8 +17,8 @@ const (
 	maxPrompts = 8 // under way at once, so that one long cut does not hold up the others
 )
 
-// A prompter makes the visits that cannot wait for the sweep.
-type prompter struct {
+// A dispatcher makes the visits that cannot wait for the sweep.
+type dispatcher struct {
 	*Sweeper
 	current  func() *rules.Set
 	pacer    *keyspace.Pacer
@@ -30,13 +30,13 @@ type prompter struct {
 	hash string
 }
 
-func newPrompter(w *Sweeper, current func() *rules.Set, pacer *keyspace.Pacer, interval time.Duration) *prompter {
+func newDispatcher(w *Sweeper, current func() *rules.Set, pacer *keyspace.Pacer, interval time.Duration) *dispatcher {
 	set := current()
-	return &prompter{w, current, pacer, interval, newSchedule(), make(chan struct{}, 1), set, set.Hash()}
+	return &dispatcher{w, current, pacer, interval, newSchedule(), make(chan struct{}, 1), set, set.Hash()}
 }
 
 // run returns once ctx has ended, and its visits with it.
-func (p *prompter) run(ctx context.Context) {
+func (p *dispatcher) run(ctx context.Context) {
 	var visits sync.WaitGroup
 	defer visits.Wait()
 	slots := make(chan struct{}, maxPrompts)
@@ -65,7 +65,7 @@ func (p *prompter) run(ctx context.Context) {
 	}
 }
 
-func (p *prompter) takeUpRules() {
+func (p *dispatcher) takeUpRules() {
 	set, hash := p.current(), p.hash
 	if set == p.set {
 		return
@@ -82,19 +82,19 @@ func (p *prompter) takeUpRules() {
 
 // visit leaves to the sweep what it cannot do: reporting a failure, and
 // expire_idle, which needs a stream to be seen standing still.
-func (p *prompter) visit(ctx context.Context, key traffic.Key) {
+func (p *dispatcher) visit(ctx context.Context, key traffic.Key) {
 	r, node, ok := p.schedule.tryBegin(key, time.Now())
 	if !ok {
 		return
 	}
 	if !slices.Contains(p.Upstream.Primaries(), node) {
-		p.schedule.end(key, r, &prospect{gone: true})
+		p.schedule.end(key, r, &nextVisit{gone: true})
 		return
 	}
 	s := &keyspace.Stream{DB: &keyspace.Database{Node: node, Index: key.DB, Pacer: p.pacer}, Key: key.Name}
 	s.Rule = p.current().Match([]byte(key.Name), key.DB)
 	v := &visit{Sweeper: p.Sweeper, stream: s, current: p.current, inUse: func(*keyspace.Stream) bool { return true }}
-	var next *prospect
+	var next *nextVisit
 	if err := s.Inspect(ctx); err != nil {
 		next = afterFailure(s, err)
 	} else {
@@ -112,7 +112,7 @@ func (p *prompter) visit(ctx context.Context, key traffic.Key) {
 }
 
 // runFor runs the visit for a stream's record, and says what it means for the next.
-func (v *visit) runFor(ctx context.Context, r *record) (*prospect, error) {
+func (v *visit) runFor(ctx context.Context, r *record) (*nextVisit, error) {
 	s, first := v.stream, !r.trend.Known()
 	v.lost, r.unlogged = r.unlogged, nil
 	written := r.trend.Found(&s.Stream, s.Asked)
@@ -121,7 +121,7 @@ func (v *visit) runFor(ctx context.Context, r *record) (*prospect, error) {
 	case err != nil:
 		return afterFailure(s, err), err
 	case !s.Rule.Enforced() || v.outcome.Expired:
-		return &prospect{gone: true}, nil
+		return &nextVisit{gone: true}, nil
 	case r.trend.Outdates(s.Asked): // a prompt visit came after the sweep's look
 		return nil, nil
 	}
@@ -131,16 +131,16 @@ func (v *visit) runFor(ctx context.Context, r *record) (*prospect, error) {
 	r.trend.Left(&s.Stream, s.Asked)
 	server := s.DB.Server()
 	busy := first && s.SeemsBusy(v.trimmed > 0, server.Now) // a second look will give its rate
-	return &prospect{
+	return &nextVisit{
 		node: s.DB.Node, rule: s.Rule, room: retention.RoomOf(s.Rule, &s.Stream, r.trend, server),
 		written: written || busy || first && v.trimmed > 0, soon: busy, held: v.trimmed == 0 && v.outcome.Obstacle != "",
 	}, nil
 }
 
 // afterFailure has a visit tried again, though seldom if Redis refused it.
-func afterFailure(s *keyspace.Stream, err error) *prospect {
+func afterFailure(s *keyspace.Stream, err error) *nextVisit {
 	cause := keyspace.CauseOf(err)
-	next := &prospect{node: s.DB.Node, rule: s.Rule, room: retention.Boundless, soon: true, pause: 30 * time.Second, gone: cause.Routine()}
+	next := &nextVisit{node: s.DB.Node, rule: s.Rule, room: retention.Boundless, soon: true, pause: 30 * time.Second, gone: cause.Routine()}
 	if cause == keyspace.Unreachable {
 		next.pause = time.Second
 	}

@@ -155,8 +155,8 @@ func (s *schedule) take(key traffic.Key, now time.Time) *record {
 	return r
 }
 
-// A prospect is what a visit found out about the next.
-type prospect struct {
+// A nextVisit is what a visit found out about the next.
+type nextVisit struct {
 	node    *upstream.Node
 	rule    *rules.Rule
 	room    retention.Room
@@ -168,7 +168,7 @@ type prospect struct {
 }
 
 // end lets go of the stream. next is nil if the visit has nothing to add to the record.
-func (s *schedule) end(key traffic.Key, r *record, next *prospect) {
+func (s *schedule) end(key traffic.Key, r *record, next *nextVisit) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.visiting, key)

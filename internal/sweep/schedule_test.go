@@ -36,7 +36,7 @@ func TestTheMostUrgentStreamComesFirst(t *testing.T) {
 	r, _, _ := s.tryBegin(key, now)
 	s.note(writes(map[string]int64{"slow": 2, "busier": 500}), set, now)
 	equal(t, "due during a visit", names(s.due(now)), []string{"slow", "busy"})
-	s.end(key, r, &prospect{room: retention.RoomIfFull(r.rule)})
+	s.end(key, r, &nextVisit{room: retention.RoomIfFull(r.rule)})
 	equal(t, "due in its pause", names(s.due(now)), []string{"slow", "busy"})
 	equal(t, "due after it", names(s.due(now.Add(shortestPause))), []string{"busier", "slow", "busy"})
 }
@@ -47,7 +47,7 @@ func TestAHoldInTheWaySlowsTheVisits(t *testing.T) {
 	for _, held := range []bool{false, true, true, true, true, true, false} {
 		r := s.begin(key)
 		r.visited = time.Now().Add(time.Hour) // so that the test's own speed plays no part
-		s.end(key, r, &prospect{written: true, held: held})
+		s.end(key, r, &nextVisit{written: true, held: held})
 		pauses = append(pauses, r.pause/time.Millisecond)
 	}
 	equal(t, "milliseconds", pauses, []time.Duration{200, 400, 800, 1600, 2000, 2000, 200})
@@ -56,9 +56,9 @@ func TestAHoldInTheWaySlowsTheVisits(t *testing.T) {
 func TestRecordsAreBounded(t *testing.T) {
 	s, now, set := newSchedule(), time.Now(), setOf(rules.Rule{MaxLen: 1000})
 	busy := traffic.Key{Name: "busy"}
-	s.end(busy, s.begin(busy), &prospect{written: true, room: retention.Room{Entries: 100, Bytes: 1, Seconds: 1}})
+	s.end(busy, s.begin(busy), &nextVisit{written: true, room: retention.Room{Entries: 100, Bytes: 1, Seconds: 1}})
 	long := traffic.Key{Name: strings.Repeat("k", traffic.MaxKeyLen+1)}
-	s.end(long, s.begin(long), &prospect{written: true})
+	s.end(long, s.begin(long), &nextVisit{written: true})
 	equal(t, "records beside a long key", len(s.records), 1)
 
 	for round := range 10 {

@@ -107,7 +107,7 @@ func (w *sweep) visit(ctx context.Context, s *keyspace.Stream, err error) error 
 		err = v.run(ctx)
 	default:
 		r := w.schedule.begin(keyOf(s))
-		var next *prospect
+		var next *nextVisit
 		next, err = v.runFor(ctx, r)
 		w.schedule.end(keyOf(s), r, next)
 	}

@@ -35,7 +35,7 @@ type Sweeper struct {
 
 	counters  *metrics.Sweep
 	ledger    ledger
-	abilities abilities
+	abilities abilityCache
 	lossLog   *rate.Limiter
 
 	last      atomic.Pointer[Report]
@@ -65,7 +65,7 @@ func (w *Sweeper) Run(ctx context.Context, interval time.Duration, current func(
 	case <-ctx.Done():
 	}
 	pacer := keyspace.NewPacer(w.CommandsPerSecond)
-	p := newPrompter(w, current, pacer.Half(), interval)
+	p := newDispatcher(w, current, pacer.Half(), interval)
 	var prompting sync.WaitGroup
 	defer prompting.Wait()
 	prompting.Go(func() { p.run(ctx) })

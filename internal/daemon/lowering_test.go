@@ -10,7 +10,7 @@ import (
 	"weir/rules"
 )
 
-func TestDrasticCuts(t *testing.T) {
+func TestDrasticLowerings(t *testing.T) {
 	now := time.UnixMilli(1_800_000_000_000)
 	ago := func(d time.Duration) rules.ID { return rules.ID{Ms: uint64(now.Add(-d).UnixMilli())} }
 	type rule = rules.Rule
@@ -29,14 +29,14 @@ func TestDrasticCuts(t *testing.T) {
 		{rule{MinID: ago(time.Hour)}, rule{MinID: ago(40 * time.Minute)}, ""},
 		{rule{MaxAge: time.Hour}, rule{MinID: ago(0)}, `rule "" cuts the age that it keeps from 1h0m0s to 1s`},
 	} {
-		cuts := drasticCuts(t.Context(), rules.NewSet([]rule{c.old}), rules.NewSet([]rule{c.next}), now)
+		cuts := drasticLowerings(t.Context(), rules.NewSet([]rule{c.old}), rules.NewSet([]rule{c.next}), now)
 		if got := strings.Join(cuts, "; "); got != c.want {
 			t.Errorf("from %+v to %+v: got %q, want %q", c.old, c.next, got, c.want)
 		}
 	}
 }
 
-func TestDrasticCutsFollowKeysToAnotherRule(t *testing.T) {
+func TestDrasticLoweringsFollowKeysToAnotherRule(t *testing.T) {
 	type list = []rules.Rule
 	capped := func(name, pattern string, maxlen int64, databases ...int) rules.Rule {
 		return rules.Rule{Name: name, Match: []string{pattern}, MaxLen: maxlen, Databases: databases}
@@ -77,11 +77,11 @@ func TestDrasticCutsFollowKeysToAnotherRule(t *testing.T) {
 		if c.refused {
 			want = `rule "tight" cuts maxlen from 100 to 1 for keys that it takes from rule "roomy"`
 		}
-		equal(t, name, strings.Join(drasticCuts(t.Context(), rules.NewSet(c.old), rules.NewSet(c.next), time.Now()), "; "), want)
+		equal(t, name, strings.Join(drasticLowerings(t.Context(), rules.NewSet(c.old), rules.NewSet(c.next), time.Now()), "; "), want)
 	}
 }
 
-func TestSearchForCutsEndsInARefusal(t *testing.T) {
+func TestSearchForLoweringsEndsInARefusal(t *testing.T) {
 	var list []rules.Rule
 	for i := range 20_000 { // minutes of work, were it all done
 		list = append(list, rules.Rule{Name: fmt.Sprint(i), Match: []string{fmt.Sprint("*:", i)}, Databases: []int{i}, MaxLen: 1})
@@ -89,5 +89,5 @@ func TestSearchForCutsEndsInARefusal(t *testing.T) {
 	set := rules.NewSet(list)
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	contains(t, fmt.Sprint(vetCuts(ctx, set, set)), "too many to check", "force=true")
+	contains(t, fmt.Sprint(vetLowering(ctx, set, set)), "too many to check", "force=true")
 }

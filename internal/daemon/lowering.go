@@ -11,38 +11,38 @@ import (
 	"weir/rules"
 )
 
-// cutsTimeout bounds the search for drastic cuts, whose cost can grow with the square of the rules.
-const cutsTimeout = 20 * time.Second
+// loweringTimeout bounds the search for drastic lowerings, whose cost can grow with the square of the rules.
+const loweringTimeout = 20 * time.Second
 
-// vetCuts returns an error unless next is known to make no drastic cut.
-func vetCuts(ctx context.Context, old, next *rules.Set) error {
+// vetLowering returns an error unless next is known to lower no limit drastically.
+func vetLowering(ctx context.Context, old, next *rules.Set) error {
 	const fix = "POST /-/reload?force=true or restart"
-	ctx, cancel := context.WithTimeout(ctx, cutsTimeout)
+	ctx, cancel := context.WithTimeout(ctx, loweringTimeout)
 	defer cancel()
-	switch cuts := drasticCuts(ctx, old, next, time.Now()); {
-	case cuts != nil:
-		return fmt.Errorf("%s: less than half looks like a typo; if you mean it, %s", strings.Join(cuts, ", "), fix)
+	switch lowered := drasticLowerings(ctx, old, next, time.Now()); {
+	case lowered != nil:
+		return fmt.Errorf("%s: less than half looks like a typo; if you mean it, %s", strings.Join(lowered, ", "), fix)
 	case ctx.Err() != nil:
-		return fmt.Errorf("the rules are too many to check for a typo in %s; look at weir plan, then %s", cutsTimeout, fix)
+		return fmt.Errorf("the rules are too many to check for a typo in %s; look at weir plan, then %s", loweringTimeout, fix)
 	}
 	return nil
 }
 
-// drasticCuts describes each limit that next lowers to less than half of what it is in old:
+// drasticLowerings describes each limit that next lowers to less than half of what it is in old:
 // within a rule, or for keys that pass from one rule to another. If ctx ends, it misses some.
-func drasticCuts(ctx context.Context, old, next *rules.Set, now time.Time) []string {
-	var cuts []string
+func drasticLowerings(ctx context.Context, old, next *rules.Set, now time.Time) []string {
+	var lowered []string
 	for _, h := range slices.Concat(namesakes(old, next), takeovers(ctx, old, next)) {
 		was, is := h.from, h.to
-		cuts = append(cuts, slices.Concat(
-			cut(h, "maxlen", was.MaxLen, is.MaxLen),
-			cut(h, "hard_maxlen", was.HardMaxLen, is.HardMaxLen),
-			cut(h, "max_bytes", was.MaxBytes, is.MaxBytes),
-			cut(h, "the age that it keeps", keptAge(was, now), keptAge(is, now)),
-			cut(h, "expire_idle", was.ExpireIdle, is.ExpireIdle),
+		lowered = append(lowered, slices.Concat(
+			lowering(h, "maxlen", was.MaxLen, is.MaxLen),
+			lowering(h, "hard_maxlen", was.HardMaxLen, is.HardMaxLen),
+			lowering(h, "max_bytes", was.MaxBytes, is.MaxBytes),
+			lowering(h, "the age that it keeps", keptAge(was, now), keptAge(is, now)),
+			lowering(h, "expire_idle", was.ExpireIdle, is.ExpireIdle),
 		)...)
 	}
-	return cuts
+	return lowered
 }
 
 // A handover is an old rule and one that would follow it.
@@ -67,7 +67,7 @@ func byName(set *rules.Set) map[string]*rules.Rule {
 }
 
 // takeovers tries two keys for each pattern on both sets. So whatever it finds is true of some key, but it
-// can miss patterns that only cross, such as "a:*" and "*:b". Where either rule observes, no limit in force is cut.
+// can miss patterns that only cross, such as "a:*" and "*:b". Where either rule observes, no limit in force is lowered.
 func takeovers(ctx context.Context, old, next *rules.Set) (found []handover) {
 	var patterns []string
 	databases := []int{0}
@@ -102,8 +102,8 @@ var escapeOrClass = regexp.MustCompile(`\\(.)|\[\\?(.)[^]]*]`)
 // themselves, and a class matches its first character, even if that is "^".
 func keyFor(pattern string) []byte { return escapeOrClass.ReplaceAll([]byte(pattern), []byte("$1$2")) }
 
-// cut compares one limit. Zero is no limit, and adding or removing a limit is no slip of a digit.
-func cut[T ~int64](h handover, limit string, was, is T) []string {
+// lowering compares one limit. Zero is no limit, and adding or removing a limit is no slip of a digit.
+func lowering[T ~int64](h handover, limit string, was, is T) []string {
 	if is == 0 || is >= was-is {
 		return nil
 	}
