@@ -65,14 +65,18 @@ func slow(t *testing.T) weir {
 	return startWeir(t, upstream(startSeeded(t), "full")+"sweeper { commands_per_second = 1 }\n"+sharedRules(t))
 }
 
-// reloaded has other rules than its last sweep went by.
+// reloaded has other rules than its last sweep went by, and too many streams to finish the next one soon.
 func reloaded(t *testing.T) weir {
-	w := startWeir(t, address(redistest.Start(t).Addr)+"sweeper { interval = \"1h\" }\n"+oneRule)
+	server := redistest.Start(t)
+	w := startWeir(t, address(server.Addr)+"sweeper {\ninterval = \"1h\"\ncommands_per_second = 20\n}\n"+oneRule)
 	redistest.Eventually(t, "weir_sweep_last_success_timestamp_seconds to be set", func() bool {
 		samples, err := redistest.Scrape(w.admin)
 		must(t, err)
 		return samples.Sum("weir_sweep_last_success_timestamp_seconds") > 0
 	})
+	for i := range 1000 {
+		do(t, server, fmt.Sprintf("XADD s%d * f v", i))
+	}
 	w.editConfig(t, "maxlen = 1000", "maxlen = 2000")
 	must(t, w.Signal(syscall.SIGHUP))
 	return w
