@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	viewTimeout = 2 * time.Second
+	listTimeout = 2 * time.Second
 
 	// Every member describes every other, so a larger cluster is read less often.
 	// A probe that finds a change, and Refresh, have it read at once.
@@ -31,13 +31,13 @@ type cluster struct {
 func (u *Upstream) followCluster(ctx context.Context, discovered func()) {
 	c := &cluster{upstream: u, nodes: map[string]*Node{}}
 	u.rediscover.run(ctx, func(bool) time.Duration {
-		views, err := c.survey(ctx)
+		lists, err := c.survey(ctx)
 		if ctx.Err() != nil {
 			return 0
 		}
 		u.noteDiscovery(err)
 		if err == nil {
-			c.adopt(ctx, mergeViews(views))
+			c.adopt(ctx, mergeNodeLists(lists))
 		}
 		discovered()
 		return max(clusterInterval, time.Duration(len(c.members))*intervalPerMember)
@@ -45,39 +45,39 @@ func (u *Upstream) followCluster(ctx context.Context, discovered func()) {
 }
 
 // survey asks the members that are up, and the seeds if no member with slots answers.
-func (c *cluster) survey(ctx context.Context) ([]view, error) {
+func (c *cluster) survey(ctx context.Context) ([]nodeList, error) {
 	u := c.upstream
 	reachable := slices.DeleteFunc(u.Nodes(), func(n *Node) bool { return !n.Status().Up })
-	views, _ := askEach(ctx, reachable, func(ctx context.Context, n *Node) (view, error) {
-		return readView(ctx, n.Client(0), n.Addr())
+	lists, _ := askEach(ctx, reachable, func(ctx context.Context, n *Node) (nodeList, error) {
+		return readNodeList(ctx, n.Client(0), n.Addr())
 	})
 	// An address can pass to a node of some other cluster.
-	views = slices.DeleteFunc(views, func(v view) bool { return c.members[v.self.id].id == "" })
-	if slices.ContainsFunc(views, view.fromOwner) {
-		return views, nil
+	lists = slices.DeleteFunc(lists, func(list nodeList) bool { return c.members[list.self.id].id == "" })
+	if slices.ContainsFunc(lists, nodeList.fromOwner) {
+		return lists, nil
 	}
 
-	seeded, failures := askEach(ctx, u.config.Seeds, func(ctx context.Context, seed string) (view, error) {
+	seeded, failures := askEach(ctx, u.config.Seeds, func(ctx context.Context, seed string) (nodeList, error) {
 		e := u.endpoint(seed)
 		client, hangUp := connect(ctx, e.options(0))
 		defer hangUp()
-		v, err := readView(ctx, client, seed)
+		list, err := readNodeList(ctx, client, seed)
 		if err != nil {
-			return view{}, fmt.Errorf("CLUSTER NODES on %s: %s", seed, e.describeFirst(err))
+			return nodeList{}, fmt.Errorf("CLUSTER NODES on %s: %s", seed, e.describeFirst(err))
 		}
-		return v, nil
+		return list, nil
 	})
-	if views = append(views, seeded...); len(views) == 0 {
+	if lists = append(lists, seeded...); len(lists) == 0 {
 		return nil, errors.New(strings.Join(failures, "; "))
 	}
-	return views, nil
+	return lists, nil
 }
 
 // askEach asks all the sources at once.
-func askEach[Source any](ctx context.Context, sources []Source, ask func(context.Context, Source) (view, error)) (views []view, failures []string) {
-	ctx, cancel := context.WithTimeout(ctx, viewTimeout)
+func askEach[Source any](ctx context.Context, sources []Source, ask func(context.Context, Source) (nodeList, error)) (lists []nodeList, failures []string) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	answers, errs := make([]view, len(sources)), make([]error, len(sources))
+	answers, errs := make([]nodeList, len(sources)), make([]error, len(sources))
 	var wg sync.WaitGroup
 	for i, source := range sources {
 		wg.Go(func() { answers[i], errs[i] = ask(ctx, source) })
@@ -87,10 +87,10 @@ func askEach[Source any](ctx context.Context, sources []Source, ask func(context
 		if err != nil {
 			failures = append(failures, err.Error())
 		} else {
-			views = append(views, answers[i])
+			lists = append(lists, answers[i])
 		}
 	}
-	return views, failures
+	return lists, failures
 }
 
 // adopt publishes a new roster, and begins and ends the terms of nodes that joined and left.

@@ -126,8 +126,8 @@ func TestSeedThatIsNoClusterNode(t *testing.T) {
 	u.wantLogged(t, "cannot find out where Redis is", 1)
 }
 
-func TestMergeViews(t *testing.T) {
-	var views []view
+func TestMergeNodeLists(t *testing.T) {
+	var lists []nodeList
 	for _, text := range []string{
 		// b has restarted at a new address and still reports the old one. Only b has met c.
 		"b 10.0.0.2:6379@16379 myself,master - 0 0 2 connected 9-16383\n" +
@@ -140,12 +140,12 @@ func TestMergeViews(t *testing.T) {
 		// The others have forgotten f.
 		"f :6379@16379 myself,master - 0 0 0 connected\n",
 	} {
-		v, err := parseView(text, "10.0.0.9")
+		list, err := parseNodeList(text, "10.0.0.9")
 		must(t, err)
-		views = append(views, v)
+		lists = append(lists, list)
 	}
 	got := map[string]string{}
-	for id, m := range mergeViews(views) {
+	for id, m := range mergeNodeLists(lists) {
 		got[id] = strings.Join([]string{m.addr.String(), m.hostname, strconv.FormatBool(m.hasSlots)}, " ")
 	}
 	want := map[string]string{"a": "[2001:db8::1]:6379 a.test true", "b": "10.0.0.22:6379  true", "c": "10.0.0.3:6379  false"}
@@ -154,8 +154,8 @@ func TestMergeViews(t *testing.T) {
 	}
 
 	for _, text := range []string{"a b c\n", "a nowhere master - 0 0 0 connected\n", "a 6379 master - 0 0 0 connected\n"} {
-		if _, err := parseView(text, ""); err == nil {
-			t.Errorf("parseView accepts %q", text)
+		if _, err := parseNodeList(text, ""); err == nil {
+			t.Errorf("parseNodeList accepts %q", text)
 		}
 	}
 }

@@ -72,7 +72,7 @@ func (n *Node) Server(now time.Time) rules.Server {
 
 // Open reports whether the node is known to serve clients that have not logged in.
 // It can lag by ten seconds, or less after Suspect.
-func (n *Node) Open() bool { return n.current.Load().facts.Load().welcome.open }
+func (n *Node) Open() bool { return n.current.Load().facts.Load().access.open }
 
 // Down reports whether the node's last probe failed. A node that has yet to be probed is neither up nor down.
 func (n *Node) Down() bool { return n.current.Load().facts.Load().down }

@@ -31,7 +31,7 @@ type facts struct {
 	down         bool
 	clock        clock
 	capabilities rules.Server // but for Now
-	welcome      welcome
+	access       access
 	unfit        error // why the server, though up, must carry no clients
 }
 
@@ -42,7 +42,7 @@ type prober struct {
 	client       *redis.Client // nil when not connected
 	hangUp       func()
 	connected    time.Time
-	welcome      welcome
+	access       access
 	capabilities rules.Server // as learned on this connection
 }
 
@@ -70,10 +70,10 @@ func (p *prober) attempt(ctx context.Context, redial bool) (*facts, error) {
 	limited, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	if redial {
-		welcome, err := p.server.visit(limited, p.welcome)
+		access, err := p.server.checkAccess(limited, p.access)
 		switch {
 		case err == nil:
-			p.connect(ctx, welcome)
+			p.connect(ctx, access)
 		case p.client != nil && outOfConnections(err):
 			// The clients that are connected still need the clock.
 		default:
@@ -91,7 +91,7 @@ func outOfConnections(err error) bool {
 	return errors.Is(err, errFull) || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
 }
 
-func (p *prober) connect(ctx context.Context, welcome welcome) {
+func (p *prober) connect(ctx context.Context, access access) {
 	p.disconnect()
 	options := p.server.options(0)
 	options.ConnMaxLifetime = 0
@@ -100,7 +100,7 @@ func (p *prober) connect(ctx context.Context, welcome welcome) {
 		return nil
 	}
 	p.client, p.hangUp = connect(ctx, options)
-	p.connected, p.welcome = time.Now(), welcome
+	p.connected, p.access = time.Now(), access
 }
 
 func (p *prober) disconnect() {
@@ -112,7 +112,7 @@ func (p *prober) disconnect() {
 
 // ask fails only if the server does not answer. A refusal is an answer.
 func (p *prober) ask(ctx context.Context) (*facts, error) {
-	f := &facts{status: Status{Address: p.server.addr, Up: true}, welcome: p.welcome}
+	f := &facts{status: Status{Address: p.server.addr, Up: true}, access: p.access}
 	for _, question := range []struct {
 		ask             func(context.Context, *facts) error
 		command, permit string
@@ -150,7 +150,7 @@ func (p *prober) ask(ctx context.Context) (*facts, error) {
 	f.noteDefects()
 
 	switch {
-	case f.welcome.named:
+	case f.access.named:
 		f.unfit = ErrCertificateLogin
 	case f.status.Role == Replica && p.server.node.upstream.Topology() == Sentineled:
 		f.unfit = errNotPrimary

@@ -115,7 +115,7 @@ func (s *server) dialForClient(ctx context.Context) (net.Conn, error) {
 // If the last probe is no basis for that, it waits briefly for a new one.
 func (s *server) admit(ctx context.Context, certificate string) error {
 	f := s.facts.Load()
-	if !f.status.Up || f.welcome.certificate != certificate || f.unfit != nil {
+	if !f.status.Up || f.access.certificate != certificate || f.unfit != nil {
 		select {
 		case <-s.reprobe.request():
 		case <-time.After(probeWait):
@@ -124,7 +124,7 @@ func (s *server) admit(ctx context.Context, certificate string) error {
 		}
 		f = s.facts.Load()
 	}
-	if f.welcome.certificate != certificate {
+	if f.access.certificate != certificate {
 		return errUnverified
 	}
 	return f.unfit

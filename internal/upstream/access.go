@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// A welcome is how a server treats a connection that has not logged in, as a client's has not.
-type welcome struct {
+// access is how a server treats a connection that has not logged in, as a client's has not.
+type access struct {
 	open        bool   // it serves commands
 	named       bool   // it took the certificate for a login
 	certificate string // the one that named was checked for
@@ -18,13 +18,13 @@ type welcome struct {
 
 var errFull = errors.New("ERR max number of clients reached")
 
-// visit connects as a client would. It does without go-redis, whose handshake swallows
+// checkAccess connects as a client would. It does without go-redis, whose handshake swallows
 // the one line that a server says before it turns a connection away. A server that is too
-// busy to say whom a certificate logs in as is taken to be as it was at the last visit.
-func (e endpoint) visit(ctx context.Context, last welcome) (welcome, error) {
+// busy to say whom a certificate logs in as is taken to be as it was at the last check.
+func (e endpoint) checkAccess(ctx context.Context, last access) (access, error) {
 	conn, certificate, err := e.dial(ctx)
 	if err != nil {
-		return welcome{}, err
+		return access{}, err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
@@ -44,31 +44,31 @@ func (e endpoint) visit(ctx context.Context, last welcome) (welcome, error) {
 	pong, err := ask("*1\r\n$4\r\nPING\r\n")
 	switch {
 	case err != nil:
-		return welcome{}, err
+		return access{}, err
 	case strings.HasPrefix(pong, "-"+errFull.Error()):
-		return welcome{}, errFull
+		return access{}, errFull
 	case strings.HasPrefix(pong, "-DENIED"):
-		return welcome{}, errors.New("DENIED: Redis is in protected mode; give it a password, or connect over loopback")
+		return access{}, errors.New("DENIED: Redis is in protected mode; give it a password, or connect over loopback")
 	case strings.HasPrefix(pong, "-NOAUTH"):
-		return welcome{certificate: certificate}, nil
+		return access{certificate: certificate}, nil
 	case pong != "+PONG" && !strings.HasPrefix(pong, "-"):
-		return welcome{}, errors.New("what answers there is not Redis")
+		return access{}, errors.New("what answers there is not Redis")
 	case certificate == "":
-		return welcome{open: true}, nil
+		return access{open: true}, nil
 	}
 
 	whoami, err := ask("*2\r\n$3\r\nACL\r\n$6\r\nWHOAMI\r\n")
 	if err != nil {
-		return welcome{}, err
+		return access{}, err
 	}
 	user, known := loggedInUser(whoami)
 	switch {
 	case known:
-		return welcome{open: true, named: user != "default", certificate: certificate}, nil
+		return access{open: true, named: user != "default", certificate: certificate}, nil
 	case last.certificate == certificate:
 		return last, nil
 	default:
-		return welcome{open: true}, nil
+		return access{open: true}, nil
 	}
 }
 

@@ -30,40 +30,40 @@ type member struct {
 	hasSlots  bool
 }
 
-// A view is the cluster as one node sees it.
-type view struct {
+// A nodeList is the cluster as one node lists it in CLUSTER NODES.
+type nodeList struct {
 	self    member
 	members []member // including self
 }
 
-func readView(ctx context.Context, client *redis.Client, addr string) (view, error) {
+func readNodeList(ctx context.Context, client *redis.Client, addr string) (nodeList, error) {
 	text, err := client.ClusterNodes(ctx).Result()
 	if err != nil {
-		return view{}, err
+		return nodeList{}, err
 	}
 	host, _, _ := net.SplitHostPort(addr)
-	v, err := parseView(text, host)
+	list, err := parseNodeList(text, host)
 	if err != nil {
-		return view{}, err
+		return nodeList{}, err
 	}
 	// Only CLUSTER SHARDS shows a node's second port. Where it is missing or denied, no client sees that port either.
 	shards, _ := client.Do(ctx, "CLUSTER", "SHARDS").Slice()
 	ports := shardPorts(shards)
-	for i, m := range v.members {
-		v.members[i].ports = slices.Concat(m.ports, ports[m.id])
+	for i, m := range list.members {
+		list.members[i].ports = slices.Concat(m.ports, ports[m.id])
 	}
-	return v, nil
+	return list, nil
 }
 
-// parseView reads CLUSTER NODES from a node that was reached at host. A line is:
+// parseNodeList reads CLUSTER NODES from a node that was reached at host. A line is:
 //
 //	id ip:port@bus[,hostname[,name=value]...] flags primary ping pong epoch link slot...
-func parseView(text, host string) (view, error) {
-	var v view
+func parseNodeList(text, host string) (nodeList, error) {
+	var list nodeList
 	for line := range strings.Lines(text) {
 		columns := strings.Fields(line)
 		if len(columns) < 8 {
-			return view{}, fmt.Errorf("CLUSTER NODES has a line that is too short: %q", line)
+			return nodeList{}, fmt.Errorf("CLUSTER NODES has a line that is too short: %q", line)
 		}
 		flags := strings.Split(columns[2], ",")
 		if slices.Contains(flags, "handshake") || slices.Contains(flags, "noaddr") {
@@ -74,7 +74,7 @@ func parseView(text, host string) (view, error) {
 		colon := strings.LastIndexByte(addr, ':') // IPv6 comes without brackets
 		port, err := strconv.Atoi(addr[colon+1:])
 		if colon < 0 || err != nil {
-			return view{}, fmt.Errorf("CLUSTER NODES has a malformed address: %q", columns[1])
+			return nodeList{}, fmt.Errorf("CLUSTER NODES has a malformed address: %q", columns[1])
 		}
 		m := member{
 			id:        columns[0],
@@ -87,13 +87,13 @@ func parseView(text, host string) (view, error) {
 		m.hostname, _, _ = strings.Cut(extras, ",")
 		if m.myself {
 			m.addr.host = cmp.Or(m.addr.host, host) // a node learns its own IP address from its peers
-			v.self = m
+			list.self = m
 		}
 		if m.addr.host != "" {
-			v.members = append(v.members, m)
+			list.members = append(list.members, m)
 		}
 	}
-	return v, nil
+	return list, nil
 }
 
 func shardPorts(shards []any) map[string][]int {
@@ -113,16 +113,16 @@ func shardPorts(shards []any) map[string][]int {
 	return ports
 }
 
-// mergeViews returns the members by ID: all that any node with slots knows of, since gossip
-// reaches nodes at different times. The other nodes' views count only if there is nothing better,
+// mergeNodeLists returns the members by ID: all that any node with slots knows of, since gossip
+// reaches nodes at different times. The other nodes' lists count only if there is nothing better,
 // because a node that was removed goes on believing that it is a member.
-func mergeViews(views []view) map[string]member {
-	if slices.ContainsFunc(views, view.fromOwner) {
-		views = slices.DeleteFunc(slices.Clone(views), func(v view) bool { return !v.fromOwner() })
+func mergeNodeLists(lists []nodeList) map[string]member {
+	if slices.ContainsFunc(lists, nodeList.fromOwner) {
+		lists = slices.DeleteFunc(slices.Clone(lists), func(list nodeList) bool { return !list.fromOwner() })
 	}
 	merged := map[string]member{}
-	for _, v := range views {
-		for _, m := range v.members {
+	for _, list := range lists {
+		for _, m := range list.members {
 			other, seen := merged[m.id]
 			if seen && m.credibility() <= other.credibility() {
 				m, other = other, m
@@ -138,9 +138,9 @@ func mergeViews(views []view) map[string]member {
 	return merged
 }
 
-func (v view) fromOwner() bool { return v.self.hasSlots }
+func (list nodeList) fromOwner() bool { return list.self.hasSlots }
 
-// credibility ranks accounts of a member's address. A peer that is connected to it knows best:
+// credibility ranks reports of a member's address. A peer that is connected to it knows best:
 // a node that restarts at a new address can go on reporting the old one.
 func (m member) credibility() int {
 	switch {
