@@ -103,5 +103,5 @@ func (f *forwarder) awaitDB() error {
 // finish writing, or may have left. The reply may also be behind others that the client
 // is not reading, or be one that Redis leaves out.
 func (f *forwarder) mayBeStuck() bool {
-	return f.client.readable() || f.out.inUse() || f.lastSilencer > 0 || f.ledger.view().inDoubt
+	return f.client.Readable() || f.out.inUse() || f.lastSilencer > 0 || f.ledger.view().inDoubt
 }

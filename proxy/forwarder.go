@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"weir/proxy/internal/sock"
 	"weir/resp"
 )
 
@@ -53,11 +54,11 @@ func (f *forwarder) run(done chan<- struct{}) {
 	f.awaitLane()
 	retired := errors.Is(err, errRetired)
 	if retired && f.ledger.seal() {
-		bare(f.own.Conn).Close()
+		sock.Bare(f.own.Conn).Close()
 	}
 	f.dropRest(!retired)
 	f.note(closedByClient)
-	closeWrite(f.own.Conn)
+	sock.CloseWrite(f.own.Conn)
 }
 
 // dropRest reads until the client leaves, which keeps one that writes before it reads
@@ -67,11 +68,11 @@ func (f *forwarder) dropRest(lostOne bool) {
 		if f.read() != nil {
 			return
 		}
-		lostOne = len(f.client.input()) > 0
+		lostOne = len(f.client.Input()) > 0
 	}
 	defer time.AfterFunc(linger, f.giveUp).Stop()
 	for more := true; more; more = f.read() == nil {
-		f.client.drop(len(f.client.input()))
+		f.client.Drop(len(f.client.Input()))
 	}
 }
 
@@ -83,7 +84,7 @@ func (f *forwarder) forwardAll() error {
 		}
 		if err := f.read(); err != nil {
 			// Redis may have an error for the start of a request.
-			f.stageOpaque(f.client.input())
+			f.stageOpaque(f.client.Input())
 			_ = f.flush()
 			return err
 		}
@@ -102,7 +103,7 @@ func (f *forwarder) forwardAll() error {
 // each batch. Such a client has nothing blocked in Redis, so it does no harm if
 // its leaving is noticed late.
 func (f *forwarder) forwardRides() (err error) {
-	f.client.follow(lateClose, func(n int) bool {
+	f.client.Follow(lateClose, func(n int) bool {
 		f.server.metrics.RequestBytes.Add(float64(n))
 		err = f.forwardBatch()
 		return err == nil && f.rides > 0 && !f.retiring.Load()
@@ -113,12 +114,12 @@ func (f *forwarder) forwardRides() (err error) {
 
 // read waits for input, or for the session to be told to retire.
 func (f *forwarder) read() error {
-	before := len(f.client.input())
-	err := f.client.fill()
+	before := len(f.client.Input())
+	err := f.client.Fill()
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return f.conn.SetReadDeadline(time.Time{})
 	}
-	f.server.metrics.RequestBytes.Add(float64(len(f.client.input()) - before))
+	f.server.metrics.RequestBytes.Add(float64(len(f.client.Input()) - before))
 	return err
 }
 
@@ -137,18 +138,18 @@ func (f *forwarder) refresh() {
 func (f *forwarder) forwardBatch() error {
 	f.refresh()
 	if f.view.tracking == piped {
-		f.stageOpaque(f.client.input())
-		f.client.drop(len(f.client.input()))
+		f.stageOpaque(f.client.Input())
+		f.client.Drop(len(f.client.Input()))
 		return f.flush()
 	}
 	defer f.guard.Release()
 	for !f.mayStop() {
-		r := f.guard.Next(f.client.input())
+		r := f.guard.Next(f.client.Input())
 		if r == nil {
 			break
 		}
-		f.client.drop(len(r.Raw))
-		if len(f.staged)+len(r.Raw)+clauseRoom > bufferSize {
+		f.client.Drop(len(r.Raw))
+		if len(f.staged)+len(r.Raw)+clauseRoom > sock.BufferSize {
 			if err := f.flush(); err != nil {
 				return err
 			}
@@ -242,7 +243,7 @@ func (f *forwarder) anticipate(r *resp.Request, byName, k kind) {
 // buffer returns the staged bytes, to append to.
 func (f *forwarder) buffer() []byte {
 	if f.staged == nil {
-		f.staged = getBuffer()
+		f.staged = sock.GetBuffer()
 	}
 	return f.staged
 }
@@ -279,9 +280,9 @@ func (f *forwarder) flush() (err error) {
 	default:
 		err = f.sendOwn()
 	}
-	putBuffer(f.staged)
+	sock.PutBuffer(f.staged)
 	clear(f.requests)
-	f.staged, f.requests, f.ownOnly = nil, recycle(f.requests), false
+	f.staged, f.requests, f.ownOnly = nil, sock.Recycle(f.requests), false
 	return err
 }
 

@@ -21,6 +21,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"weir/internal/upstream"
+	"weir/proxy/internal/sock"
 )
 
 const (
@@ -151,7 +152,7 @@ func (g *gate) secure(conn net.Conn) net.Conn {
 func turnAway(conn net.Conn, reply string) {
 	conn.SetDeadline(time.Now().Add(linger))
 	if _, err := io.WriteString(conn, reply); err == nil {
-		closeWrite(conn)
+		sock.CloseWrite(conn)
 		_, _ = io.Copy(io.Discard, conn)
 	}
 }

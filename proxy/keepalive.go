@@ -28,7 +28,7 @@ func (k *keeper) write(p []byte) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.rode.Store(false)
-	return k.session.own.write(p)
+	return k.session.own.Send(p)
 }
 
 // away notes that the client has just used a lane.
@@ -43,14 +43,14 @@ func (k *keeper) away() error {
 		return nil
 	}
 	k.timer = time.AfterFunc(keepAliveEvery, k.tick)
-	return k.session.own.write(blankLine)
+	return k.session.own.Send(blankLine)
 }
 
 func (k *keeper) tick() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	away := k.rode.Swap(false) || k.waiting.Load() || k.session.riding.Load() > 0
-	if away && k.session.own.write(blankLine) == nil {
+	if away && k.session.own.Send(blankLine) == nil {
 		k.timer.Reset(keepAliveEvery)
 	} else {
 		k.timer = nil

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"weir/proxy/internal/sock"
 	"weir/resp"
 )
 
@@ -132,27 +133,27 @@ func (l *lane) run() {
 }
 
 // open dials the route's server and takes on its identity.
-func (l *lane) open() (*socket, error) {
+func (l *lane) open() (*sock.Conn, error) {
 	dialed, term, err := l.route.node.Dial(l.ctx)
 	if err != nil {
 		return nil, err
 	}
-	context.AfterFunc(l.ctx, func() { bare(dialed).Close() })
-	conn := newSocket(dialed, l.server.turns)
+	context.AfterFunc(l.ctx, func() { sock.Bare(dialed).Close() })
+	conn := sock.New(dialed, l.server.yielder)
 	if term != l.route.term || dialed.RemoteAddr().String() != l.route.peer {
 		err = errors.New("the address now leads to another server")
 	} else {
 		err = logIn(conn, l.route.identity)
 	}
 	if err != nil {
-		bare(dialed).Close()
+		sock.Bare(dialed).Close()
 	}
 	return conn, err
 }
 
 // logIn always sends HELLO, which needs no permission and fails unless the
 // connection is logged in.
-func logIn(conn *socket, id identity) error {
+func logIn(conn *sock.Conn, id identity) error {
 	commands, replies := appendCommand([]byte(id.login), "HELLO", strconv.Itoa(id.protocol)), 1
 	if id.login != "" {
 		replies++
@@ -162,18 +163,18 @@ func logIn(conn *socket, id identity) error {
 	}
 	conn.SetDeadline(time.Now().Add(laneLoginTimeout))
 	defer conn.SetDeadline(time.Time{})
-	err := conn.write(commands)
+	err := conn.Send(commands)
 
 	var scanner resp.Scanner
 	var t resp.Token
 	for err == nil && replies > 0 {
 		var n int
-		n, err = scanner.Next(&t, conn.input())
-		conn.drop(n)
+		n, err = scanner.Next(&t, conn.Input())
+		conn.Drop(n)
 		switch {
 		case err != nil:
 		case t.Kind == resp.None:
-			err = conn.fill()
+			err = conn.Fill()
 		case t.Kind == resp.Error && slices.Contains([]string{"WRONGPASS", "NOAUTH"}, errorCode(t.Text)):
 			err = errLoginRefused
 		case t.Kind == resp.Error:
@@ -187,7 +188,7 @@ func logIn(conn *socket, id identity) error {
 	return err
 }
 
-func (l *lane) write(conn *socket) {
+func (l *lane) write(conn *sock.Conn) {
 	defer l.cancel()
 	var batch []byte
 	for {
@@ -202,7 +203,7 @@ func (l *lane) write(conn *socket) {
 		l.mu.Lock()
 		batch, l.unsent = l.unsent, batch[:0]
 		l.mu.Unlock()
-		if conn.write(batch) != nil {
+		if conn.Send(batch) != nil {
 			return
 		}
 	}
@@ -219,7 +220,7 @@ func (l *lane) keepAlive() {
 			l.mu.Lock()
 			if len(l.unsent) == 0 {
 				if !l.busy {
-					l.unsent = recycle(l.unsent)
+					l.unsent = sock.Recycle(l.unsent)
 				}
 				l.enqueue(blankLine)
 			}

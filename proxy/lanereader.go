@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"time"
 
+	"weir/proxy/internal/sock"
 	"weir/resp"
 )
 
@@ -11,7 +12,7 @@ import (
 // on it, so it waits for nothing but Redis, and does not log.
 type laneReader struct {
 	*lane
-	conn    *socket
+	conn    *sock.Conn
 	scanner resp.Scanner
 	token   resp.Token
 	now     time.Duration // uptime when the input was read
@@ -29,7 +30,7 @@ type laneReader struct {
 
 // run returns when the lane has broken or been closed.
 func (r *laneReader) run() {
-	for r.conn.fill() == nil {
+	for r.conn.Fill() == nil {
 		r.now = r.server.uptime()
 		inStep := r.scan()
 		r.timings.flush()
@@ -44,9 +45,9 @@ func (r *laneReader) run() {
 func (r *laneReader) scan() bool {
 	t := &r.token
 	for {
-		input := r.conn.input()
+		input := r.conn.Input()
 		n, err := r.scanner.Next(t, input)
-		r.conn.drop(n)
+		r.conn.Drop(n)
 		if n == 0 && t.Kind == resp.None {
 			return err == nil
 		}

@@ -4,7 +4,7 @@ import "weir/resp"
 
 // Redis Cloud and Redis Software tell a client that has sent CLIENT MAINT_NOTIFICATIONS ON
 // to reconnect to another address, which would take it around weir. So weir asks for OFF in
-// its place, and turns the server's consent into an error. A server that lacks the
+// its place, and yielder the server's consent into an error. A server that lacks the
 // subcommand gives the error that it would have given.
 
 var notificationsOff = [][]byte{[]byte("OFF")}

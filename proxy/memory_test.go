@@ -5,6 +5,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"weir/proxy/internal/sock"
 )
 
 func needPools(t *testing.T) {
@@ -84,7 +86,7 @@ func TestClosedClientsGiveTheirBuffersBack(t *testing.T) {
 		w.closeWrite()
 		w.wantClosed()
 	})
-	if allocated > bufferSize/2 {
+	if allocated > sock.BufferSize/2 {
 		t.Errorf("%d bytes were allocated for each client", allocated)
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"weir/proxy/internal/sock"
+
 	"github.com/prometheus/client_golang/prometheus"
 )
 
@@ -11,7 +13,7 @@ import (
 // one order: that of the calls to acquire and offer. Once a write has failed it
 // discards them, so that the requests of a client that has gone still get through.
 type outlet struct {
-	client *socket
+	client *sock.Conn
 	bytes  prometheus.Counter
 	drain  func()              // release, bound once: a TLS client needs it for every offer
 	edit   func([]byte) []byte // for offered replies that need it; it may wait
@@ -25,7 +27,7 @@ type outlet struct {
 	waiting   atomic.Int64 // offered and not yet written
 }
 
-func (o *outlet) init(client *socket, bytes prometheus.Counter, edit func([]byte) []byte) {
+func (o *outlet) init(client *sock.Conn, bytes prometheus.Counter, edit func([]byte) []byte) {
 	o.client, o.bytes, o.edit, o.drain, o.free.L = client, bytes, edit, o.release, &o.mu
 }
 
@@ -49,7 +51,7 @@ func (o *outlet) inUse() bool {
 func (o *outlet) write(p []byte) {
 	if len(p) > 0 && !o.failed {
 		o.bytes.Add(float64(len(p)))
-		o.failed = o.client.write(p) != nil
+		o.failed = o.client.Send(p) != nil
 	}
 }
 
@@ -82,7 +84,7 @@ func (o *outlet) release() {
 		o.waiting.Add(-int64(len(p)))
 		o.mu.Lock()
 		if o.backlog == nil {
-			o.backlog = recycle(p)
+			o.backlog = sock.Recycle(p)
 		}
 	}
 	o.held = false
@@ -98,7 +100,7 @@ func (o *outlet) offer(p []byte, needsEdit bool) {
 			return
 		}
 		if !needsEdit {
-			rest, err := o.client.tryWrite(p)
+			rest, err := o.client.TrySend(p)
 			o.bytes.Add(float64(len(p) - len(rest)))
 			p, o.failed = rest, err != nil
 			if o.failed || len(p) == 0 {

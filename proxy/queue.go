@@ -1,5 +1,7 @@
 package proxy
 
+import "weir/proxy/internal/sock"
+
 // A queue is first in, first out. It reuses its memory, and gives up a large
 // amount when it empties. The zero value is empty.
 type queue[T any] struct {
@@ -25,15 +27,6 @@ func (q *queue[T]) pop() {
 	var zero T
 	*q.front() = zero
 	if q.head++; q.head == len(q.items) {
-		q.items, q.head = recycle(q.items), 0
+		q.items, q.head = sock.Recycle(q.items), 0
 	}
-}
-
-// recycle empties a slice for reuse, unless an idle client would hold too much with it.
-func recycle[T any](s []T) []T {
-	const keep = 1024
-	if cap(s) > keep {
-		return nil
-	}
-	return s[:0]
 }

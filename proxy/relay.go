@@ -40,7 +40,7 @@ func newRelay(s *session) *relay { return &relay{session: s, held: notHeld} }
 // run returns when there are no more replies to pass on. It returns with the
 // outlet acquired, and all earlier replies written.
 func (r *relay) run() {
-	for done := false; !done && r.own.fill() == nil; {
+	for done := false; !done && r.own.Fill() == nil; {
 		// The outlet is taken before the ledger empties. From then on the client may
 		// ride a lane, whose replies must not overtake these. It is kept up to the end
 		// of a reply, since a push can come while the client rides.
@@ -64,7 +64,7 @@ func (r *relay) run() {
 
 // scan pairs the new input with the ledger, and returns how much of it may be passed on.
 func (r *relay) scan() (upTo int, done bool) {
-	l, input := &r.ledger, r.own.input()
+	l, input := &r.ledger, r.own.Input()
 	r.now = r.server.uptime()
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -128,7 +128,7 @@ func (r *relay) later(job func()) { r.deferred = append(r.deferred, job) }
 
 // pass writes the input up to an offset, and drops what is no longer needed.
 func (r *relay) pass(upTo int) {
-	unedited := r.own.input()[r.passed:max(r.passed, upTo)]
+	unedited := r.own.Input()[r.passed:max(r.passed, upTo)]
 	r.passed += len(unedited)
 	if r.edited == nil {
 		r.out.write(unedited)
@@ -137,7 +137,7 @@ func (r *relay) pass(upTo int) {
 		r.edited = nil
 	}
 	n := min(r.passed, r.scanned)
-	r.own.drop(n)
+	r.own.Drop(n)
 	r.passed, r.scanned = r.passed-n, r.scanned-n
 	if r.held != notHeld {
 		r.held -= n
@@ -149,7 +149,7 @@ func (r *relay) tokenStart() int { return r.scanned - r.token.Size }
 
 // replace puts with in the place of the input between two offsets.
 func (r *relay) replace(from, to int, with []byte) {
-	r.edited = append(append(r.edited, r.own.input()[r.passed:from]...), with...)
+	r.edited = append(append(r.edited, r.own.Input()[r.passed:from]...), with...)
 	r.passed = to
 }
 

@@ -77,7 +77,7 @@ func (r *relay) endReply() {
 // readdress rewrites the list of nodes that starts at an offset and has just ended.
 func (r *relay) readdress(k kind, start int) {
 	r.later(func() {
-		r.replace(start, r.scanned, r.server.portal.rewriteNodes(r.ctx, r.node, k, r.own.input()[start:r.scanned]))
+		r.replace(start, r.scanned, r.server.portal.rewriteNodes(r.ctx, r.node, k, r.own.Input()[start:r.scanned]))
 	})
 }
 

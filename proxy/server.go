@@ -20,6 +20,7 @@ import (
 
 	"weir/internal/metrics"
 	"weir/internal/upstream"
+	"weir/proxy/internal/sock"
 	"weir/rules"
 )
 
@@ -32,7 +33,7 @@ type Server struct {
 	lanes    *lanePool // nil if lanes are off
 	portal   *portal   // nil unless the upstream is a cluster
 	gates    []*gate
-	turns    *turnstile
+	yielder  *sock.Yielder
 	started  time.Time
 
 	lossLog      *rate.Limiter
@@ -85,7 +86,7 @@ func Listen(o Options) (*Server, error) {
 		}
 		s.gates = append(s.gates, g)
 	}
-	if s.turns, err = newTurnstile(); err != nil {
+	if s.yielder, err = sock.NewYielder(); err != nil {
 		s.closeGates()
 		return nil, err
 	}
@@ -129,7 +130,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		for session := range s.sessions {
-			if !session.hungUp.Load() || undelivered(session.conn) {
+			if !session.hungUp.Load() || sock.Undelivered(session.conn) {
 				cut.Store(true)
 			}
 			session.cancel()
@@ -139,7 +140,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	stop()
 	s.cancel()
 	s.background.Wait()
-	s.turns.close()
+	s.yielder.Close()
 	if cut.Load() {
 		return ctx.Err()
 	}

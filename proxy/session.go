@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"weir/internal/upstream"
+	"weir/proxy/internal/sock"
 	"weir/resp"
 )
 
@@ -36,7 +37,7 @@ type session struct {
 	cancel context.CancelFunc
 
 	// Set by connect.
-	client, own *socket
+	client, own *sock.Conn
 	node        *upstream.Node
 	term        context.Context
 
@@ -66,7 +67,7 @@ func (s *session) run() {
 	if !s.connect() {
 		return
 	}
-	own := bare(s.own.Conn)
+	own := sock.Bare(s.own.Conn)
 	context.AfterFunc(s.ctx, func() { own.Close() })
 	defer context.AfterFunc(s.term, func() { s.abort(closedFailover) })()
 
@@ -78,7 +79,7 @@ func (s *session) run() {
 		s.node.Suspect()
 	}
 	own.Close()
-	closeWrite(s.client.Conn)
+	sock.CloseWrite(s.client.Conn)
 	if s.server.draining.Load() {
 		s.awaitDelivery(forwarded)
 	}
@@ -90,7 +91,7 @@ func (s *session) run() {
 
 // awaitDelivery waits until the client has taken all that was written to it, or has left.
 func (s *session) awaitDelivery(left <-chan struct{}) {
-	for undelivered(s.conn) {
+	for sock.Undelivered(s.conn) {
 		select {
 		case <-time.After(deliveryPoll):
 		case <-left:
@@ -132,7 +133,7 @@ func (s *session) connect() bool {
 		turnAway(client, reply)
 		return false
 	}
-	s.client, s.own = newSocket(client, s.server.turns), newSocket(own, s.server.turns)
+	s.client, s.own = sock.New(client, s.server.yielder), sock.New(own, s.server.yielder)
 	s.out.init(s.client, s.server.metrics.ReplyBytes, s.editLaneReplies)
 	s.ledger.init(s.server.metrics, s.server.portal != nil)
 	return true

@@ -139,7 +139,7 @@ func (f *forwarder) awaitRound(r *round, overdue, poll <-chan time.Time) (ended 
 			}
 			return !r.abandoned, f.ctx.Err()
 		case <-poll:
-			if f.client.peerHasLeft() {
+			if f.client.PeerHasLeft() {
 				return false, io.EOF // Redis, too, drops a blocked client that stops writing
 			}
 		case <-overdue:

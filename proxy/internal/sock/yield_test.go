@@ -1,4 +1,4 @@
-package proxy
+package sock
 
 import (
 	"net"
@@ -19,11 +19,11 @@ func (f flood) Read(p []byte) (int, error) { return min(len(p), f.size), nil }
 
 func TestFloodsLetOtherReadersRun(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	turns, err := newTurnstile()
+	yielder, err := NewYielder()
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer turns.close()
+	defer yielder.Close()
 	out, in, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)
@@ -31,7 +31,7 @@ func TestFloodsLetOtherReadersRun(t *testing.T) {
 	defer out.Close()
 	defer in.Close()
 
-	for _, size := range []int{1, bufferSize} {
+	for _, size := range []int{1, BufferSize} {
 		var floods sync.WaitGroup
 		var reads atomic.Int64
 		var served atomic.Bool
@@ -40,7 +40,7 @@ func TestFloodsLetOtherReadersRun(t *testing.T) {
 				if i == 0 {
 					_, _ = in.WriteString("x")
 				}
-				for s := newSocket(flood{size: size}, turns); !served.Load() && s.fill() == nil; s.drop(len(s.input())) {
+				for s := New(flood{size: size}, yielder); !served.Load() && s.Fill() == nil; s.Drop(len(s.Input())) {
 					reads.Add(1)
 				}
 			})

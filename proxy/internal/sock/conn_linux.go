@@ -1,4 +1,4 @@
-package proxy
+package sock
 
 import (
 	"net"
@@ -31,9 +31,9 @@ func transfer(call, fd uintptr, p []byte, flags uintptr) (int, error) {
 	}
 }
 
-// undelivered reports whether conn's peer has yet to acknowledge something that was
+// Undelivered reports whether conn's peer has yet to acknowledge something that was
 // written to it. A reset would destroy that; on a Unix socket it destroys nothing.
-func undelivered(conn net.Conn) bool {
+func Undelivered(conn net.Conn) bool {
 	var queued int
 	if _, isTCP := conn.(*net.TCPConn); isTCP {
 		_ = rawConn(conn).Control(func(fd uintptr) { queued, _ = unix.IoctlGetInt(int(fd), unix.SIOCOUTQ) })

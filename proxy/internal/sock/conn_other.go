@@ -1,6 +1,6 @@
 //go:build !linux
 
-package proxy
+package sock
 
 import (
 	"errors"
@@ -22,5 +22,5 @@ func transfer(call func(int, []byte) (int, error), fd uintptr, p []byte) (int, e
 	}
 }
 
-// undelivered is known only on Linux.
-func undelivered(net.Conn) bool { return false }
+// Undelivered is known only on Linux.
+func Undelivered(net.Conn) bool { return false }

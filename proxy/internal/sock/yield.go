@@ -1,0 +1,70 @@
+package sock
+
+import (
+	"os"
+	"sync"
+	"syscall"
+)
+
+// A Yielder holds a goroutine until those whose sockets are ready have been woken.
+//
+// Go looks at the network only when no goroutine can run, or after 10 ms, and
+// runtime.Gosched does not change that. So on one thread, a reader that always
+// finds input would keep every other client waiting. The Yielder has it wait
+// for a pipe, whose readiness the runtime learns of together with theirs.
+type Yielder struct {
+	in, out    *os.File
+	raw        syscall.RawConn       // out's
+	onReadable func(fd uintptr) bool // bound once, as in Conn
+
+	mu      sync.Mutex
+	waiting bool // one goroutine waits for the pipe, and any others for it
+	woken   sync.Cond
+
+	// These belong to the one that waits for the pipe.
+	sent  bool
+	token [1]byte
+}
+
+// NewYielder returns a Yielder that the caller must close.
+func NewYielder() (y *Yielder, err error) {
+	y = new(Yielder)
+	y.woken.L, y.onReadable = &y.mu, y.exchange
+	if y.out, y.in, err = os.Pipe(); err == nil {
+		y.raw, err = y.out.SyscallConn()
+	}
+	return y, err
+}
+
+func (y *Yielder) yield() {
+	y.mu.Lock()
+	defer y.mu.Unlock()
+	if y.waiting {
+		y.woken.Wait()
+		return
+	}
+	y.waiting = true
+	y.mu.Unlock()
+	_ = y.raw.Read(y.onReadable) // a failure costs only fairness
+	y.mu.Lock()
+	y.waiting = false
+	y.woken.Broadcast()
+}
+
+// exchange sends the token when first called, and takes it back after the wait.
+func (y *Yielder) exchange(fd uintptr) (done bool) {
+	if !y.sent {
+		_, err := y.in.Write(y.token[:])
+		y.sent = err == nil
+		return !y.sent
+	}
+	y.sent = false
+	_, _ = syscall.Read(int(fd), y.token[:])
+	return true
+}
+
+// Close closes the pipe. No Conn that uses y may read afterwards.
+func (y *Yielder) Close() {
+	y.in.Close()
+	y.out.Close()
+}
