@@ -1,13 +1,11 @@
 package proxy
 
-// Every reply that weir makes up. docs/limits.md lists them.
+// Every reply that weir makes up, but for two in package readdress. docs/limits.md lists them all.
 const (
 	errUnreachable = "-ERR weir: cannot reach Redis\r\n"
 	errCertificate = "-ERR weir: refusing to lend its certificate's login to clients\r\n"
 	errNotAllowed  = "-DENIED weir: this address is not in the listener's allow list\r\n"
 	errMaxClients  = "-ERR max number of clients reached\r\n" // Redis's words, which clients know
-	errNoPort      = "-ERR weir: no port is left for a cluster node\r\n"
-	errUnknownNode = "-TRYAGAIN weir: the reply names a cluster node that is not known yet\r\n"
 	errReadOnly    = "-READONLY weir: the primary has changed\r\n"
 	errReplica     = "-READONLY weir: the server is a replica\r\n"
 

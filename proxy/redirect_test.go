@@ -12,6 +12,7 @@ import (
 
 	"weir/internal/redistest"
 	"weir/internal/upstream"
+	"weir/proxy/internal/readdress"
 )
 
 // A stuckLog, once armed, holds up a line with some text until it is freed, as a full pipe would.
@@ -88,7 +89,7 @@ func TestRedirectHoldsUpNoOtherClient(t *testing.T) {
 			log.free()
 			redirect, list := fmt.Sprintf("-MOVED %d localhost:%d", movedSlot, first+1), "[["
 			if tt.ports == 1 {
-				redirect = strings.TrimSpace(errNoPort)
+				redirect = strings.TrimSpace(readdress.NoPortReply)
 				list = redirect
 			}
 			rider.wantNext("-ERR The ID", redirect, "1", "+PONG")

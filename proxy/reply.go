@@ -1,6 +1,10 @@
 package proxy
 
-import "weir/resp"
+import (
+	"fmt"
+
+	"weir/resp"
+)
 
 // This file acts on a reply whose request is known. The relay holds the ledger's lock.
 
@@ -41,7 +45,7 @@ func (r *relay) beginReply(req request, t *resp.Token) {
 		return
 	case req.kind == wait && req.detail != nil:
 		return
-	case req.kind.listsNodes() && r.server.portal != nil:
+	case req.kind.listsNodes() && r.server.ports != nil:
 		r.held = r.tokenStart()
 	}
 	r.scanner.Skip()
@@ -77,15 +81,21 @@ func (r *relay) endReply() {
 // readdress rewrites the list of nodes that starts at an offset and has just ended.
 func (r *relay) readdress(k kind, start int) {
 	r.later(func() {
-		r.replace(start, r.scanned, r.server.portal.rewriteNodes(r.ctx, r.node, k, r.own.Input()[start:r.scanned]))
+		edit := r.addresses.Nodes
+		switch k {
+		case clusterSlots:
+			edit = r.addresses.Slots
+		case clusterShards:
+			edit = r.addresses.Shards
+		default:
+		}
+		r.replace(start, r.scanned, edit(r.ctx, r.own.Input()[start:r.scanned]))
 	})
 }
 
 // redirect rewrites the MOVED or ASK that has just been scanned.
 func (r *relay) redirect() {
-	if with := r.server.portal.rewriteRedirect(r.ctx, r.node, string(r.token.Text)); with != nil {
-		r.replaceToken(with)
-	}
+	r.replaceToken(r.addresses.Redirects(r.ctx, fmt.Appendf(nil, "-%s\r\n", r.token.Text)))
 }
 
 func (r *relay) failed(req *request, t *resp.Token) {
@@ -135,7 +145,7 @@ func (r *relay) succeeded(req *request, t *resp.Token) {
 	case askNotifications:
 		r.replaceToken([]byte(errNoNotifications))
 	case clusterSlots, clusterShards, clusterNodes:
-		if r.server.portal != nil && !t.Open {
+		if r.server.ports != nil && !t.Open {
 			r.readdress(req.kind, r.tokenStart())
 		}
 	default:

@@ -26,15 +26,15 @@ import (
 
 // A Server is a running proxy.
 type Server struct {
-	upstream *upstream.Upstream
-	metrics  *metrics.Metrics
-	log      *slog.Logger
-	policy   atomic.Pointer[policy]
-	lanes    *lanePool // nil if lanes are off
-	portal   *portal   // nil unless the upstream is a cluster
-	gates    []*gate
-	yielder  *sock.Yielder
-	started  time.Time
+	upstream  *upstream.Upstream
+	metrics   *metrics.Metrics
+	log       *slog.Logger
+	policy    atomic.Pointer[policy]
+	lanes     *lanePool     // nil if lanes are off
+	ports     *clusterPorts // nil unless the upstream is a cluster
+	listeners []*listener
+	yielder   *sock.Yielder
+	started   time.Time
 
 	lossLog      *rate.Limiter
 	unloggedLoss atomic.Int64
@@ -74,38 +74,38 @@ func Listen(o Options) (*Server, error) {
 	}
 	var err error
 	if o.Cluster != nil {
-		if s.portal, err = newPortal(s, *o.Cluster, o.Listeners[0]); err != nil {
+		if s.ports, err = newClusterPorts(s, *o.Cluster, o.Listeners[0]); err != nil {
 			return nil, err
 		}
 	}
-	for _, l := range o.Listeners {
-		g, err := openGate(s, l, nil)
+	for _, config := range o.Listeners {
+		l, err := openListener(s, config, nil)
 		if err != nil {
-			s.closeGates()
+			s.closeListeners()
 			return nil, err
 		}
-		s.gates = append(s.gates, g)
+		s.listeners = append(s.listeners, l)
 	}
 	if s.yielder, err = sock.NewYielder(); err != nil {
-		s.closeGates()
+		s.closeListeners()
 		return nil, err
 	}
 
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	for _, g := range s.gates {
-		s.background.Go(g.serve)
+	for _, l := range s.listeners {
+		s.background.Go(l.serve)
 	}
-	if s.portal != nil {
-		s.background.Go(s.portal.follow)
+	if s.ports != nil {
+		s.background.Go(s.ports.follow)
 	}
 	return s, nil
 }
 
 // Addrs returns the addresses of [Options.Listeners], in order.
 func (s *Server) Addrs() []net.Addr {
-	addrs := make([]net.Addr, len(s.gates))
-	for i, g := range s.gates {
-		addrs[i] = g.Addr()
+	addrs := make([]net.Addr, len(s.listeners))
+	for i, l := range s.listeners {
+		addrs[i] = l.Addr()
 	}
 	return addrs
 }
@@ -117,7 +117,7 @@ func (s *Server) SetRules(set *rules.Set) { s.policy.Store(newPolicy(set, s.metr
 // and is outside a transaction. If ctx ends first, it closes the rest and returns
 // ctx's error. No goroutine of the server outlasts it.
 func (s *Server) Shutdown(ctx context.Context) error {
-	s.closeGates()
+	s.closeListeners()
 	s.mu.Lock()
 	s.draining.Store(true)
 	for session := range s.sessions {
@@ -147,18 +147,18 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	return nil
 }
 
-func (s *Server) closeGates() {
-	for _, g := range s.gates {
-		g.Close()
+func (s *Server) closeListeners() {
+	for _, l := range s.listeners {
+		l.Close()
 	}
-	if s.portal != nil {
-		s.portal.close()
+	if s.ports != nil {
+		s.ports.close()
 	}
 }
 
-// start serves a client that a gate has let in.
-func (s *Server) start(g *gate, conn net.Conn) {
-	session := newSession(g, conn)
+// start serves a client that a listener has let in.
+func (s *Server) start(l *listener, conn net.Conn) {
+	session := newSession(l, conn)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.draining.Load() {
@@ -167,7 +167,7 @@ func (s *Server) start(g *gate, conn net.Conn) {
 		return
 	}
 	s.sessions[session] = struct{}{}
-	g.clients.Add(1)
+	l.clients.Add(1)
 	s.metrics.Clients.Inc()
 	s.serving.Add(1)
 	go session.run()
@@ -176,7 +176,7 @@ func (s *Server) start(g *gate, conn net.Conn) {
 func (s *Server) forget(session *session) {
 	s.metrics.Closed.WithLabelValues(closeReason(session.reason.Load()).String()).Inc()
 	s.metrics.Clients.Dec()
-	session.gate.clients.Add(-1)
+	session.listener.clients.Add(-1)
 	s.mu.Lock()
 	delete(s.sessions, session)
 	s.mu.Unlock()

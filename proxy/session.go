@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"weir/internal/upstream"
+	"weir/proxy/internal/readdress"
 	"weir/proxy/internal/sock"
 	"weir/resp"
 )
@@ -30,16 +31,17 @@ var errNoNode = errors.New("no primary is known")
 
 // A session is one client's connection, and its own connection to Redis.
 type session struct {
-	server *Server
-	gate   *gate
-	conn   net.Conn        // the client's, beneath any TLS
-	ctx    context.Context // ends when both connections must close at once
-	cancel context.CancelFunc
+	server   *Server
+	listener *listener
+	conn     net.Conn        // the client's, beneath any TLS
+	ctx      context.Context // ends when both connections must close at once
+	cancel   context.CancelFunc
 
 	// Set by connect.
 	client, own *sock.Conn
 	node        *upstream.Node
 	term        context.Context
+	addresses   *readdress.Editor // nil unless the upstream is a cluster
 
 	out    outlet
 	ledger ledger
@@ -53,8 +55,8 @@ type session struct {
 	hungUp   atomic.Bool   // the own connection has ended, so forward nothing at all
 }
 
-func newSession(g *gate, conn net.Conn) *session {
-	s := &session{server: g.server, gate: g, conn: conn, paired: make(chan struct{}, 1), landed: make(chan struct{}, 1)}
+func newSession(l *listener, conn net.Conn) *session {
+	s := &session{server: l.server, listener: l, conn: conn, paired: make(chan struct{}, 1), landed: make(chan struct{}, 1)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
@@ -111,7 +113,7 @@ func (s *session) giveUp() {
 
 // connect completes the client's handshake and dials Redis.
 func (s *session) connect() bool {
-	client := s.gate.secure(s.conn)
+	client := s.listener.secure(s.conn)
 	if secured, ok := client.(*tls.Conn); ok {
 		ctx, cancel := context.WithTimeout(s.ctx, handshakeTimeout)
 		defer cancel()
@@ -134,8 +136,9 @@ func (s *session) connect() bool {
 		return false
 	}
 	s.client, s.own = sock.New(client, s.server.yielder), sock.New(own, s.server.yielder)
-	s.out.init(s.client, s.server.metrics.ReplyBytes, s.editLaneReplies)
-	s.ledger.init(s.server.metrics, s.server.portal != nil)
+	s.addresses = s.server.ports.editor(s.node)
+	s.out.init(s.client, s.server.metrics.ReplyBytes, func(p []byte) []byte { return s.addresses.Redirects(s.ctx, p) })
+	s.ledger.init(s.server.metrics, s.server.ports != nil)
 	return true
 }
 
@@ -145,8 +148,8 @@ func (s *session) dial() (conn net.Conn, err error) {
 	case <-s.ctx.Done():
 		return nil, s.ctx.Err()
 	}
-	nodes := []*upstream.Node{s.gate.node}
-	if s.gate.node == nil {
+	nodes := []*upstream.Node{s.listener.node}
+	if s.listener.node == nil {
 		if nodes = s.server.upstream.Primaries(); len(nodes) == 0 {
 			nodes = s.server.upstream.Nodes() // a cluster with no slots yet
 		}
@@ -193,7 +196,7 @@ func signal(c chan<- struct{}) {
 
 // editError acts on an error reply, and returns what the client must get in its
 // place so as not to be led around weir; nil if it may pass. It never waits, and so
-// leaves a cluster's redirects to the portal.
+// leaves a cluster's redirects to clusterPorts.
 func (s *session) editError(code string, t *resp.Token) []byte {
 	wantsLogin := code == "NOAUTH" || bytes.HasPrefix(t.Text, []byte("ERR Protocol error: unauthenticated"))
 	if wantsLogin && s.node.Open() {
@@ -202,7 +205,7 @@ func (s *session) editError(code string, t *resp.Token) []byte {
 	if bytes.HasPrefix(t.Text, []byte("ERR Protocol error")) {
 		s.note(closedProtocol)
 	}
-	if s.server.portal != nil {
+	if s.server.ports != nil {
 		return nil
 	}
 	// In front of what has only ever been a replica, these errors are no news.
@@ -219,4 +222,8 @@ func (s *session) editError(code string, t *resp.Token) []byte {
 		return []byte(errReadOnly)
 	}
 	return []byte(errReplica)
+}
+
+func (s *session) isRedirect(code string) bool {
+	return s.addresses != nil && readdress.IsRedirect(code)
 }

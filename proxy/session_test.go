@@ -13,6 +13,7 @@ import (
 
 	"weir/internal/redistest"
 	"weir/internal/upstream"
+	"weir/proxy/internal/readdress"
 )
 
 func TestUsersSideBySide(t *testing.T) {
@@ -337,7 +338,7 @@ func TestDocsListEveryErrorAndReason(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	listed := []string{errUnreachable, errCertificate, errNotAllowed, errMaxClients, errNoPort, errUnknownNode, errReadOnly, errNoNotifications}
+	listed := []string{errUnreachable, errCertificate, errNotAllowed, errMaxClients, readdress.NoPortReply, readdress.UnknownNodeReply, errReadOnly, errNoNotifications}
 	for reason := closedByClient; reason <= closedUntracked; reason++ {
 		listed = append(listed, reason.String())
 	}

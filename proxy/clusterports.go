@@ -14,45 +14,42 @@ import (
 	"golang.org/x/time/rate"
 
 	"weir/internal/upstream"
+	"weir/proxy/internal/readdress"
 )
 
 // refreshTimeout bounds the search for a node that a reply names. Tests change it.
 var refreshTimeout = time.Second
 
-var (
-	errOutOfPorts  = errors.New("no port is left")
-	errNoSuchNode  = errors.New("not a node of the cluster")
-	errNotNodeList = errors.New("not a list of nodes")
-)
+var errNoSuchNode = errors.New("not a node of the cluster")
 
-// A portal gives each node of a cluster a listener, and knows which port stands for which.
-type portal struct {
+// clusterPorts gives each node of a cluster a listener, and knows which port stands for which.
+type clusterPorts struct {
 	server   *Server
 	cluster  Cluster
 	template Listener
 	bindHost string
 	errorLog rate.Sometimes
 
-	mu     sync.Mutex // every redirect needs it, so nothing is logged under it
-	gates  map[*upstream.Node]*gate
-	owners map[int]string // the address of the node that each port was last given to
-	closed bool
+	mu        sync.Mutex // every redirect needs it, so nothing is logged under it
+	listeners map[*upstream.Node]*listener
+	owners    map[int]string // the address of the node that each port was last given to
+	closed    bool
 }
 
-func newPortal(s *Server, cluster Cluster, template Listener) (*portal, error) {
+func newClusterPorts(s *Server, cluster Cluster, template Listener) (*clusterPorts, error) {
 	host, _, err := net.SplitHostPort(template.Address)
 	if err != nil || host == "unix" {
 		return nil, fmt.Errorf("in front of a cluster the first listener must be TCP, not %q", template.Address)
 	}
-	return &portal{
+	return &clusterPorts{
 		server: s, cluster: cluster, template: template, bindHost: host,
-		errorLog: rate.Sometimes{Interval: 10 * time.Second},
-		gates:    make(map[*upstream.Node]*gate), owners: make(map[int]string),
+		errorLog:  rate.Sometimes{Interval: 10 * time.Second},
+		listeners: make(map[*upstream.Node]*listener), owners: make(map[int]string),
 	}, nil
 }
 
 // follow keeps the listeners in step with the cluster until the server stops.
-func (p *portal) follow() {
+func (p *clusterPorts) follow() {
 	for {
 		changed := p.server.upstream.Changed()
 		node, err := p.mirrorNodes()
@@ -77,58 +74,68 @@ func (p *portal) follow() {
 // mirrorNodes closes the listeners of nodes that have left or are down, and opens them for those
 // that are back. A refused dial, unlike an error reply, makes a client look for the new primary.
 // It returns the last node whose listener could not be opened, and why.
-func (p *portal) mirrorNodes() (failed *upstream.Node, cause error) {
+func (p *clusterPorts) mirrorNodes() (failed *upstream.Node, cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	nodes := p.server.upstream.Nodes()
-	for node, g := range p.gates {
+	for node, l := range p.listeners {
 		switch {
 		case !slices.Contains(nodes, node):
-			g.Close()
-			delete(p.gates, node)
+			l.Close()
+			delete(p.listeners, node)
 		case node.Down():
-			g.Close()
-			g.paused = true
-		case g.paused && !p.closed:
-			reopened, err := openGate(p.server, g.config, node)
+			l.Close()
+			l.paused = true
+		case l.paused && !p.closed:
+			reopened, err := openListener(p.server, l.config, node)
 			if err != nil {
 				failed, cause = node, err
 				continue
 			}
-			p.gates[node] = reopened
+			p.listeners[node] = reopened
 			p.server.background.Go(reopened.serve)
 		}
 	}
 	return failed, cause
 }
 
-func (p *portal) close() {
+func (p *clusterPorts) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closed = true
-	for _, g := range p.gates {
-		g.Close()
+	for _, l := range p.listeners {
+		l.Close()
+	}
+}
+
+// editor returns what rewrites the addresses in a node's replies; nil if p is.
+func (p *clusterPorts) editor(from *upstream.Node) *readdress.Editor {
+	if p == nil {
+		return nil
+	}
+	return &readdress.Editor{
+		Host: p.cluster.AdvertiseHost, TLS: p.template.TLS != nil, Timeout: refreshTimeout,
+		Port: func(ctx context.Context, host string, port int) (int, error) { return p.resolve(ctx, from, host, port) },
 	}
 }
 
 // resolve returns weir's port for an address in a reply from a node. Only members
 // of the cluster get one: a script can make a reply name any address it likes.
-func (p *portal) resolve(ctx context.Context, from *upstream.Node, host string, port int) (int, error) {
+func (p *clusterPorts) resolve(ctx context.Context, from *upstream.Node, host string, port int) (int, error) {
 	node := p.lookup(from, host, port)
 	if node == nil {
-		ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
-		defer cancel()
 		p.server.upstream.Refresh(ctx)
-		if node = p.lookup(from, host, port); node == nil {
-			return 0, errNoSuchNode
-		}
+		node = p.lookup(from, host, port)
+	}
+	if node == nil {
+		return 0, errNoSuchNode
 	}
 	return p.port(node)
 }
 
 // lookup finds a member. Where Redis leaves the host open, as it does behind a
 // load balancer, that is the one with this port: on from's host, or else on any.
-func (p *portal) lookup(from *upstream.Node, host string, port int) *upstream.Node {
+func (p *clusterPorts) lookup(from *upstream.Node, host string, port int) *upstream.Node {
 	u := p.server.upstream
 	if host != "" && host != "?" {
 		return u.Lookup(host, port)
@@ -138,8 +145,8 @@ func (p *portal) lookup(from *upstream.Node, host string, port int) *upstream.No
 }
 
 // port returns the port of a node's listener, opening one if need be.
-func (p *portal) port(node *upstream.Node) (int, error) {
-	g, opened, err := p.gateFor(node)
+func (p *clusterPorts) port(node *upstream.Node) (int, error) {
+	l, opened, err := p.listenerFor(node)
 	switch {
 	case errors.Is(err, errNoSuchNode):
 		return 0, err
@@ -148,43 +155,43 @@ func (p *portal) port(node *upstream.Node) (int, error) {
 			p.server.log.Error("no port is left for a cluster node; clients that need it get an error",
 				"node", node.Addr(), "error", err, "fix", "widen ports in the cluster block, and restart")
 		})
-		return 0, errOutOfPorts
+		return 0, readdress.ErrNoPort
 	case opened:
-		p.server.log.Info("listening for a cluster node", "node", node.Addr(), "address", g.config.Address)
+		p.server.log.Info("listening for a cluster node", "node", node.Addr(), "address", l.config.Address)
 	}
-	return g.Addr().(*net.TCPAddr).Port, nil
+	return l.Addr().(*net.TCPAddr).Port, nil
 }
 
-// gateFor returns a node's listener, and whether it had to be opened.
-func (p *portal) gateFor(node *upstream.Node) (g *gate, opened bool, err error) {
+// listenerFor returns a node's listener, and whether it had to be opened.
+func (p *clusterPorts) listenerFor(node *upstream.Node) (l *listener, opened bool, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if known := p.gates[node]; known != nil {
+	if known := p.listeners[node]; known != nil {
 		return known, false, nil
 	}
 	if p.closed {
 		return nil, false, errNoSuchNode
 	}
-	err = errOutOfPorts
+	err = readdress.ErrNoPort
 	for _, port := range p.candidates(node.Addr()) {
 		config := p.template
 		config.Address = net.JoinHostPort(p.bindHost, strconv.Itoa(port))
-		g, err = openGate(p.server, config, node)
+		l, err = openListener(p.server, config, node)
 		if err != nil {
 			continue
 		}
-		p.gates[node], p.owners[port] = g, node.Addr()
-		p.server.background.Go(g.serve)
-		return g, true, nil
+		p.listeners[node], p.owners[port] = l, node.Addr()
+		p.server.background.Go(l.serve)
+		return l, true, nil
 	}
 	return nil, false, err
 }
 
 // candidates lists the ports that a node may get: the one it had, then unused
 // ones, and last those of nodes that have left.
-func (p *portal) candidates(addr string) []int {
+func (p *clusterPorts) candidates(addr string) []int {
 	present := make(map[string]bool)
-	for node := range p.gates {
+	for node := range p.listeners {
 		present[node.Addr()] = true
 	}
 	var own, unused, vacated []int

@@ -1,4 +1,4 @@
-package proxy
+package readdress
 
 import (
 	"bytes"
@@ -18,7 +18,7 @@ type value struct {
 	elements []*value
 }
 
-// decode reads one reply, which the relay has scanned already.
+// decode reads one reply, which must be whole and well-formed.
 func decode(reply []byte) *value {
 	var scanner resp.Scanner
 	var t resp.Token
@@ -34,7 +34,8 @@ func decode(reply []byte) *value {
 			open = open[:len(open)-1]
 		default:
 			v := &value{kind: t.Kind, raw: reply[n-t.Size : n]}
-			if parent.elements = append(parent.elements, v); t.Open {
+			parent.elements = append(parent.elements, v)
+			if t.Open {
 				open = append(open, v)
 			}
 		}
@@ -93,7 +94,8 @@ func (v *value) int() int {
 }
 
 func (v *value) setText(text string) {
-	if v.raw = redcon.AppendBulkString(nil, text); v.kind == resp.Verbatim {
+	v.raw = redcon.AppendBulkString(nil, text)
+	if v.kind == resp.Verbatim {
 		v.raw[0] = '='
 	}
 }

@@ -29,25 +29,25 @@ const (
 	maxRefusals    = 64 // past this many at once, refused clients get no explanation
 )
 
-// A gate is the listener that redcon's server sees. It keeps out the clients that
+// A listener is the listener that redcon's server sees. It keeps out the clients that
 // are not allowed or are too many, and pauses when accepting fails, where redcon
 // would spin.
-type gate struct {
+type listener struct {
 	net.Listener
 	server   *Server
 	config   Listener
 	node     *upstream.Node // the cluster node behind it; nil for any primary
-	paused   bool           // closed while its node is down; the portal guards it
+	paused   bool           // closed while its node is down; clusterPorts guards it
 	clients  atomic.Int64
 	errorLog rate.Sometimes
 }
 
-func openGate(s *Server, config Listener, node *upstream.Node) (*gate, error) {
+func openListener(s *Server, config Listener, node *upstream.Node) (*listener, error) {
 	ln, err := bind(config.Address)
 	if err != nil {
 		return nil, err
 	}
-	return &gate{Listener: ln, server: s, config: config, node: node, errorLog: rate.Sometimes{Interval: 10 * time.Second}}, nil
+	return &listener{Listener: ln, server: s, config: config, node: node, errorLog: rate.Sometimes{Interval: 10 * time.Second}}, nil
 }
 
 func bind(address string) (net.Listener, error) {
@@ -77,15 +77,15 @@ func isStaleSocket(path string) bool {
 	return errors.Is(err, syscall.ECONNREFUSED)
 }
 
-// serve returns when the gate is closed.
-func (g *gate) serve() {
+// serve returns when the listener is closed.
+func (l *listener) serve() {
 	// Each connection is taken over as it is accepted. redcon's own read loop
 	// would allocate for every command and close at EOF, before the replies are in.
 	takeOver := func(c redcon.Conn) (redconReads bool) {
-		g.server.start(g, c.NetConn().(shielded).Conn)
+		l.server.start(l, c.NetConn().(shielded).Conn)
 		return false
 	}
-	_ = redcon.Serve(g, nil, takeOver, nil) // it has no error to return
+	_ = redcon.Serve(l, nil, takeOver, nil) // it has no error to return
 }
 
 // shielded keeps redcon from flushing to a connection or closing it.
@@ -94,44 +94,44 @@ type shielded struct{ net.Conn }
 func (shielded) Write(p []byte) (int, error) { return len(p), nil }
 func (shielded) Close() error                { return nil }
 
-// Accept returns the next client that may come in. It fails only once the gate is closed.
-func (g *gate) Accept() (net.Conn, error) {
+// Accept returns the next client that may come in. It fails only once the listener is closed.
+func (l *listener) Accept() (net.Conn, error) {
 	for pause := time.Millisecond; ; {
-		conn, err := g.Listener.Accept()
+		conn, err := l.Listener.Accept()
 		switch {
 		case errors.Is(err, net.ErrClosed):
 			return nil, err
 		case err != nil:
-			g.errorLog.Do(func() { g.server.log.Error("cannot accept clients; retrying", "error", err) })
+			l.errorLog.Do(func() { l.server.log.Error("cannot accept clients; retrying", "error", err) })
 			time.Sleep(pause)
 			pause = min(2*pause, maxAcceptPause)
-		case !g.allows(conn.RemoteAddr()):
-			g.refuse(conn, closedDenied, errNotAllowed)
-		case g.config.MaxClients > 0 && g.clients.Load() >= int64(g.config.MaxClients):
-			g.refuse(conn, closedMaxClients, errMaxClients)
+		case !l.allows(conn.RemoteAddr()):
+			l.refuse(conn, closedDenied, errNotAllowed)
+		case l.config.MaxClients > 0 && l.clients.Load() >= int64(l.config.MaxClients):
+			l.refuse(conn, closedMaxClients, errMaxClients)
 		default:
 			return shielded{conn}, nil
 		}
 	}
 }
 
-func (g *gate) allows(peer net.Addr) bool {
+func (l *listener) allows(peer net.Addr) bool {
 	tcp, ok := peer.(*net.TCPAddr)
-	if !ok || len(g.config.Allow) == 0 {
+	if !ok || len(l.config.Allow) == 0 {
 		return true
 	}
 	ip := tcp.AddrPort().Addr().Unmap().WithZone("")
-	return slices.ContainsFunc(g.config.Allow, func(p netip.Prefix) bool { return p.Contains(ip) })
+	return slices.ContainsFunc(l.config.Allow, func(p netip.Prefix) bool { return p.Contains(ip) })
 }
 
-func (g *gate) refuse(conn net.Conn, reason closeReason, reply string) {
-	s := g.server
+func (l *listener) refuse(conn net.Conn, reason closeReason, reply string) {
+	s := l.server
 	s.metrics.Closed.WithLabelValues(reason.String()).Inc()
 	select {
 	case s.refusals <- struct{}{}:
 		s.background.Go(func() {
 			defer context.AfterFunc(s.ctx, func() { conn.Close() })()
-			turnAway(g.secure(conn), reply)
+			turnAway(l.secure(conn), reply)
 			conn.Close()
 			<-s.refusals
 		})
@@ -140,12 +140,12 @@ func (g *gate) refuse(conn net.Conn, reason closeReason, reply string) {
 	}
 }
 
-// secure wraps conn in TLS if the gate has it. The handshake comes later.
-func (g *gate) secure(conn net.Conn) net.Conn {
-	if g.config.TLS == nil {
+// secure wraps conn in TLS if the listener has it. The handshake comes later.
+func (l *listener) secure(conn net.Conn) net.Conn {
+	if l.config.TLS == nil {
 		return conn
 	}
-	return tls.Server(conn, cmp.Or(g.config.TLS(), new(tls.Config))) // an empty one fails the handshake
+	return tls.Server(conn, cmp.Or(l.config.TLS(), new(tls.Config))) // an empty one fails the handshake
 }
 
 // turnAway gives a client its one error, and the time to read it.
