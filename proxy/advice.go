@@ -10,7 +10,7 @@ import (
 func (f *forwarder) warnOfProducer(message string, r *resp.Request, fix string) {
 	rule := f.decision.Rule
 	f.server.log.Warn(message, "rule", rule.Name, "mode", rule.Mode.String(), "stream", display.Clip(string(r.Args[1]), maxLoggedName),
-		"client", f.conn.RemoteAddr().String(), "client_name", f.view.name, "fix", fix)
+		"client", f.conn.RemoteAddr().String(), "client_name", display.Clip(f.state.Name, maxLoggedName), "fix", fix)
 }
 
 // adviseOnLoosened says how to let the trim clause of the XADD r stand, which rule has loosened.

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"weir/proxy/internal/pairing"
 	"weir/resp"
 	"weir/rules"
 )
@@ -23,12 +24,12 @@ type selection struct {
 	unawaited   uint64 // a SELECT whose reply may never come: no XADD waits until it has
 }
 
-func (f *forwarder) knowsDB() bool { return f.view.settled >= f.lastSelect }
+func (f *forwarder) knowsDB() bool { return f.state.Settled >= f.lastSelect }
 
 // db returns the database that the next command will run in.
 func (f *forwarder) db() int {
 	if f.knowsDB() {
-		return f.view.db
+		return f.state.DB
 	}
 	return rules.UnknownDB
 }
@@ -36,7 +37,7 @@ func (f *forwarder) db() int {
 // anticipateSelect notes that the next request asks for a database, which Redis may refuse.
 func (f *forwarder) anticipateSelect(db int) {
 	if f.knowsDB() {
-		f.possibleDBs = append(f.possibleDBs[:0], f.view.db)
+		f.possibleDBs = append(f.possibleDBs[:0], f.state.DB)
 	}
 	if len(f.possibleDBs) >= maxPossibleDBs {
 		db = rules.UnknownDB
@@ -63,7 +64,7 @@ func selectedDB(r *resp.Request) int {
 // shouldAwaitDB reports whether the rule for the XADD r depends on a reply that is on its way.
 // The outcome of a queued SELECT is not: it comes with EXEC, which is behind the XADD.
 func (f *forwarder) shouldAwaitDB(r *resp.Request) bool {
-	if f.knowsDB() || f.view.tracking != tracked || f.view.settled < f.unawaited {
+	if f.knowsDB() || f.state.Tracking != pairing.Tracked || f.state.Settled < f.unawaited {
 		return false
 	}
 	queued := f.inMulti && f.lastSelect > f.lastMulti
@@ -84,7 +85,7 @@ func (f *forwarder) awaitDB() error {
 			return io.ErrClosedPipe
 		case f.knowsDB():
 			return nil
-		case stuck || f.view.idle || f.view.tracking != tracked:
+		case stuck || f.state.Idle || f.state.Tracking != pairing.Tracked:
 			f.unawaited = f.lastSelect
 			return nil
 		}
@@ -103,5 +104,5 @@ func (f *forwarder) awaitDB() error {
 // finish writing, or may have left. The reply may also be behind others that the client
 // is not reading, or be one that Redis leaves out.
 func (f *forwarder) mayBeStuck() bool {
-	return f.client.Readable() || f.out.inUse() || f.lastSilencer > 0 || f.ledger.view().inDoubt
+	return f.client.Readable() || f.out.inUse() || f.lastSilencer > 0 || f.tracker.State().UnsureLogin
 }

@@ -116,7 +116,7 @@ func TestSameBytesAsDirectOnLanes(t *testing.T) {
 	}
 	var onOwn uint64
 	for _, s := range r.allSessions() {
-		onOwn += s.ledger.view().settled
+		onOwn += s.tracker.State().Settled
 	}
 	if all := r.metric("weir_commands_total"); int(onOwn) > all*4/5 {
 		t.Errorf("%d of %d commands took no lane", onOwn, all)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"weir/proxy/internal/pairing"
 	"weir/proxy/internal/sock"
 	"weir/resp"
 )
@@ -28,7 +29,8 @@ type forwarder struct {
 	// What is read once for each batch.
 	now    time.Duration // uptime
 	policy *policy
-	view   view
+	state  pairing.State
+	events pairing.Events[counters]
 
 	// The batch.
 	staged   []byte
@@ -53,7 +55,7 @@ func (f *forwarder) run(done chan<- struct{}) {
 	err := f.forwardAll()
 	f.awaitLane()
 	retired := errors.Is(err, errRetired)
-	if retired && f.ledger.seal() {
+	if retired && f.tracker.Seal() {
 		sock.Bare(f.own.Conn).Close()
 	}
 	f.dropRest(!retired)
@@ -126,18 +128,18 @@ func (f *forwarder) read() error {
 // mayStop reports whether the session is retiring and has reached a place to do
 // so. One whose replies cannot be paired never does: they might be cut off.
 func (f *forwarder) mayStop() bool {
-	return f.retiring.Load() && !f.inMulti && !f.watching && !f.guard.Streaming() && f.ledger.view().tracking == tracked
+	return f.retiring.Load() && !f.inMulti && !f.watching && !f.guard.Streaming() && f.tracker.State().Tracking == pairing.Tracked
 }
 
 // refresh reads what a batch goes by.
 func (f *forwarder) refresh() {
-	f.now, f.policy, f.view = f.server.uptime(), f.server.policy.Load(), f.ledger.view()
-	f.redis = f.node.Server(f.server.started.Add(f.now))
+	f.now, f.policy, f.state = uptime(), f.server.policy.Load(), f.tracker.State()
+	f.redis = f.node.Server(started.Add(f.now))
 }
 
 func (f *forwarder) forwardBatch() error {
 	f.refresh()
-	if f.view.tracking == piped {
+	if f.state.Tracking == pairing.Piped {
 		f.stageOpaque(f.client.Input())
 		f.client.Drop(len(f.client.Input()))
 		return f.flush()
@@ -174,23 +176,23 @@ func (f *forwarder) handle(r *resp.Request) error {
 	}
 
 	name := f.names.lookup(r.Args[0], f.server.metrics.Commands)
-	req := request{kind: name.kind, command: name.command, detail: name.detail}
+	req := request{Kind: name.kind, Tag: counters{Command: name.command}, Detail: name.detail}
 	switch {
-	case name.kind == plain:
-	case name.kind == xadd && !name.erratic:
+	case name.kind == pairing.Plain:
+	case name.kind == pairing.XAdd && !name.erratic:
 		return f.handleXAdd(r, req)
-	case name.kind == wait:
+	case name.kind == pairing.Wait:
 		return f.handleWait(r, req)
 	default:
-		req.kind, req.detail = classify(name.kind, r)
-		f.anticipate(r, name.kind, req.kind)
-		if req.kind == askNotifications && !name.erratic {
+		req.Kind, req.Detail = pairing.Classify(name.kind, r)
+		f.anticipate(r, name.kind, req.Kind)
+		if req.Kind == pairing.AskNotifications && !name.erratic {
 			f.stageNotificationsOff(r)
 			f.expect(req)
 			return nil
 		}
-		if name.erratic && req.kind != plain {
-			req.kind = unpairable
+		if name.erratic && req.Kind != pairing.Plain {
+			req.Kind = pairing.Unpairable
 		}
 	}
 	f.stageOpaque(r.Raw)
@@ -205,37 +207,37 @@ func (f *forwarder) handleNameless(r *resp.Request) {
 		f.note(closedProtocol)
 		fallthrough
 	case r.Form == resp.Head:
-		f.expect(request{command: f.server.metrics.Commands.Other()})
+		f.expect(request{Tag: counters{Command: f.server.metrics.Commands.Other()}})
 	case f.skipsReplies:
-		f.expect(request{kind: blank})
+		f.expect(request{Kind: pairing.Blank})
 	}
 }
 
 // anticipate notes what a command is about to change, ahead of its reply.
-func (f *forwarder) anticipate(r *resp.Request, byName, k kind) {
+func (f *forwarder) anticipate(r *resp.Request, byName, k pairing.Kind) {
 	next := f.sequence + 1
 	switch {
-	case byName == selectDB:
+	case byName == pairing.Select:
 		f.anticipateSelect(selectedDB(r))
-	case k == reset:
+	case k == pairing.Reset:
 		f.anticipateSelect(0)
 		f.lastReset = next
 		f.inMulti, f.watching, f.repliesOff = false, false, false
-	case k == syncSlots:
+	case k == pairing.SyncSlots:
 		f.lastImport = next
-	case k == multi && !f.inMulti:
+	case k == pairing.Multi && !f.inMulti:
 		f.inMulti, f.lastMulti = true, next
-	case (k == exec || k == discard) && f.inMulti:
+	case (k == pairing.Exec || k == pairing.Discard) && f.inMulti:
 		f.inMulti, f.watching = false, false
-	case (k == watch || k == unwatch) && !f.inMulti:
-		f.watching = k == watch
-	case k == replySkip:
+	case (k == pairing.Watch || k == pairing.Unwatch) && !f.inMulti:
+		f.watching = k == pairing.Watch
+	case k == pairing.ReplySkip:
 		f.skipsReplies, f.lastSilencer = true, next
-	case k == replyOff:
+	case k == pairing.ReplyOff:
 		f.repliesOff, f.lastSilencer = true, next
-	case k == replyOn:
+	case k == pairing.ReplyOn:
 		f.repliesOff = false
-	case k == quit:
+	case k == pairing.Quit:
 		f.note(closedByClient)
 	}
 }
@@ -258,11 +260,11 @@ func (f *forwarder) stageOpaque(p []byte) {
 // expect adds the request that the bytes just staged begin.
 func (f *forwarder) expect(r request) {
 	f.sequence++
-	if n := len(f.requests); n > 0 && f.requests[n-1].like(&r) {
-		f.requests[n-1].count++
+	if n := len(f.requests); n > 0 && f.requests[n-1].Like(&r) {
+		f.requests[n-1].Count++
 		return
 	}
-	r.count, r.sent = 1, f.now
+	r.Count, r.Sent = 1, f.now
 	f.requests = append(f.requests, r)
 }
 
@@ -291,10 +293,13 @@ func (f *forwarder) sendOwn() error {
 		return f.ctx.Err()
 	}
 	f.leaveLaneIfDone()
-	if !f.ledger.add(f.requests) {
+	ok := f.tracker.Add(f.requests, &f.events)
+	countUnseen(f.server.metrics, &f.events)
+	f.events.Reset()
+	if !ok {
 		f.abort(closedUntracked)
 		return f.ctx.Err()
 	}
-	f.view.mayRide, f.rides = false, 0
+	f.state.Shareable, f.rides = false, 0
 	return f.keeper.write(f.staged)
 }

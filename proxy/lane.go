@@ -11,6 +11,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tidwall/redcon"
+
+	"weir/proxy/internal/pairing"
 	"weir/proxy/internal/sock"
 	"weir/resp"
 )
@@ -89,7 +92,7 @@ func (l *lane) submit(rider *session, commands []byte, requests []request) (n in
 	}
 	for _, r := range requests {
 		l.tickets = append(l.tickets, ticket{request: r, rider: rider})
-		n += r.count
+		n += r.Count
 	}
 	l.tickets[len(l.tickets)-1].bytes = len(commands)
 	l.unanswered.Add(int64(len(commands)))
@@ -143,7 +146,7 @@ func (l *lane) open() (*sock.Conn, error) {
 	if term != l.route.term || dialed.RemoteAddr().String() != l.route.peer {
 		err = errors.New("the address now leads to another server")
 	} else {
-		err = logIn(conn, l.route.identity)
+		err = logIn(conn, l.route.Identity)
 	}
 	if err != nil {
 		sock.Bare(dialed).Close()
@@ -153,13 +156,13 @@ func (l *lane) open() (*sock.Conn, error) {
 
 // logIn always sends HELLO, which needs no permission and fails unless the
 // connection is logged in.
-func logIn(conn *sock.Conn, id identity) error {
-	commands, replies := appendCommand([]byte(id.login), "HELLO", strconv.Itoa(id.protocol)), 1
-	if id.login != "" {
+func logIn(conn *sock.Conn, id pairing.Identity) error {
+	commands, replies := appendCommand([]byte(id.Login), "HELLO", strconv.Itoa(id.Protocol)), 1
+	if id.Login != "" {
 		replies++
 	}
-	if id.db != 0 {
-		commands, replies = appendCommand(commands, "SELECT", strconv.Itoa(id.db)), replies+1
+	if id.DB != 0 {
+		commands, replies = appendCommand(commands, "SELECT", strconv.Itoa(id.DB)), replies+1
 	}
 	conn.SetDeadline(time.Now().Add(laneLoginTimeout))
 	defer conn.SetDeadline(time.Time{})
@@ -175,10 +178,10 @@ func logIn(conn *sock.Conn, id identity) error {
 		case err != nil:
 		case t.Kind == resp.None:
 			err = conn.Fill()
-		case t.Kind == resp.Error && slices.Contains([]string{"WRONGPASS", "NOAUTH"}, errorCode(t.Text)):
+		case t.Kind == resp.Error && slices.Contains([]string{"WRONGPASS", "NOAUTH"}, pairing.ErrorCode(t.Text)):
 			err = errLoginRefused
 		case t.Kind == resp.Error:
-			err = fmt.Errorf("the server answered %s", errorCode(t.Text)) // the rest may quote the password
+			err = fmt.Errorf("the server answered %s", pairing.ErrorCode(t.Text)) // the rest may quote the password
 		case t.Open:
 			scanner.Skip()
 		default:
@@ -230,4 +233,12 @@ func (l *lane) keepAlive() {
 			return
 		}
 	}
+}
+
+func appendCommand(dst []byte, name string, args ...string) []byte {
+	dst = redcon.AppendBulkString(redcon.AppendArray(dst, 1+len(args)), name)
+	for _, arg := range args {
+		dst = redcon.AppendBulkString(dst, arg)
+	}
+	return dst
 }

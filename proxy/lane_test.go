@@ -291,7 +291,7 @@ func TestClientThatNeverReadsStallsNoLane(t *testing.T) {
 		other.want("XADD s * f v", "1")
 	}
 	for _, s := range r.allSessions() {
-		if held := s.out.waiting.Load(); held > 1<<20 {
+		if held := s.out.Unwritten(); held > 1<<20 {
 			t.Errorf("weir holds %d bytes of replies for a client", held)
 		}
 	}

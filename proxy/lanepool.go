@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"weir/internal/upstream"
+	"weir/proxy/internal/pairing"
 )
 
 const (
@@ -18,7 +19,7 @@ type route struct {
 	node *upstream.Node
 	term context.Context
 	peer string // the address that the node's name led to
-	identity
+	pairing.Identity
 }
 
 // A lanePool holds a lane for each route in use. A lane lasts as long as it has riders.
@@ -34,7 +35,7 @@ func newLanePool(s *Server) *lanePool { return &lanePool{server: s, byRoute: mak
 
 // join returns the lane for a session, which may still be opening; nil if there
 // are too many. The caller must leave it.
-func (p *lanePool) join(s *session, id *identity) *lane {
+func (p *lanePool) join(s *session, id *pairing.Identity) *lane {
 	r := route{s.node, s.term, s.own.RemoteAddr().String(), *id}
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"time"
 
+	"weir/proxy/internal/pairing"
 	"weir/proxy/internal/sock"
 	"weir/resp"
 )
@@ -16,7 +17,6 @@ type laneReader struct {
 	scanner resp.Scanner
 	token   resp.Token
 	now     time.Duration // uptime when the input was read
-	timings timings
 
 	due  []ticket // taken over from the lane; due[next] gets the next reply
 	next int
@@ -31,9 +31,8 @@ type laneReader struct {
 // run returns when the lane has broken or been closed.
 func (r *laneReader) run() {
 	for r.conn.Fill() == nil {
-		r.now = r.server.uptime()
+		r.now = uptime()
 		inStep := r.scan()
-		r.timings.flush()
 		r.deliver()
 		if !inStep {
 			return
@@ -87,12 +86,13 @@ func (r *laneReader) collect(ticket *ticket, p []byte) {
 		r.rider = ticket.rider
 	}
 	if t := &r.token; t.Kind == resp.Error {
-		code := errorCode(t.Text)
-		ticket.account.Failed(code)
-		if with := ticket.rider.editError(code, t); with != nil && !t.Open {
+		code := pairing.ErrorCode(t.Text)
+		ticket.Tag.XAdds.Failed(code)
+		with, redirect := ticket.rider.EditError(code, t.Text)
+		if with != nil && !t.Open {
 			p = with
 		}
-		r.redirected = r.redirected || ticket.rider.isRedirect(code)
+		r.redirected = r.redirected || redirect
 		if code == "READONLY" {
 			r.advance(laneRetired) // the address may lead to the new primary by now
 		}
@@ -102,13 +102,13 @@ func (r *laneReader) collect(ticket *ticket, p []byte) {
 
 func (r *laneReader) complete(ticket *ticket) {
 	if ticket.rider != nil {
-		r.timings.add(ticket.command, r.now-ticket.sent)
+		ticket.Tag.Command.Observe(1, r.now-ticket.Sent)
 		r.count++
 	} else {
 		close(ticket.round.done)
 	}
-	ticket.count--
-	if ticket.count == 0 {
+	ticket.Count--
+	if ticket.Count == 0 {
 		r.unanswered.Add(-int64(ticket.bytes))
 		r.next++
 	}
@@ -130,7 +130,7 @@ func (r *laneReader) deliver() {
 func (r *laneReader) abandon() {
 	for ticket := r.ticket(); ticket != nil; ticket = r.ticket() {
 		if ticket.rider != nil {
-			ticket.command.Count(ticket.count)
+			ticket.Tag.Command.Count(ticket.Count)
 			ticket.rider.abort(closedLane)
 		} else {
 			ticket.round.abandon()

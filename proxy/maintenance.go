@@ -18,6 +18,3 @@ func (f *forwarder) stageNotificationsOff(r *resp.Request) {
 	}
 	f.staged, f.ownOnly = r.AppendSpliced(f.buffer(), afterSubcommand, r.Argc, notificationsOff), true
 }
-
-// namesAnAddress reports whether a push that starts with this word sends its client elsewhere.
-func namesAnAddress(word []byte) bool { return isWord(word, "moving") || isWord(word, "smigrated") }

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"io"
 	"net"
 	"strings"
@@ -13,6 +14,7 @@ import (
 
 	"weir/internal/redistest"
 	"weir/internal/upstream"
+	"weir/proxy/internal/pairing"
 )
 
 // A cloud is a fake server that has CLIENT MAINT_NOTIFICATIONS. To a connection that has
@@ -69,7 +71,7 @@ func (c *cloud) serve(conn net.Conn) {
 		if err != nil {
 			return
 		}
-		line := strings.ToUpper(strings.Join(toStrings(command.Args...), " "))
+		line := strings.ToUpper(string(bytes.Join(command.Args, []byte(" "))))
 		reply := "-ERR unknown command\r\n"
 		switch {
 		case line == "MULTI":
@@ -84,7 +86,7 @@ func (c *cloud) serve(conn net.Conn) {
 		case strings.HasPrefix(line, "HELLO 3"):
 			reply = "%1\r\n+proto\r\n:3\r\n"
 		case strings.HasPrefix(line, "CLIENT MAINT_NOTIFICATIONS "):
-			reply, notifies = "+OK\r\n", isWord(command.Args[2], "on")
+			reply, notifies = "+OK\r\n", pairing.IsWord(command.Args[2], "on")
 			if notifies {
 				c.asked.Add(1)
 			}

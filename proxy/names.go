@@ -4,6 +4,7 @@ import (
 	"bytes"
 
 	"weir/internal/metrics"
+	"weir/proxy/internal/pairing"
 )
 
 const maxNameLen = 64 // no command has a longer name
@@ -11,9 +12,9 @@ const maxNameLen = 64 // no command has a longer name
 // A name is what a command's name alone says.
 type name struct {
 	spelled string // as the client sent it
-	kind    kind
+	kind    pairing.Kind
 	command *metrics.Command // nil until Redis has accepted it
-	detail  *detail          // carries the name until then
+	detail  *pairing.Detail  // carries the name until then
 
 	// erratic marks a name with a NUL in it, which Redis may or may not run as
 	// the command that it starts with.
@@ -44,24 +45,26 @@ func (c *nameCache) lookup(spelled []byte, commands *metrics.Commands) *name {
 	head, _, erratic := bytes.Cut(spelled, []byte{0})
 	folded := buf[:len(head)]
 	for i, c := range head {
-		folded[i] = lower(c)
+		folded[i] = pairing.Lower(c)
 	}
-	*n = name{spelled: string(spelled), kind: kindsByName[string(folded)], erratic: erratic}
+	*n = name{spelled: string(spelled), kind: pairing.KindOf(folded), erratic: erratic}
 	switch {
 	case erratic || len(folded) > maxNameLen:
 		n.command = commands.Other()
-	case n.kind != plain:
+	case n.kind != pairing.Plain:
 		n.command = commands.Admit(string(folded))
 	default:
-		if n.command = commands.Lookup(folded); n.command == nil {
-			n.detail = &detail{name: string(folded)}
+		n.command = commands.Lookup(folded)
+		if n.command == nil {
+			n.detail = &pairing.Detail{Name: string(folded)}
 		}
 	}
 	return n
 }
 
 func (n *name) admit(commands *metrics.Commands) {
-	if n.command = commands.Lookup([]byte(n.detail.name)); n.command != nil {
+	n.command = commands.Lookup([]byte(n.detail.Name))
+	if n.command != nil {
 		n.detail = nil
 	}
 }

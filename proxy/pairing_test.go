@@ -182,7 +182,7 @@ func TestUntrackedConnectionsStillGetTheirRule(t *testing.T) {
 		encode("MULTI", "SUBSCRIBE a b", "EXEC", "RESET"),
 		encode("CLIENT REPLY SKIP", "SELECT 0"),
 		encode("REPLCONF ACK 1"),
-		encode("BLPOP list 0") + strings.Repeat(encode("PING", "ECHO a"), 50_000), // fills the ledger
+		encode("BLPOP list 0") + strings.Repeat(encode("PING", "ECHO a"), 50_000), // more requests than are kept
 	} {
 		w := r.dial()
 		w.write(raw + encode("DEL s", "XADD s * f v", "XADD s * f v", "XADD s * f v", "XADD s * f v", "ECHO end"))

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"weir/internal/metrics"
+	"weir/proxy/internal/pairing"
 	"weir/rules"
 )
 
@@ -34,9 +35,10 @@ func (a *account) mayWarn(now time.Duration) bool {
 	return int64(now) >= next && a.nextWarning.CompareAndSwap(next, int64(now+time.Minute))
 }
 
-func ruleName(rule *rules.Rule) string {
-	if rule == nil {
-		return ""
-	}
-	return rule.Name
+// counters says where a request is counted.
+type counters struct {
+	Command *metrics.Command // nil until Redis has accepted a command of this name
+	XAdds   *metrics.XAdds   // of an XADD's rule
 }
+
+type request = pairing.Request[counters]

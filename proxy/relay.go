@@ -1,191 +1,178 @@
 package proxy
 
 import (
+	"cmp"
+	"fmt"
 	"time"
 
 	"weir/internal/metrics"
-	"weir/resp"
+	"weir/proxy/internal/pairing"
+	"weir/proxy/internal/readdress"
+	"weir/proxy/internal/sock"
 )
+
+// A replyWatcher learns from a client's replies what they say about the server.
+type replyWatcher interface {
+	// EditError returns what the client must get in the place of an error, or nil, and
+	// whether the error is a redirect that has yet to be rewritten. It never waits.
+	EditError(code string, text []byte) (with []byte, redirect bool)
+	notePrimary()
+}
 
 // A relay passes the replies on a client's own connection back to it, as they
 // arrive. It holds a reply back only to edit it.
 type relay struct {
-	*session
-	scanner resp.Scanner
-	token   resp.Token
-	now     time.Duration // uptime when the input was read
-	timings timings
+	life      *lifetime
+	own       *sock.Conn
+	out       *replyWriter
+	reader    *pairing.Reader[counters]
+	paired    chan<- struct{} // signalled when more replies have been paired, and at the end
+	watcher   replyWatcher
+	addresses *readdress.Editor // nil unless the upstream is a cluster
+	claims    *claimReporter
+	metrics   *metrics.Metrics
 
-	// Offsets in the own connection's input.
-	scanned int
-	passed  int // what lies before has been written, or copied to edited
-	held    int // where the reply being held starts; notHeld if there is none
-
+	events pairing.Events[counters]
+	passed int    // the input before this offset has been written, or copied to edited
 	edited []byte // goes out ahead of the input from passed on
-
-	// What the token just paired calls for that may wait, such as a log line or the
-	// search for a cluster node. It is done before the next, without the ledger's lock.
-	deferred []func()
-
-	// Where in a reply the scanner is; see pair.
-	inExec bool
-	reply  reading
-	notice notice
 }
 
-const notHeld = -1
-
-func newRelay(s *session) *relay { return &relay{session: s, held: notHeld} }
-
 // run returns when there are no more replies to pass on. It returns with the
-// outlet acquired, and all earlier replies written.
+// replyWriter acquired, and all earlier replies written.
 func (r *relay) run() {
-	for done := false; !done && r.own.Fill() == nil; {
-		// The outlet is taken before the ledger empties. From then on the client may
-		// ride a lane, whose replies must not overtake these. It is kept up to the end
-		// of a reply, since a push can come while the client rides.
-		if !r.ledger.midReply {
+	var p pairing.Progress
+	for !p.Done {
+		if err := r.own.Fill(); err != nil {
+			break
+		}
+		// The writer is taken before the last request is answered. From then on the client
+		// may use a lane, whose replies must not overtake these. It is kept up to the end
+		// of a reply, since a push can come while the client uses a lane.
+		if !p.MidReply {
 			r.out.acquire()
 		}
-		var upTo int
-		upTo, done = r.scan()
+		p = r.scan()
 		signal(r.paired)
-		r.pass(upTo)
-		if !r.ledger.midReply {
+		r.pass(p)
+		if !p.MidReply {
 			r.out.release()
 		}
 	}
-	r.hungUp.Store(true)
+	r.life.hungUp.Store(true)
 	signal(r.paired)
-	if !r.ledger.midReply {
+	if !p.MidReply {
 		r.out.acquire()
 	}
 }
 
-// scan pairs the new input with the ledger, and returns how much of it may be passed on.
-func (r *relay) scan() (upTo int, done bool) {
-	l, input := &r.ledger, r.own.Input()
-	r.now = r.server.uptime()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	defer r.timings.flush()
-
-	safe := r.scanned // what lies before needs no further edit
-	for l.tracking == tracked && !r.startsSync(input[r.scanned:]) {
-		safe = r.scanned
+// scan pairs the new input, and acts on what that finds.
+func (r *relay) scan() (p pairing.Progress) {
+	now := uptime()
+	for more := true; more; more = p.More {
 		// Lane replies that came during a push go in after it, ahead of any later reply.
-		if r.out.waiting.Load() > 0 && r.scanner.Between() && r.passed <= r.scanned {
-			r.unlocked(func() { r.replace(r.scanned, r.scanned, r.out.takeOffered()) })
-			continue
+		p = r.reader.Scan(r.own.Input(), r.passed, r.out.Unwritten() > 0, &r.events)
+		countUnseen(r.metrics, &r.events)
+		for i := range r.events.Replies {
+			r.handle(&r.events.Replies[i], now)
 		}
-		n, err := r.scanner.Next(&r.token, input[r.scanned:])
-		r.scanned += n
-		if err != nil {
-			l.lose()
-		}
-		if r.token.Kind == resp.None {
-			break
-		}
-		r.pair(&r.token)
-		for _, job := range r.deferred {
-			r.unlocked(job)
-		}
-		r.deferred = nil
+		r.events.Reset()
 	}
-	if r.held != notHeld && len(input)-r.held > r.reply.maxHeld() {
-		r.giveUpHolding()
+	if p.Broken {
+		r.life.note(closedUntracked)
 	}
-	l.midReply = l.tracking == tracked && (!r.scanner.Between() || r.scanned < len(input))
-
-	switch {
-	case l.broken():
-		r.note(closedUntracked)
-		if r.held != notHeld {
-			safe = r.held
-		}
-		return safe, true
-	case l.tracking != tracked:
-		r.scanned, r.held = len(input), notHeld
-		return len(input), false
-	case r.held != notHeld:
-		return r.held, false
-	case l.editable:
-		return r.scanned, l.sealed && l.idle()
-	}
-	return len(input), l.sealed && l.idle()
+	return p
 }
 
-// unlocked runs job without the ledger's lock. The connection does not count as idle meanwhile.
-func (r *relay) unlocked(job func()) {
-	r.ledger.midReply = true
-	r.ledger.mu.Unlock()
-	defer r.ledger.mu.Lock()
-	job()
-}
-
-// later has job run once the current token is paired; see relay.deferred.
-func (r *relay) later(job func()) { r.deferred = append(r.deferred, job) }
-
-// pass writes the input up to an offset, and drops what is no longer needed.
-func (r *relay) pass(upTo int) {
-	unedited := r.own.Input()[r.passed:max(r.passed, upTo)]
-	r.passed += len(unedited)
-	if r.edited == nil {
-		r.out.write(unedited)
-	} else {
-		r.out.write(append(r.edited, unedited...))
-		r.edited = nil
-	}
-	n := min(r.passed, r.scanned)
-	r.own.Drop(n)
-	r.passed, r.scanned = r.passed-n, r.scanned-n
-	if r.held != notHeld {
-		r.held -= n
+// handle may wait, for the log or in the search for a cluster node.
+func (r *relay) handle(e *pairing.Event[counters], now time.Duration) {
+	switch req := &e.Request; e.Type {
+	case pairing.Answered:
+		r.commandOf(req, e.Accepted).Observe(req.Count, now-req.Sent)
+	case pairing.Failed:
+		r.failed(e)
+	case pairing.FirstWrite:
+		r.watcher.notePrimary()
+	case pairing.Claimed:
+		rule := r.claims.report(e.Claims, e.DB, req.Kind == pairing.XAutoClaim)
+		if e.From != pairing.NoEdit {
+			r.replace(e.From, e.From, annotation(rule, e.Claims))
+		}
+	case pairing.NodeList:
+		edit := r.addresses.Nodes
+		switch req.Kind {
+		case pairing.ClusterSlots:
+			edit = r.addresses.Slots
+		case pairing.ClusterShards:
+			edit = r.addresses.Shards
+		}
+		r.replace(e.From, e.To, edit(r.life.ctx, r.own.Input()[e.From:e.To]))
+	case pairing.NotificationsOff:
+		r.replace(e.From, e.To, []byte(errNoNotifications))
+	case pairing.Replace:
+		r.replace(e.From, e.To, e.Text)
+	case pairing.Gap:
+		r.replace(e.From, e.To, r.out.takeOffered())
 	}
 }
 
-// tokenStart returns the offset of the token just scanned.
-func (r *relay) tokenStart() int { return r.scanned - r.token.Size }
+// commandOf returns the counters for a request. A name gets its own only once Redis
+// has accepted it, since any other may be a mistyped password.
+func (r *relay) commandOf(req *request, accepted bool) *metrics.Command {
+	if req.Tag.Command != nil {
+		return req.Tag.Command
+	}
+	commands := r.metrics.Commands
+	switch known := commands.Lookup([]byte(req.Detail.Name)); {
+	case known != nil:
+		return known
+	case accepted:
+		return commands.Admit(req.Detail.Name)
+	}
+	return commands.Other()
+}
+
+func (r *relay) failed(e *pairing.Event[counters]) {
+	code := pairing.ErrorCode(e.Text)
+	if xadds := e.Request.Tag.XAdds; xadds != nil {
+		xadds.Failed(code)
+	} else if e.Request.Kind == pairing.XAutoClaim {
+		r.claims.reportFailure(e.Request.Detail.Args[2], e.Request.Detail.Args[0], e.DB)
+	}
+	with, redirect := r.watcher.EditError(code, e.Text)
+	if redirect {
+		with = r.addresses.Redirects(r.life.ctx, fmt.Appendf(nil, "-%s\r\n", e.Text))
+	}
+	if with != nil {
+		r.replace(e.From, e.To, with)
+	}
+}
 
 // replace puts with in the place of the input between two offsets.
 func (r *relay) replace(from, to int, with []byte) {
-	r.edited = append(append(r.edited, r.own.Input()[r.passed:from]...), with...)
-	r.passed = to
-}
-
-// replaceToken puts with in the place of the token just scanned, if that is all there.
-func (r *relay) replaceToken(with []byte) {
-	if !r.token.Open && r.tokenStart() >= r.passed {
-		r.replace(r.tokenStart(), r.scanned, with)
+	if from != pairing.NoEdit {
+		r.edited = append(append(r.edited, r.own.Input()[r.passed:from]...), with...)
+		r.passed = to
 	}
 }
 
-func (r *relay) giveUpHolding() {
-	if r.reply.kind == xautoclaim {
-		r.held = notHeld // it goes without its annotation
-	} else {
-		r.ledger.lose()
+// pass writes what may be passed on, and drops what is no longer needed.
+func (r *relay) pass(p pairing.Progress) {
+	upTo := max(r.passed, p.Pass)
+	replies := r.own.Input()[r.passed:upTo]
+	if r.edited != nil {
+		replies = append(r.edited, replies...)
 	}
+	r.out.write(replies)
+	r.own.Drop(p.Drop)
+	r.passed, r.edited = upTo-p.Drop, nil
 }
 
-// timings observes a run of like commands in one step.
-type timings struct {
-	command *metrics.Command
-	took    time.Duration
-	count   int
-}
-
-func (t *timings) add(command *metrics.Command, took time.Duration) {
-	if command != t.command || took != t.took {
-		t.flush()
-		t.command, t.took = command, took
+// countUnseen counts the commands whose replies will not be seen.
+func countUnseen(m *metrics.Metrics, events *pairing.Events[counters]) {
+	for _, r := range events.Unseen {
+		cmp.Or(r.Tag.Command, m.Commands.Other()).Count(r.Count)
 	}
-	t.count++
-}
-
-func (t *timings) flush() {
-	if t.count > 0 {
-		t.command.Observe(t.count, t.took)
-		t.count = 0
+	if events.Untracked {
+		m.Untracked.Inc()
 	}
 }

@@ -6,7 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"weir/internal/display"
 	"weir/internal/metrics"
+	"weir/proxy/internal/pairing"
 	"weir/resp"
 	"weir/rules"
 )
@@ -45,13 +47,13 @@ func (f *forwarder) handleXAdd(r *resp.Request, req request) error {
 		argc = 0 // makes it malformed
 	}
 	if f.knowsDB() {
-		f.policy.Decide(d, r.Args, argc, f.view.db, f.redis)
+		f.policy.Decide(d, r.Args, argc, f.state.DB, f.redis)
 	} else {
 		f.policy.DecideAmong(d, r.Args, argc, f.possibleDBs, f.redis)
 	}
 
 	// A slot migration sends each entry as an XADD, and all of them must arrive.
-	importing := f.view.settled < f.lastImport
+	importing := f.state.Settled < f.lastImport
 	if !d.Rewrite || importing || !f.stageRewritten(r) {
 		if d.Rewrite {
 			d.Action = rules.Skipped
@@ -62,9 +64,9 @@ func (f *forwarder) handleXAdd(r *resp.Request, req request) error {
 		f.ownOnly = true
 	}
 	if d.Idempotent {
-		req.kind = xaddIdempotent
+		req.Kind = pairing.XAddIdempotent
 	}
-	req.account = f.count(r)
+	req.Tag.XAdds = f.count(r).XAdds
 	f.expect(req)
 	f.streaming = r.Form == resp.Head
 	clear(d.Options) // they point into the input buffer
@@ -76,7 +78,7 @@ func (f *forwarder) handleXAdd(r *resp.Request, req request) error {
 func (f *forwarder) stageRewritten(r *resp.Request) (ok bool) {
 	const afterKey = 2
 	d := &f.decision
-	loggedIn := f.view.loggedIn && f.view.settled >= f.lastReset
+	loggedIn := f.state.LoggedIn && f.state.Settled >= f.lastReset
 	if !loggedIn && !f.node.Open() && passesAnonymousLimit(r, d) {
 		// Those limits do not apply to inline commands. So the client gets the reply
 		// that it would have got, be that an ID or NOAUTH.
@@ -126,7 +128,7 @@ func (f *forwarder) count(r *resp.Request) *account {
 	case rules.Replaced:
 		if n := f.overridden.take(f.now); n > 0 {
 			activity.RecordOverridden(metrics.Producer{
-				Address: host(f.conn.RemoteAddr()), Name: f.view.name, Rule: d.Rule.Name, Loosened: d.Action == rules.Loosened,
+				Address: host(f.conn.RemoteAddr()), Name: display.Clip(f.state.Name, maxLoggedName), Rule: d.Rule.Name, Loosened: d.Action == rules.Loosened,
 			}, n, time.Now())
 		}
 	default:

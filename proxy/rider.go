@@ -1,6 +1,10 @@
 package proxy
 
-import "time"
+import (
+	"time"
+
+	"weir/proxy/internal/pairing"
+)
 
 const (
 	maxRiderSize = 16 << 10 // a larger XADD gains little from a lane, and holds up others
@@ -21,7 +25,7 @@ const (
 // carried its latest write, since only there can WAIT learn that write's fate.
 type rider struct {
 	lane         *lane
-	boardedAs    *identity
+	boardedAs    *pairing.Identity
 	rode         bool
 	rides        int    // batches in a row
 	writesAtRide uint64 // the own connection's, at the last ride
@@ -30,19 +34,19 @@ type rider struct {
 
 // ride puts the batch on a lane, if the client may use one and one is open.
 func (f *forwarder) ride() bool {
-	if f.server.lanes == nil || !f.view.mayRide || f.barred ||
-		f.riding.Load() > maxRiding || f.out.waiting.Load() > maxWaiting {
+	if f.server.lanes == nil || !f.state.Shareable || f.barred ||
+		f.riding.Load() > maxRiding || f.out.Unwritten() > maxWaiting {
 		return false
 	}
-	if f.lane != nil && (f.boardedAs != f.view.identity || f.lane.hasEnded()) {
+	if f.lane != nil && (f.boardedAs != f.state.Identity || f.lane.hasEnded()) {
 		// Another try with a stale password would only fill the ACL log.
-		if f.laneHasLatestWrite() || f.lane.refused.Load() && f.boardedAs == f.view.identity {
+		if f.laneHasLatestWrite() || f.lane.refused.Load() && f.boardedAs == f.state.Identity {
 			return false
 		}
 		f.leaveLane()
 	}
 	if f.lane == nil {
-		if f.lane, f.boardedAs = f.server.lanes.join(f.session, f.view.identity), f.view.identity; f.lane == nil {
+		if f.lane, f.boardedAs = f.server.lanes.join(f.session, f.state.Identity), f.state.Identity; f.lane == nil {
 			return false
 		}
 	}
@@ -51,11 +55,11 @@ func (f *forwarder) ride() bool {
 		return false
 	}
 	f.sequence -= uint64(n)
-	f.rode, f.rides, f.writesAtRide = true, f.rides+1, f.view.writes
+	f.rode, f.rides, f.writesAtRide = true, f.rides+1, f.state.Writes
 	return true
 }
 
-func (f *forwarder) laneHasLatestWrite() bool { return f.rode && f.view.writes == f.writesAtRide }
+func (f *forwarder) laneHasLatestWrite() bool { return f.rode && f.state.Writes == f.writesAtRide }
 
 // awaitLane waits until the lane has delivered all of the client's replies, which
 // takes Redis alone. It returns false if the session was aborted.

@@ -45,7 +45,7 @@ func (l *lane) ask(call waitCall, known []int64, limit time.Duration) (r *round,
 	step, replicas := waitCall{name: call.name, wanted: slices.Clone(call.wanted)}, len(known)-1
 	step.wanted[replicas] = min(step.wanted[replicas], known[replicas]+1)
 	l.rounds[call.name] = r
-	l.tickets = append(l.tickets, ticket{request: request{count: 1}, round: r})
+	l.tickets = append(l.tickets, ticket{request: request{Count: 1}, round: r})
 	l.enqueue(step.encode(limit))
 	return r, false
 }

@@ -2,9 +2,9 @@
 // rule's trim clause and watching the replies for signs of lost entries.
 //
 // Each client has a session with an upstream connection of its own. A forwarder
-// sends its requests and notes them in a ledger; a relay passes the replies back
-// and pairs them with the ledger. Plain XADDs may ride a lane instead, which is
-// an upstream connection shared between clients.
+// sends its requests and adds them to a pairing.Tracker; a relay passes the replies
+// back, and acts on what pairing finds in them. Plain XADDs may take a lane instead,
+// which is an upstream connection shared between clients.
 package proxy
 
 import (
@@ -34,12 +34,10 @@ type Server struct {
 	ports     *clusterPorts // nil unless the upstream is a cluster
 	listeners []*listener
 	yielder   *sock.Yielder
-	started   time.Time
+	claims    *claimReporter
 
-	lossLog      *rate.Limiter
-	unloggedLoss atomic.Int64
-	dialLog      rate.Sometimes
-	refusals     chan struct{} // holds a token for each refusal being delivered
+	dialLog  rate.Sometimes
+	refusals chan struct{} // holds a token for each refusal being delivered
 
 	ctx        context.Context // ends when every connection must close
 	cancel     context.CancelFunc
@@ -62,13 +60,12 @@ func Listen(o Options) (*Server, error) {
 		upstream: o.Upstream,
 		metrics:  o.Metrics,
 		log:      o.Log,
-		started:  time.Now(),
-		lossLog:  rate.NewLimiter(lossEventsPerSecond, lossEventBurst),
 		dialLog:  rate.Sometimes{Interval: 10 * time.Second},
 		refusals: make(chan struct{}, maxRefusals),
 		sessions: make(map[*session]struct{}),
 	}
 	s.SetRules(o.Rules)
+	s.claims = &claimReporter{policy: &s.policy, metrics: o.Metrics, log: o.Log, limiter: rate.NewLimiter(lossEventsPerSecond, lossEventBurst)}
 	if o.Lanes {
 		s.lanes = newLanePool(s)
 	}
@@ -125,13 +122,13 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	}
 	s.mu.Unlock()
 
-	var cut atomic.Bool
+	var interrupted atomic.Bool
 	stop := context.AfterFunc(ctx, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		for session := range s.sessions {
 			if !session.hungUp.Load() || sock.Undelivered(session.conn) {
-				cut.Store(true)
+				interrupted.Store(true)
 			}
 			session.cancel()
 		}
@@ -141,7 +138,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	s.cancel()
 	s.background.Wait()
 	s.yielder.Close()
-	if cut.Load() {
+	if interrupted.Load() {
 		return ctx.Err()
 	}
 	return nil
@@ -184,4 +181,6 @@ func (s *Server) forget(session *session) {
 }
 
 // uptime is the clock for durations: cheaper to read and to store than a time.Time.
-func (s *Server) uptime() time.Duration { return time.Since(s.started) }
+func uptime() time.Duration { return time.Since(started) }
+
+var started = time.Now()

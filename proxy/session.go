@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"weir/internal/upstream"
+	"weir/proxy/internal/pairing"
 	"weir/proxy/internal/readdress"
 	"weir/proxy/internal/sock"
-	"weir/resp"
 )
 
 const (
@@ -31,32 +31,26 @@ var errNoNode = errors.New("no primary is known")
 
 // A session is one client's connection, and its own connection to Redis.
 type session struct {
+	lifetime
 	server   *Server
 	listener *listener
-	conn     net.Conn        // the client's, beneath any TLS
-	ctx      context.Context // ends when both connections must close at once
-	cancel   context.CancelFunc
 
 	// Set by connect.
 	client, own *sock.Conn
 	node        *upstream.Node
 	term        context.Context
 	addresses   *readdress.Editor // nil unless the upstream is a cluster
+	tracker     *pairing.Tracker[counters]
+	out         replyWriter
 
-	out    outlet
-	ledger ledger
-	paired chan struct{} // signalled when the relay has paired more replies, and when it ends
-
+	paired chan struct{}
 	riding atomic.Int64  // commands on a lane whose replies have yet to reach out
 	landed chan struct{} // signalled when that falls to 0
-
-	reason   atomic.Uint32 // the first closeReason given
-	retiring atomic.Bool   // forward nothing after the current transaction
-	hungUp   atomic.Bool   // the own connection has ended, so forward nothing at all
 }
 
 func newSession(l *listener, conn net.Conn) *session {
-	s := &session{server: l.server, listener: l, conn: conn, paired: make(chan struct{}, 1), landed: make(chan struct{}, 1)}
+	s := &session{server: l.server, listener: l, paired: make(chan struct{}, 1), landed: make(chan struct{}, 1)}
+	s.conn, s.draining = conn, &l.server.draining
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
@@ -66,7 +60,7 @@ func (s *session) run() {
 	defer s.conn.Close()
 	defer s.cancel()
 	context.AfterFunc(s.ctx, func() { s.conn.Close() })
-	if !s.connect() {
+	if connected := s.connect(); !connected {
 		return
 	}
 	own := sock.Bare(s.own.Conn)
@@ -75,20 +69,25 @@ func (s *session) run() {
 
 	forwarded := make(chan struct{})
 	go newForwarder(s).run(forwarded)
-	newRelay(s).run()
+	r := &relay{
+		life: &s.lifetime, own: s.own, out: &s.out, reader: pairing.NewReader(s.tracker, s.server.claims.annotates), paired: s.paired,
+		watcher: s, addresses: s.addresses, claims: s.server.claims, metrics: s.server.metrics,
+	}
+	r.run()
 
-	if s.note(closedByUpstream) {
+	if first := s.note(closedByUpstream); first {
 		s.node.Suspect()
 	}
 	own.Close()
 	sock.CloseWrite(s.client.Conn)
-	if s.server.draining.Load() {
+	if s.draining.Load() {
 		s.awaitDelivery(forwarded)
 	}
 	timer := time.AfterFunc(linger, s.cancel)
 	<-forwarded
 	timer.Stop()
-	s.ledger.close()
+	s.tracker.Close(&r.events)
+	countUnseen(s.server.metrics, &r.events)
 }
 
 // awaitDelivery waits until the client has taken all that was written to it, or has left.
@@ -99,15 +98,6 @@ func (s *session) awaitDelivery(left <-chan struct{}) {
 		case <-left:
 			return
 		}
-	}
-}
-
-// giveUp ends a session whose commands are being dropped, even if replies are stuck on
-// their way: a client that only writes would never learn that it writes in vain.
-// A drain has a deadline of its own.
-func (s *session) giveUp() {
-	if !s.server.draining.Load() {
-		s.abort(closedByUpstream)
 	}
 }
 
@@ -129,7 +119,7 @@ func (s *session) connect() bool {
 		if errors.Is(err, upstream.ErrCertificateLogin) {
 			reply = errCertificate
 		}
-		if s.note(closedUnreachable) {
+		if first := s.note(closedUnreachable); first {
 			s.server.dialLog.Do(func() { s.server.log.Error("cannot connect clients to Redis", "error", err) })
 		}
 		turnAway(client, reply)
@@ -138,7 +128,7 @@ func (s *session) connect() bool {
 	s.client, s.own = sock.New(client, s.server.yielder), sock.New(own, s.server.yielder)
 	s.addresses = s.server.ports.editor(s.node)
 	s.out.init(s.client, s.server.metrics.ReplyBytes, func(p []byte) []byte { return s.addresses.Redirects(s.ctx, p) })
-	s.ledger.init(s.server.metrics, s.server.ports != nil)
+	s.tracker = pairing.NewTracker[counters](s.addresses != nil)
 	return true
 }
 
@@ -166,26 +156,6 @@ func (s *session) dial() (conn net.Conn, err error) {
 	return conn, err
 }
 
-// note records why the session ends, and reports whether that is the first reason.
-func (s *session) note(reason closeReason) bool {
-	return s.reason.CompareAndSwap(uint32(stillOpen), uint32(reason))
-}
-
-// abort closes both connections now.
-func (s *session) abort(reason closeReason) {
-	s.note(reason)
-	s.cancel()
-}
-
-// retire closes the session once its replies are delivered and it is outside a
-// transaction. It does not wait.
-func (s *session) retire(reason closeReason) {
-	s.note(reason)
-	if !s.retiring.Swap(true) {
-		s.conn.SetReadDeadline(time.Now()) // wakes the forwarder, or ends a handshake
-	}
-}
-
 // signal wakes whoever waits on c, now or next. c must have room for one.
 func signal(c chan<- struct{}) {
 	select {
@@ -194,36 +164,32 @@ func signal(c chan<- struct{}) {
 	}
 }
 
-// editError acts on an error reply, and returns what the client must get in its
-// place so as not to be led around weir; nil if it may pass. It never waits, and so
-// leaves a cluster's redirects to clusterPorts.
-func (s *session) editError(code string, t *resp.Token) []byte {
-	wantsLogin := code == "NOAUTH" || bytes.HasPrefix(t.Text, []byte("ERR Protocol error: unauthenticated"))
+func (s *session) notePrimary() { s.node.NotePrimary() }
+
+// EditError acts on an error reply, and keeps it from leading the client around weir; see [replyWatcher].
+func (s *session) EditError(code string, text []byte) (with []byte, redirect bool) {
+	wantsLogin := code == "NOAUTH" || bytes.HasPrefix(text, []byte("ERR Protocol error: unauthenticated"))
 	if wantsLogin && s.node.Open() {
 		s.node.Suspect()
 	}
-	if bytes.HasPrefix(t.Text, []byte("ERR Protocol error")) {
+	if bytes.HasPrefix(text, []byte("ERR Protocol error")) {
 		s.note(closedProtocol)
 	}
-	if s.server.ports != nil {
-		return nil
+	if s.addresses != nil {
+		return nil, readdress.IsRedirect(code)
 	}
 	// In front of what has only ever been a replica, these errors are no news.
-	wraps := code == "EXECABORT" || bytes.HasPrefix(t.Text, []byte("ERR Error running script")) // the latter on 6.2
-	readOnly := code == "READONLY" || wraps && bytes.Contains(t.Text, []byte("READONLY"))
+	wraps := code == "EXECABORT" || bytes.HasPrefix(text, []byte("ERR Error running script")) // the latter on 6.2
+	readOnly := code == "READONLY" || wraps && bytes.Contains(text, []byte("READONLY"))
 	if (readOnly || code == "REDIRECT") && s.node.WasPrimary() {
 		s.node.Suspect()
 		s.retire(closedDemoted)
 	}
 	switch {
 	case code != "REDIRECT":
-		return nil
+		return nil, false
 	case s.node.WasPrimary():
-		return []byte(errReadOnly)
+		return []byte(errReadOnly), false
 	}
-	return []byte(errReplica)
-}
-
-func (s *session) isRedirect(code string) bool {
-	return s.addresses != nil && readdress.IsRedirect(code)
+	return []byte(errReplica), false
 }

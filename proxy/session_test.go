@@ -64,21 +64,20 @@ func TestHalfClose(t *testing.T) {
 
 // A close that arrives together with data makes no event of its own.
 func TestSteadyRiderThatLeaves(t *testing.T) {
-	r := newRig(t, capped)
-	direct := r.direct()
 	for _, last := range []string{"XADD s * f v", "BLPOP list 0"} {
-		w := r.rider("")
+		log := newStuckLog("a rule keeps more")
+		defer log.free()
+		r := newRigWith(t, redistest.Start(t), func(o *Options, _ *upstream.Config) { o.Log = log.logger() }, capped)
+		w, direct := r.rider(""), r.direct()
 		for range 2 * steadyRides {
 			w.want("XADD s * f v", "1")
 		}
-		session := r.onlySession()
-		read := r.metric("weir_bytes_total", "direction", "in")
-		session.ledger.mu.Lock() // holds the forwarder up in mid-batch
-		w.send("XADD s * f v")
-		r.awaitMetric(read+len(encode("XADD s * f v")), "weir_bytes_total", "direction", "in")
+		log.armed.Store(true)
+		w.send("XADD s MAXLEN 1 * f v") // its warning holds the forwarder up in mid-batch
+		<-log.stuck
 		w.send(last)
 		w.closeWrite()
-		session.ledger.mu.Unlock()
+		log.free()
 		if got, want := strings.Count(w.rest(), "$"), 1+strings.Count(last, "XADD"); got != want {
 			t.Errorf("%d replies, want %d", got, want)
 		}

@@ -6,8 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/tidwall/redcon"
-
+	"weir/proxy/internal/pairing"
 	"weir/resp"
 )
 
@@ -49,7 +48,7 @@ func (f *forwarder) handleWait(r *resp.Request, req request) error {
 		return err
 	}
 
-	req.detail = &detail{bounds: bounds}
+	req.Detail = &pairing.Detail{Bounds: bounds}
 	if call.timeout > 0 && !r.Irregular {
 		left := []byte(formatTimeout(call.timeout - time.Since(started)))
 		f.staged, f.ownOnly = r.AppendSpliced(f.buffer(), r.Argc-1, r.Argc, [][]byte{left}), true
@@ -64,7 +63,7 @@ func (f *forwarder) handleWait(r *resp.Request, req request) error {
 func parseWait(r *resp.Request) (call waitCall, ok bool) {
 	call.name = "WAIT"
 	argc := 3
-	if isWord(r.Args[0], "waitaof") {
+	if pairing.IsWord(r.Args[0], "waitaof") {
 		call.name, argc = "WAITAOF", 4
 	}
 	if r.Argc != argc || len(r.Args) != argc {
@@ -174,10 +173,3 @@ func (c waitCall) satisfiedBy(answer []int64) bool {
 
 // formatTimeout never gives 0, which would mean for ever.
 func formatTimeout(d time.Duration) string { return strconv.FormatInt(max(1, d.Milliseconds()), 10) }
-
-// lowerWait bounds the i'th number of a reply to WAIT or WAITAOF.
-func (r *relay) lowerWait(bounds []int64, i int, t *resp.Token) {
-	if n, err := strconv.ParseInt(string(t.Text), 10, 64); err == nil && t.Kind == resp.Integer && i < len(bounds) && n > bounds[i] {
-		r.replaceToken(redcon.AppendInt(nil, bounds[i]))
-	}
-}

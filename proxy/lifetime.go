@@ -1,5 +1,12 @@
 package proxy
 
+import (
+	"context"
+	"net"
+	"sync/atomic"
+	"time"
+)
+
 // Every reply that weir makes up, but for two in package readdress. docs/limits.md lists them all.
 const (
 	errUnreachable = "-ERR weir: cannot reach Redis\r\n"
@@ -34,4 +41,45 @@ const (
 func (r closeReason) String() string {
 	return [...]string{"", "client", "upstream", "protocol", "unreachable", "denied", "max_clients",
 		"tls", "drain", "demoted", "failover", "lane", "untracked"}[r]
+}
+
+// A lifetime is how the parts of a session end it, and learn that it is ending. It is safe for concurrent use.
+type lifetime struct {
+	conn     net.Conn        // the client's, beneath any TLS
+	ctx      context.Context // ends when both connections must close at once
+	cancel   context.CancelFunc
+	draining *atomic.Bool // the server's
+
+	reason   atomic.Uint32 // the first closeReason given
+	retiring atomic.Bool   // forward nothing after the current transaction
+	hungUp   atomic.Bool   // the own connection has ended, so forward nothing at all
+}
+
+// note records why the session ends, and reports whether that is the first reason.
+func (l *lifetime) note(reason closeReason) bool {
+	return l.reason.CompareAndSwap(uint32(stillOpen), uint32(reason))
+}
+
+// abort closes both connections now.
+func (l *lifetime) abort(reason closeReason) {
+	l.note(reason)
+	l.cancel()
+}
+
+// retire closes the session once its replies are delivered and it is outside a
+// transaction. It does not wait.
+func (l *lifetime) retire(reason closeReason) {
+	l.note(reason)
+	if already := l.retiring.Swap(true); !already {
+		l.conn.SetReadDeadline(time.Now()) // wakes the forwarder, or ends a handshake
+	}
+}
+
+// giveUp ends a session whose commands are being dropped, even if replies are stuck on
+// their way: a client that only writes would never learn that it writes in vain.
+// A drain has a deadline of its own.
+func (l *lifetime) giveUp() {
+	if !l.draining.Load() {
+		l.abort(closedByUpstream)
+	}
 }

@@ -1,6 +1,4 @@
-package proxy
-
-import "weir/proxy/internal/sock"
+package pairing
 
 // A queue is first in, first out. It reuses its memory, and gives up a large
 // amount when it empties. The zero value is empty.
@@ -26,7 +24,16 @@ func (q *queue[T]) push(item T) {
 func (q *queue[T]) pop() {
 	var zero T
 	*q.front() = zero
-	if q.head++; q.head == len(q.items) {
-		q.items, q.head = sock.Recycle(q.items), 0
+	q.head++
+	if q.head == len(q.items) {
+		q.items, q.head = recycle(q.items), 0
 	}
+}
+
+// recycle empties a slice for reuse, unless an idle client would hold too much with it.
+func recycle[T any](s []T) []T {
+	if cap(s) > mergeFrom {
+		return nil
+	}
+	return s[:0]
 }

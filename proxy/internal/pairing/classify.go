@@ -1,0 +1,178 @@
+package pairing
+
+import (
+	"bytes"
+
+	"weir/resp"
+)
+
+var kindsByName = map[string]Kind{
+	"xadd": XAdd, "xautoclaim": XAutoClaim, "xclaim": xclaim, "xreadgroup": xreadgroup,
+	"wait": Wait, "waitaof": Wait, "quit": Quit,
+	"auth": auth, "hello": hello, "reset": Reset, "select": Select,
+	"multi": Multi, "exec": Exec, "discard": Discard, "watch": Watch, "unwatch": Unwatch,
+	"asking": asking, "monitor": monitor, "sync": syncData, "psync": syncData,
+	"subscribe": subscribe, "psubscribe": psubscribe, "ssubscribe": ssubscribe,
+	"unsubscribe": unsubscribe, "punsubscribe": punsubscribe, "sunsubscribe": sunsubscribe,
+
+	// Their arguments decide; see Classify.
+	"client": customize, "cluster": clusterNodes, "replconf": Unpairable,
+}
+
+// KindOf returns the kind that a command has by its name alone, given in lower case.
+func KindOf(name []byte) Kind { return kindsByName[string(name)] }
+
+// Classify refines the kind that a command has by its name, and collects its detail.
+func Classify(byName Kind, r *resp.Request) (Kind, *Detail) {
+	args, whole := r.Args[1:], len(r.Args) == r.Argc
+	switch {
+	case byName.isPubSub():
+		return byName, &Detail{frames: r.Argc - 1}
+	case !whole && (byName == auth || byName == hello || byName == Select):
+		return Unpairable, nil
+	}
+	switch byName {
+	case auth, Select:
+		return byName, &Detail{Args: toStrings(args...)}
+	case hello:
+		return hello, &Detail{Args: helloArgs(args)}
+	case XAutoClaim, xclaim:
+		if len(args) < 3 {
+			return Plain, nil
+		}
+		return byName, &Detail{Args: toStrings(args[1], args[2], args[0])}
+	case xreadgroup:
+		return classifyReadGroup(args, r.Argc-1)
+	case customize:
+		return classifyClient(args)
+	case clusterNodes:
+		return classifyCluster(args), nil
+	case Unpairable:
+		return classifyReplConf(args), nil
+	}
+	return byName, nil
+}
+
+func helloArgs(args [][]byte) []string {
+	found := []string{""}
+	for i := 1; i+1 < len(args); i += 2 {
+		switch {
+		case IsWord(args[i], "setname"):
+			found[0] = string(args[i+1])
+		case IsWord(args[i], "auth") && i+2 < len(args):
+			found = append(found[:1], string(args[i+1]), string(args[i+2]))
+			i++
+		}
+	}
+	return found
+}
+
+// classifyReadGroup picks out the reads of a consumer's history: only those can
+// return an entry without a body.
+func classifyReadGroup(args [][]byte, argc int) (Kind, *Detail) {
+	var group, consumer []byte
+	i := 0
+	for ; i < len(args) && !IsWord(args[i], "streams"); i++ {
+		if IsWord(args[i], "group") && i+2 < len(args) {
+			group, consumer = args[i+1], args[i+2]
+			i += 2
+		}
+	}
+	if len(args) < argc || i == len(args) {
+		return Plain, nil
+	}
+	streams := args[i+1:]
+	for _, id := range streams[len(streams)/2:] {
+		if string(id) != ">" {
+			return xreadgroup, &Detail{Args: append(toStrings(group, consumer), toStrings(streams[:len(streams)/2]...)...)}
+		}
+	}
+	return Plain, nil
+}
+
+func classifyClient(args [][]byte) (Kind, *Detail) {
+	if len(args) == 0 {
+		return Plain, nil
+	}
+	if len(args) == 2 && IsWord(args[0], "setname") {
+		return setName, &Detail{Args: toStrings(args[1])}
+	}
+	if len(args) == 2 && IsWord(args[0], "reply") {
+		switch {
+		case IsWord(args[1], "on"):
+			return ReplyOn, nil
+		case IsWord(args[1], "off"):
+			return ReplyOff, nil
+		case IsWord(args[1], "skip"):
+			return ReplySkip, nil
+		}
+	}
+	if IsWord(args[0], "maint_notifications") {
+		if len(args) == 1 || IsWord(args[1], "off") {
+			return Plain, nil
+		}
+		return AskNotifications, nil
+	}
+	for _, harmless := range [...]string{"setinfo", "getname", "id", "info", "list", "kill", "unblock", "pause", "unpause", "help"} {
+		if IsWord(args[0], harmless) {
+			return Plain, nil
+		}
+	}
+	return customize, nil
+}
+
+func classifyCluster(args [][]byte) Kind {
+	switch {
+	case len(args) == 0:
+		return Plain
+	case IsWord(args[0], "slots"):
+		return ClusterSlots
+	case IsWord(args[0], "shards"):
+		return ClusterShards
+	case IsWord(args[0], "nodes"), IsWord(args[0], "replicas"), IsWord(args[0], "slaves"):
+		return clusterNodes
+	case IsWord(args[0], "syncslots"):
+		return SyncSlots
+	}
+	return Plain
+}
+
+// classifyReplConf finds the forms that have no reply, unless they are refused.
+func classifyReplConf(args [][]byte) Kind {
+	for i := 0; i < len(args); i += 2 {
+		if IsWord(args[i], "ack") || IsWord(args[i], "getack") {
+			return Unpairable
+		}
+	}
+	return Plain
+}
+
+// IsWord compares as Redis does: up to the first NUL, folding ASCII only. word is in lower case.
+func IsWord(token []byte, word string) bool {
+	token, _, _ = bytes.Cut(token, []byte{0})
+	if len(token) != len(word) {
+		return false
+	}
+	for i, c := range token {
+		if Lower(c) != word[i] {
+			return false
+		}
+	}
+	return true
+}
+
+// Lower folds an ASCII letter to lower case.
+func Lower(c byte) byte {
+	if c-'A' <= 'Z'-'A' {
+		return c + ('a' - 'A')
+	}
+	return c
+}
+
+func toStrings(args ...[]byte) []string {
+	list := make([]string, len(args))
+	for i, arg := range args {
+		list[i] = string(arg)
+	}
+	return list
+}

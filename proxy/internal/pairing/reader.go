@@ -1,0 +1,378 @@
+package pairing
+
+import (
+	"fmt"
+	"strconv"
+
+	"weir/resp"
+)
+
+const (
+	maxEvents = 16 // Scan returns early with this many, so that they take little memory
+
+	// The largest replies that are held back for an edit.
+	maxAnnotated = 1 << 20
+	maxHeld      = 16 << 20
+)
+
+// A Reader pairs a connection's replies with its [Tracker]. One goroutine uses it.
+type Reader[T comparable] struct {
+	tracker   *Tracker[T]
+	annotates func(key string, db int) bool
+	scanner   resp.Scanner
+	token     resp.Token
+
+	// Offsets in the input.
+	scanned int
+	passed  int // what lies before has been passed on, and cannot be edited
+	held    int // where the reply that is held back for an edit starts; NoEdit if there is none
+
+	// What the scanner is inside of; see pair.
+	inExec bool
+	reply  openReply[T]
+	push   openPush
+}
+
+// An openReply is the progress through a reply of more than one token.
+type openReply[T comparable] struct {
+	open     bool
+	request  Request[T]
+	depth    int // of the reply itself: 1 inside EXEC
+	elements int // its own elements so far
+	claims   *Claims
+}
+
+// An openPush is the progress through a push, or an array that stands for one in RESP2.
+// Its first element tells whether it answers a request, and whether it must be dropped.
+type openPush struct {
+	open     bool
+	elements int
+	confirms Kind // Plain if it confirms no subscription command
+}
+
+// Progress says what the caller of [Reader.Scan] does after it has acted on the events.
+type Progress struct {
+	More     bool // scan the same input again; no other field counts yet
+	Pass     int  // pass the input on up to here
+	Drop     int  // then drop this much of it
+	MidReply bool // what has come ends inside a reply, so nothing else may be written to the client
+	Done     bool // no reply is left to wait for
+	Broken   bool // that is because replies need edits, and can no longer be paired
+}
+
+// NewReader returns t's one Reader. annotates says whether a RESP3 reply to XAUTOCLAIM on a
+// key is to be held back for an annotation. It runs under t's lock, and must not wait.
+func NewReader[T comparable](t *Tracker[T], annotates func(key string, db int) bool) *Reader[T] {
+	return &Reader[T]{tracker: t, annotates: annotates, held: NoEdit}
+}
+
+// Scan pairs what is new in input, of which the caller has passed on so many bytes.
+// With findGap it stops at the first point between two replies, and reports a [Gap].
+func (r *Reader[T]) Scan(input []byte, passed int, findGap bool, events *Events[T]) Progress {
+	t := r.tracker
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.events, r.passed = events, passed
+
+	safe := r.scanned // what lies before needs no further edit
+	for t.tracking == Tracked {
+		if r.startsSync(input[r.scanned:]) {
+			t.stop(Piped)
+			break
+		}
+		atGap := findGap && r.scanner.Between() && passed <= r.scanned
+		if atGap {
+			r.emit(Event[T]{Type: Gap, From: r.scanned})
+		}
+		if atGap || len(events.Replies) >= maxEvents {
+			t.midReply = true
+			return Progress{More: true}
+		}
+		safe = r.scanned
+		n, err := r.scanner.Next(&r.token, input[r.scanned:])
+		r.scanned += n
+		if err != nil {
+			t.lose()
+		}
+		if r.token.Kind == resp.None {
+			break
+		}
+		r.pair(&r.token)
+	}
+	return r.finish(len(input), safe)
+}
+
+// finish decides how much of the input may be passed on, and moves the offsets past what is dropped.
+func (r *Reader[T]) finish(size, safe int) Progress {
+	t := r.tracker
+	switch {
+	case r.held == NoEdit:
+	case r.reply.request.Kind == XAutoClaim && size-r.held > maxAnnotated:
+		r.held = NoEdit // it goes without its annotation
+	case size-r.held > maxHeld:
+		t.lose()
+	}
+	t.midReply = t.tracking == Tracked && (!r.scanner.Between() || r.scanned < size)
+
+	p := Progress{Pass: size, MidReply: t.midReply, Done: t.broken() || t.sealed && t.idle(), Broken: t.broken()}
+	switch {
+	case t.tracking != Tracked && !p.Broken:
+		r.scanned, r.held = size, NoEdit
+	case r.held != NoEdit:
+		p.Pass = r.held
+	case p.Broken:
+		p.Pass = safe
+	case t.editable:
+		p.Pass = r.scanned
+	}
+	p.Pass = max(p.Pass, r.passed)
+	p.Drop = min(p.Pass, r.scanned)
+	r.scanned -= p.Drop
+	if r.held != NoEdit {
+		r.held -= p.Drop
+	}
+	return p
+}
+
+// startsSync reports whether input begins Redis's consent to replicate. What follows is not RESP.
+func (r *Reader[T]) startsSync(input []byte) bool {
+	t := r.tracker
+	return (t.nextIs(syncData) || t.nextIs(SyncSlots)) && !t.inMulti && !t.subscribed() &&
+		r.scanner.Between() && len(input) > 0 && input[0] != '-' && input[0] != '>'
+}
+
+// emit reports an event that ends where the scanner is.
+func (r *Reader[T]) emit(e Event[T]) {
+	e.To, e.DB = r.scanned, r.tracker.identity.DB
+	r.tracker.events.Replies = append(r.tracker.events.Replies, e)
+}
+
+// tokenStart returns the offset of the token just scanned; NoEdit if a part of it has been passed on.
+func (r *Reader[T]) tokenStart() int {
+	if start := r.scanned - r.token.Size; start >= r.passed {
+		return start
+	}
+	return NoEdit
+}
+
+// emitToken reports an event about the token just scanned, which can be edited if it is all there.
+func (r *Reader[T]) emitToken(e Event[T]) {
+	e.From = r.tokenStart()
+	if r.token.Open {
+		e.From = NoEdit
+	}
+	r.emit(e)
+}
+
+// pair takes the next token.
+func (r *Reader[T]) pair(token *resp.Token) {
+	switch t := r.tracker; {
+	case r.reply.open:
+		r.continueReply(token)
+	case r.push.open:
+		r.continuePush(token)
+	case r.inExec && token.Kind == resp.End:
+		r.inExec = false
+		t.endTransaction()
+	case r.inExec:
+		r.beginReply(t.take(&t.queued), token)
+	case token.Kind == resp.Push:
+		r.push, r.held = openPush{open: true}, r.tokenStart() // until its first element shows that it may pass
+	case token.Kind == resp.Array && t.identity.Protocol == 2 && t.subscribed():
+		r.push = openPush{open: true}
+	case t.monitoring && token.Kind == resp.Status && len(token.Text) > 0 && token.Text[0]-'0' <= 9:
+		r.beginReply(Request[T]{}, token) // a monitored command, which starts with its time
+	default:
+		r.beginAnswer(token)
+	}
+}
+
+// beginAnswer takes the first token of a reply that some request has asked for.
+func (r *Reader[T]) beginAnswer(token *resp.Token) {
+	t := r.tracker
+	switch due := t.due(token); {
+	case due == nil && token.Kind == resp.Error && t.tracking == Tracked:
+		r.beginReply(Request[T]{}, token) // Redis may speak first, to turn a client away
+		return
+	case due == nil:
+		t.lose()
+		return
+	case due.Kind.isPubSub() && token.Kind == resp.Array:
+		r.push = openPush{open: true}
+		return
+	}
+
+	req := t.answer(token.Kind != resp.Error)
+	t.checkStep(&req, token)
+	switch {
+	case t.tracking != Tracked:
+	case t.inMulti && isStatus(token, "QUEUED"):
+		t.push(&t.queued, &req)
+		t.changeQueued = t.changeQueued || req.Kind.changesState()
+		if req.Kind.breaksPairing() || t.size > maxSize {
+			t.lose()
+		}
+		t.settle()
+	case req.Kind == Exec && t.inMulti && token.Kind == resp.Array:
+		var queued int64
+		for _, q := range t.queued.all() {
+			queued += int64(q.Count)
+		}
+		r.inExec = true
+		if token.Len != queued {
+			t.lose()
+		}
+	default:
+		r.beginReply(req, token)
+	}
+}
+
+// beginReply takes the first token of the reply to req, which is zero if there is no request.
+func (r *Reader[T]) beginReply(req Request[T], token *resp.Token) {
+	t := r.tracker
+	if token.Kind == resp.Error {
+		r.emitToken(Event[T]{Type: Failed, Request: req, Text: token.Text})
+		t.refuse(req.Kind, req.Detail)
+		if req.Kind == Exec && t.inMulti {
+			t.endTransaction()
+		}
+	} else if req.Count > 0 {
+		r.succeeded(&req, token)
+	}
+	t.settle()
+	if !token.Open {
+		return
+	}
+
+	r.reply = openReply[T]{open: true, request: req, depth: token.Depth}
+	switch {
+	case token.Kind == resp.Error:
+	case req.Kind == XAutoClaim, req.Kind == xclaim, req.Kind == xreadgroup:
+		r.reply.claims = newClaims(req.Kind, req.Detail.Args, token)
+		if req.Kind == XAutoClaim && t.identity.Protocol == 3 && !r.inExec && r.annotates(r.reply.claims.Key, t.identity.DB) {
+			r.held = r.tokenStart()
+		}
+		return
+	case req.Kind == Wait && req.Detail != nil:
+		return
+	case req.Kind.listsNodes() && t.cluster:
+		r.held = r.tokenStart()
+	}
+	r.scanner.Skip()
+}
+
+func (r *Reader[T]) succeeded(req *Request[T], token *resp.Token) {
+	t := r.tracker
+	switch k := req.Kind; {
+	case k == XAdd && token.Kind == resp.Bulk && t.writes == 0:
+		r.emit(Event[T]{Type: FirstWrite})
+	case k == Wait && req.Detail != nil:
+		r.lowerWait(req.Detail.Bounds, 0, token)
+	case k == AskNotifications:
+		r.emitToken(Event[T]{Type: NotificationsOff})
+	case k.listsNodes() && t.cluster && !token.Open:
+		r.emitToken(Event[T]{Type: NodeList, Request: *req})
+	case k == Exec, k == Discard, k == Reset:
+		t.endTransaction()
+	}
+	if known := t.apply(req.Kind, req.Detail, token); !known {
+		t.lose()
+	}
+}
+
+func (r *Reader[T]) continueReply(token *resp.Token) {
+	reply := &r.reply
+	if token.Kind == resp.End {
+		if token.Depth == reply.depth {
+			r.endReply()
+		}
+		return
+	}
+	if token.Depth == reply.depth+1 {
+		reply.elements++
+	}
+	if reply.claims == nil { // every other reply has been skipped
+		r.lowerWait(reply.request.Detail.Bounds, reply.elements-1, token)
+		return
+	}
+	previous, skip := reply.claims.read(reply.request.Kind, reply.elements, token)
+	if previous != nil {
+		r.emit(Event[T]{Type: Claimed, Request: reply.request, Claims: previous, From: NoEdit})
+	}
+	if skip {
+		r.scanner.Skip()
+	}
+}
+
+func (r *Reader[T]) endReply() {
+	switch c, req := r.reply.claims, r.reply.request; {
+	case c != nil && (req.Kind == XAutoClaim || c.Nils > 0):
+		if r.scanned-r.held > maxAnnotated {
+			r.held = NoEdit
+		}
+		r.emit(Event[T]{Type: Claimed, Request: req, Claims: c, From: r.held})
+	case r.held != NoEdit:
+		r.emit(Event[T]{Type: NodeList, Request: req, From: r.held})
+	}
+	r.reply, r.held = openReply[T]{}, NoEdit
+}
+
+// lowerWait bounds the i'th number of a reply to WAIT or WAITAOF.
+func (r *Reader[T]) lowerWait(bounds []int64, i int, token *resp.Token) {
+	if n, err := strconv.ParseInt(string(token.Text), 10, 64); err == nil && token.Kind == resp.Integer && i < len(bounds) && n > bounds[i] {
+		r.emitToken(Event[T]{Type: Replace, Text: fmt.Appendf(nil, ":%d\r\n", bounds[i])})
+	}
+}
+
+func (r *Reader[T]) continuePush(token *resp.Token) {
+	p, t := &r.push, r.tracker
+	if token.Kind == resp.End {
+		p.open = token.Depth > 0
+		if !p.open && r.held != NoEdit {
+			if p.elements > 0 {
+				r.emit(Event[T]{Type: Replace, From: r.held})
+			}
+			r.held = NoEdit
+		}
+		return
+	}
+	// These two maintenance notifications name an address, which would take the client around weir.
+	if p.elements == 0 && !IsWord(token.Text, "moving") && !IsWord(token.Text, "smigrated") {
+		r.held = NoEdit
+	}
+	if token.Open {
+		r.scanner.Skip()
+	}
+	p.elements++
+	switch {
+	case p.elements == 1 && string(token.Text) == "pong" && t.identity.Protocol == 2:
+		if due := t.due(token); due == nil {
+			t.lose()
+		} else {
+			t.answer(true)
+		}
+	case p.elements == 1 && KindOf(token.Text).isPubSub():
+		p.confirms = KindOf(token.Text)
+	case p.elements == 3 && p.confirms != Plain:
+		r.confirmed(p.confirms, token)
+	}
+}
+
+// confirmed pairs the confirmation of a subscription command with its request. token is its count.
+func (r *Reader[T]) confirmed(k Kind, token *resp.Token) {
+	t := r.tracker
+	count, _ := strconv.ParseInt(string(token.Text), 10, 64)
+	left := t.confirm(k, count)
+	if k == sunsubscribe && !t.nextIs(k) {
+		return // Redis sends one unasked when a slot moves
+	}
+	switch due := t.due(token); {
+	case due == nil || due.Kind != k:
+		t.lose()
+	case due.Detail.frames == 1 || due.Detail.frames == 0 && left == 0:
+		t.answer(true)
+		t.settle()
+	case due.Detail.frames > 1:
+		due.Detail.frames--
+	}
+}

@@ -1,0 +1,91 @@
+package pairing
+
+import "time"
+
+// A Request is what is kept of one command, or of a run of like ones, until its reply.
+type Request[T comparable] struct {
+	Kind   Kind
+	Count  int
+	Sent   time.Duration // by the caller's clock
+	Tag    T             // the caller's own; it comes back in events
+	Detail *Detail
+}
+
+// A Detail is what only some requests need.
+type Detail struct {
+	Name   string   // the command's, if the caller needs it back
+	Args   []string // as the kind says
+	Bounds []int64  // the most that a WAIT or WAITAOF may answer
+	frames int      // confirmations still due to a subscription command; 0 for "all"
+}
+
+// Like reports whether two requests can share one entry.
+func (r *Request[T]) Like(other *Request[T]) bool {
+	return r.Kind == other.Kind && r.Tag == other.Tag && r.Detail == other.Detail
+}
+
+// size estimates the memory that r takes.
+func (r *Request[T]) size() int {
+	size := 48
+	if r.Detail != nil {
+		size += 96 + len(r.Detail.Name)
+		for _, arg := range r.Detail.Args {
+			size += 16 + len(arg)
+		}
+	}
+	return size
+}
+
+// A Kind is what a command means to weir.
+type Kind uint8
+
+// The kinds. Most commands are Plain, and mean nothing.
+const (
+	Plain Kind = iota
+	Blank      // not a command; it has no reply, but uses up a CLIENT REPLY SKIP
+	XAdd
+	XAddIdempotent
+	XAutoClaim // Args: group, consumer, key
+	xclaim     // the same
+	xreadgroup // Args: group, consumer, keys
+	Wait
+	ClusterSlots
+	ClusterShards
+	clusterNodes
+	Quit
+	setName          // Args: name
+	AskNotifications // CLIENT MAINT_NOTIFICATIONS, other than OFF
+
+	// The kinds from here on change the connection's state, so their replies must be seen.
+	auth  // Args: the command's
+	hello // Args: client name, then AUTH's
+	Reset
+	Select // Args: number
+	Multi
+	Exec
+	Discard
+	Watch
+	Unwatch
+	asking
+	customize // changes the connection in a way that a lane would not share
+	monitor
+
+	// The kinds from here on have no reply of their own, or several.
+	ReplyOn
+	ReplyOff
+	ReplySkip
+	syncData  // SYNC or PSYNC
+	SyncSlots // CLUSTER SYNCSLOTS
+	Unpairable
+	subscribe
+	psubscribe
+	ssubscribe
+	unsubscribe
+	punsubscribe
+	sunsubscribe
+)
+
+func (k Kind) changesState() bool  { return k >= auth }
+func (k Kind) breaksPairing() bool { return k >= ReplyOn }
+func (k Kind) listsNodes() bool    { return k >= ClusterSlots && k <= clusterNodes }
+func (k Kind) isPubSub() bool      { return k >= subscribe }
