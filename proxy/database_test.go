@@ -190,17 +190,17 @@ func TestDrainTimeoutWhileAnXAddWaits(t *testing.T) {
 }
 
 func TestWaitingXAddDoesNotHoldUpAClientThatOnlyWrites(t *testing.T) {
-	const rounds = 200
+	const repeats = 200
 	value := strings.Repeat("v", 1<<17) // so many of these outgrow every socket buffer
-	unread := encode("SET k "+value) + strings.Repeat(encode("GET k"), rounds)
-	pipeline := strings.Repeat(encode("SELECT 0", "SELECT 1", ownClause, "SET k "+value), rounds)
+	unread := encode("SET k "+value) + strings.Repeat(encode("GET k"), repeats)
+	pipeline := strings.Repeat(encode("SELECT 0", "SELECT 1", ownClause, "SET k "+value), repeats)
 	for name, tt := range map[string]struct {
 		raw   string
 		added int
 	}{
 		"unread replies":            {unread + encode("SELECT 1", ownClause), 1},
-		"unread replies, then more": {unread + pipeline, rounds},
-		"blocked, then more":        {encode("BLPOP list 0") + pipeline, rounds},
+		"unread replies, then more": {unread + pipeline, repeats},
+		"blocked, then more":        {encode("BLPOP list 0") + pipeline, repeats},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, direct := newJobsRig(t)

@@ -61,7 +61,7 @@ func TestDrain(t *testing.T) {
 
 func TestDrainAnswersAllThatItForwarded(t *testing.T) {
 	r := newRig(t, roomy)
-	w, direct := r.rider(""), r.direct()
+	w, direct := r.onLane(""), r.direct()
 	direct.do("DEL s")
 	go func() {
 		for batch := []byte(strings.Repeat(encode("XADD s * f v"), 10)); ; {

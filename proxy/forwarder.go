@@ -3,114 +3,137 @@ package proxy
 import (
 	"errors"
 	"io"
+	"net"
 	"os"
 	"time"
 
+	"weir/internal/metrics"
+	"weir/proxy/internal/lane"
 	"weir/proxy/internal/pairing"
 	"weir/proxy/internal/sock"
 	"weir/resp"
+	"weir/rules"
 )
 
-const clauseRoom = 256 // more than a rewrite adds
+const (
+	clauseRoom = 256         // more than a rewrite adds
+	selectPoll = time.Second // between looks at whether a wait for SELECT may go on
+
+	// See forwardSteadily.
+	steadyBatches = 8
+	lateClose     = 400 * time.Millisecond
+)
 
 var errRetired = errors.New("the session is retiring")
 
 // A forwarder sends one client's requests upstream. It works in batches, one for
 // each read, and never waits for the client to read a reply.
 type forwarder struct {
-	*session
-	guard  resp.Guard
-	names  nameCache
-	keeper keeper
-	rewriter
-	rider
-	selection
+	life    *lifetime
+	client  *sock.Conn
+	own     net.Conn // only to close it: writes go through sender
+	sender  *lane.Client
+	out     interface{ inUse() bool }
+	tracker *pairing.Tracker[lane.Counters]
+	paired  <-chan struct{} // signalled when the relay has paired more replies, and when it ends
+	metrics *metrics.Metrics
+	xadds   rewriter
 
-	// What is read once for each batch.
-	now    time.Duration // uptime
-	policy *policy
-	state  pairing.State
-	events pairing.Events[counters]
-
-	// The batch.
-	staged   []byte
-	requests []request
-	ownOnly  bool // it has something that may not ride a lane
-
-	// The number of requests sent on the own connection, and what it was at the
-	// last of each kind whose outcome matters to an XADD.
-	sequence                         uint64
-	lastReset, lastImport, lastMulti uint64
-	lastSilencer                     uint64 // CLIENT REPLY OFF or SKIP
-
-	// What the client has asked for, whether or not Redis agreed.
-	inMulti, watching, repliesOff, skipsReplies bool
+	guard       resp.Guard
+	names       nameCache
+	intent      intent
+	state       pairing.State // as of this batch
+	batch       batch
+	events      pairing.Events[lane.Counters]
+	laneBatches int // in a row
 }
 
-func newForwarder(s *session) *forwarder { return &forwarder{session: s, keeper: keeper{session: s}} }
+// A batch is the commands that go out in one write.
+type batch struct {
+	bytes    []byte
+	requests []request
+	ownOnly  bool // it has something that may not take a lane
+}
+
+// buffer returns the bytes, to append to.
+func (b *batch) buffer() []byte {
+	if b.bytes == nil {
+		b.bytes = sock.GetBuffer()
+	}
+	return b.bytes
+}
+
+// addOwn adds bytes that must take the client's own connection.
+func (b *batch) addOwn(p []byte) {
+	if len(p) > 0 {
+		b.bytes, b.ownOnly = append(b.buffer(), p...), true
+	}
+}
+
+// addOwnWith is like addOwn for r, with arg in the place of its arguments from an index on.
+func (b *batch) addOwnWith(r *resp.Request, from int, arg string) {
+	b.bytes, b.ownOnly = r.AppendSpliced(b.buffer(), from, r.Argc, [][]byte{[]byte(arg)}), true
+}
 
 func (f *forwarder) run(done chan<- struct{}) {
 	defer close(done)
-	defer f.leaveLane()
-	err := f.forwardAll()
-	f.awaitLane()
-	retired := errors.Is(err, errRetired)
-	if retired && f.tracker.Seal() {
-		sock.Bare(f.own.Conn).Close()
+	defer f.sender.Leave()
+	retired := errors.Is(f.forwardAll(), errRetired)
+	_ = f.sender.Await(&f.state) // an aborted session ends in the same way
+	if retired {
+		if done := f.tracker.Seal(); done {
+			sock.Bare(f.own).Close()
+		}
 	}
 	f.dropRest(!retired)
-	f.note(closedByClient)
-	sock.CloseWrite(f.own.Conn)
+	f.life.note(closedByClient)
+	sock.CloseWrite(f.own)
 }
 
 // dropRest reads until the client leaves, which keeps one that writes before it reads
 // from getting stuck. From its first lost command on, it has only a moment more.
 func (f *forwarder) dropRest(lostOne bool) {
 	for !lostOne {
-		if f.read() != nil {
+		if err := f.read(); err != nil {
 			return
 		}
 		lostOne = len(f.client.Input()) > 0
 	}
-	defer time.AfterFunc(linger, f.giveUp).Stop()
-	for more := true; more; more = f.read() == nil {
+	defer time.AfterFunc(linger, f.life.giveUp).Stop()
+	for err := error(nil); err == nil; err = f.read() {
 		f.client.Drop(len(f.client.Input()))
 	}
 }
 
 // forwardAll returns when there is no more to forward, or nowhere to send it.
 func (f *forwarder) forwardAll() error {
-	for {
-		if f.mayStop() {
-			return errRetired
-		}
+	for !f.mayStop() {
 		if err := f.read(); err != nil {
-			// Redis may have an error for the start of a request.
-			f.stageOpaque(f.client.Input())
+			f.batch.addOwn(f.client.Input()) // Redis may have an error for the start of a request
 			_ = f.flush()
 			return err
 		}
-		if err := f.forwardBatch(); err != nil {
+		err := f.forwardBatch()
+		if err == nil && f.laneBatches >= steadyBatches {
+			err = f.forwardSteadily()
+		}
+		if err != nil {
 			return err
 		}
-		if f.rides >= steadyRides {
-			if err := f.forwardRides(); err != nil {
-				return err
-			}
-		}
 	}
+	return errRetired
 }
 
-// forwardRides is the loop above for a steady rider, with one system call less for
-// each batch. Such a client has nothing blocked in Redis, so it does no harm if
-// its leaving is noticed late.
-func (f *forwarder) forwardRides() (err error) {
+// forwardSteadily is the loop above for a client that keeps using a lane, with one system call
+// less for each batch, which saves about a tenth of weir's CPU time. Such a client has nothing
+// blocked in Redis, so it does no harm if its leaving is noticed late.
+func (f *forwarder) forwardSteadily() (err error) {
 	f.client.Follow(lateClose, func(n int) bool {
-		f.server.metrics.RequestBytes.Add(float64(n))
+		f.metrics.RequestBytes.Add(float64(n))
 		err = f.forwardBatch()
-		return err == nil && f.rides > 0 && !f.retiring.Load()
+		return err == nil && f.laneBatches > 0 && !f.life.retiring.Load()
 	})
-	f.rides = 0
+	f.laneBatches = 0
 	return err
 }
 
@@ -119,28 +142,29 @@ func (f *forwarder) read() error {
 	before := len(f.client.Input())
 	err := f.client.Fill()
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return f.conn.SetReadDeadline(time.Time{})
+		return f.client.SetReadDeadline(time.Time{})
 	}
-	f.server.metrics.RequestBytes.Add(float64(len(f.client.Input()) - before))
+	f.metrics.RequestBytes.Add(float64(len(f.client.Input()) - before))
 	return err
 }
 
 // mayStop reports whether the session is retiring and has reached a place to do
-// so. One whose replies cannot be paired never does: they might be cut off.
+// so. One whose replies cannot be paired never does: some might be lost.
 func (f *forwarder) mayStop() bool {
-	return f.retiring.Load() && !f.inMulti && !f.watching && !f.guard.Streaming() && f.tracker.State().Tracking == pairing.Tracked
+	return f.life.retiring.Load() && !f.intent.inMulti && !f.intent.watching && !f.guard.Streaming() &&
+		f.tracker.State().Tracking == pairing.Tracked
 }
 
 // refresh reads what a batch goes by.
 func (f *forwarder) refresh() {
-	f.now, f.policy, f.state = uptime(), f.server.policy.Load(), f.tracker.State()
-	f.redis = f.node.Server(started.Add(f.now))
+	f.xadds.refresh()
+	f.state = f.tracker.State()
 }
 
 func (f *forwarder) forwardBatch() error {
 	f.refresh()
 	if f.state.Tracking == pairing.Piped {
-		f.stageOpaque(f.client.Input())
+		f.batch.addOwn(f.client.Input())
 		f.client.Drop(len(f.client.Input()))
 		return f.flush()
 	}
@@ -151,7 +175,7 @@ func (f *forwarder) forwardBatch() error {
 			break
 		}
 		f.client.Drop(len(r.Raw))
-		if len(f.staged)+len(r.Raw)+clauseRoom > sock.BufferSize {
+		if len(f.batch.bytes)+len(r.Raw)+clauseRoom > sock.BufferSize {
 			if err := f.flush(); err != nil {
 				return err
 			}
@@ -165,141 +189,185 @@ func (f *forwarder) forwardBatch() error {
 
 func (f *forwarder) handle(r *resp.Request) error {
 	if r.Form == resp.Rest {
-		f.countRest(len(r.Raw))
-		f.stageOpaque(r.Raw)
+		f.xadds.countRest(len(r.Raw))
+		f.batch.addOwn(r.Raw)
 		return nil
 	}
-	f.streaming = false
+	f.xadds.streaming = false
 	if len(r.Args) == 0 {
 		f.handleNameless(r)
 		return nil
 	}
 
-	name := f.names.lookup(r.Args[0], f.server.metrics.Commands)
-	req := request{Kind: name.kind, Tag: counters{Command: name.command}, Detail: name.detail}
+	name := f.names.lookup(r.Args[0], f.metrics.Commands)
+	req := request{Kind: name.kind, Tag: lane.Counters{Command: name.command}, Detail: name.detail}
+	var err error
 	switch {
 	case name.kind == pairing.Plain:
+		f.batch.addOwn(r.Raw)
 	case name.kind == pairing.XAdd && !name.erratic:
-		return f.handleXAdd(r, req)
+		err = f.handleXAdd(r, &req)
 	case name.kind == pairing.Wait:
-		return f.handleWait(r, req)
+		err = f.handleWait(r, &req)
 	default:
-		req.Kind, req.Detail = pairing.Classify(name.kind, r)
-		f.anticipate(r, name.kind, req.Kind)
-		if req.Kind == pairing.AskNotifications && !name.erratic {
-			f.stageNotificationsOff(r)
-			f.expect(req)
-			return nil
-		}
-		if name.erratic && req.Kind != pairing.Plain {
-			req.Kind = pairing.Unpairable
-		}
+		f.handleSpecial(r, &req, name)
 	}
-	f.stageOpaque(r.Raw)
-	f.expect(req)
-	return nil
+	if err == nil {
+		f.expect(req)
+	}
+	return err
 }
 
 func (f *forwarder) handleNameless(r *resp.Request) {
-	f.stageOpaque(r.Raw)
+	f.batch.addOwn(r.Raw)
 	switch {
 	case r.Form == resp.Invalid:
-		f.note(closedProtocol)
+		f.life.note(closedProtocol)
 		fallthrough
 	case r.Form == resp.Head:
-		f.expect(request{Tag: counters{Command: f.server.metrics.Commands.Other()}})
-	case f.skipsReplies:
+		f.expect(request{Tag: lane.Counters{Command: f.metrics.Commands.Other()}})
+	case f.intent.skipsReplies:
 		f.expect(request{Kind: pairing.Blank})
 	}
 }
 
-// anticipate notes what a command is about to change, ahead of its reply.
-func (f *forwarder) anticipate(r *resp.Request, byName, k pairing.Kind) {
-	next := f.sequence + 1
-	switch {
-	case byName == pairing.Select:
-		f.anticipateSelect(selectedDB(r))
-	case k == pairing.Reset:
-		f.anticipateSelect(0)
-		f.lastReset = next
-		f.inMulti, f.watching, f.repliesOff = false, false, false
-	case k == pairing.SyncSlots:
-		f.lastImport = next
-	case k == pairing.Multi && !f.inMulti:
-		f.inMulti, f.lastMulti = true, next
-	case (k == pairing.Exec || k == pairing.Discard) && f.inMulti:
-		f.inMulti, f.watching = false, false
-	case (k == pairing.Watch || k == pairing.Unwatch) && !f.inMulti:
-		f.watching = k == pairing.Watch
-	case k == pairing.ReplySkip:
-		f.skipsReplies, f.lastSilencer = true, next
-	case k == pairing.ReplyOff:
-		f.repliesOff, f.lastSilencer = true, next
-	case k == pairing.ReplyOn:
-		f.repliesOff = false
-	case k == pairing.Quit:
-		f.note(closedByClient)
+func (f *forwarder) handleSpecial(r *resp.Request, req *request, name *name) {
+	req.Kind, req.Detail = pairing.Classify(name.kind, r)
+	f.intent.note(&f.state, r, name.kind, req.Kind)
+	if req.Kind == pairing.Quit {
+		f.life.note(closedByClient)
+	}
+	if name.erratic && req.Kind != pairing.Plain {
+		req.Kind = pairing.Unpairable
+	}
+	// Redis Cloud and Redis Software tell a client that has sent CLIENT MAINT_NOTIFICATIONS ON to
+	// reconnect to another address, which would take it around weir. So weir asks for OFF in its
+	// place, and the relay turns the server's consent into an error. A server that lacks the
+	// subcommand gives the error that it would have given. If the request cannot be encoded
+	// afresh, it goes as it is, and the relay drops the pushes.
+	if req.Kind == pairing.AskNotifications && !r.Irregular && r.Form != resp.Head {
+		f.batch.addOwnWith(r, 2, "OFF")
+	} else {
+		f.batch.addOwn(r.Raw)
 	}
 }
 
-// buffer returns the staged bytes, to append to.
-func (f *forwarder) buffer() []byte {
-	if f.staged == nil {
-		f.staged = sock.GetBuffer()
+func (f *forwarder) handleXAdd(r *resp.Request, req *request) error {
+	if f.intent.mayAwaitDB(&f.state) && len(r.Args) > 1 && f.xadds.policy.DependsOnDB(r.Args[1], f.intent.possibleDBs) {
+		if err := f.awaitDB(); err != nil {
+			return err
+		}
 	}
-	return f.staged
+	req.Kind, req.Tag.XAdds = f.xadds.add(&f.batch, r, &f.state, &f.intent)
+	return nil
 }
 
-// stageOpaque adds bytes that must take the client's own connection.
-func (f *forwarder) stageOpaque(p []byte) {
-	if len(p) > 0 {
-		f.staged, f.ownOnly = append(f.buffer(), p...), true
+// awaitDB sends the batch, and waits until the database is known or it is no use waiting.
+func (f *forwarder) awaitDB() error {
+	if err := f.flush(); err != nil {
+		return err
+	}
+	poll := time.NewTicker(selectPoll)
+	defer poll.Stop()
+	for stuck := false; ; {
+		f.refresh()
+		switch {
+		case f.life.hungUp.Load():
+			return io.ErrClosedPipe
+		case f.intent.db(&f.state) != rules.UnknownDB:
+			return nil
+		case stuck || f.state.Idle || f.state.Tracking != pairing.Tracked:
+			f.intent.unawaited = f.intent.lastSelect
+			return nil
+		}
+		select {
+		case <-f.paired:
+		case <-poll.C:
+			// Waiting must not hold up what Redis would not. Nothing is read meanwhile, so a client
+			// that has sent more may be unable to finish writing, or may have left. The reply may
+			// also be behind others that the client is not reading, or be one that Redis leaves out.
+			stuck = f.client.Readable() || f.out.inUse() || f.intent.lastSilencer > 0 || f.tracker.State().UnsureLogin
+		case <-f.life.ctx.Done():
+			return f.life.ctx.Err()
+		}
 	}
 }
 
-// expect adds the request that the bytes just staged begin.
-func (f *forwarder) expect(r request) {
-	f.sequence++
-	if n := len(f.requests); n > 0 && f.requests[n-1].Like(&r) {
-		f.requests[n-1].Count++
-		return
-	}
-	r.Count, r.Sent = 1, f.now
-	f.requests = append(f.requests, r)
-}
-
-// flush sends the batch, on a lane if all of it may ride.
-func (f *forwarder) flush() (err error) {
-	f.flushTally()
-	if len(f.staged) == 0 {
+// handleWait asks the lane first if that carried the client's latest write. The lane's
+// answer then bounds the one from the client's own connection.
+func (f *forwarder) handleWait(r *resp.Request, req *request) error {
+	call, ask := f.sender.NoteWait(&f.state, r)
+	if !ask {
+		f.batch.addOwn(r.Raw)
 		return nil
 	}
-	switch {
-	case f.hungUp.Load():
-		err = io.ErrClosedPipe
-	case !f.ownOnly && f.ride():
-		err = f.keeper.away()
-	default:
-		err = f.sendOwn()
+	if err := f.flush(); err != nil { // what came before WAIT must not wait for it
+		return err
 	}
-	sock.PutBuffer(f.staged)
-	clear(f.requests)
-	f.staged, f.requests, f.ownOnly = nil, sock.Recycle(f.requests), false
+	if f.intent.inMulti {
+		call = call.AtOnce() // there, WAIT does not block
+	}
+	began := time.Now()
+	bounds, err := f.sender.Wait(call, !f.intent.skipsReplies) // a blank line would use up a CLIENT REPLY SKIP
+	if err != nil {
+		return err
+	}
+	req.Detail = &pairing.Detail{Bounds: bounds}
+	if call.Timeout > 0 && !r.Irregular {
+		f.batch.addOwnWith(r, r.Argc-1, lane.FormatTimeout(call.Timeout-time.Since(began)))
+	} else {
+		f.batch.addOwn(r.Raw)
+	}
+	return nil
+}
+
+// expect adds the request that the bytes just added to the batch begin.
+func (f *forwarder) expect(r request) {
+	f.intent.sent++
+	if list := f.batch.requests; len(list) > 0 && list[len(list)-1].Like(&r) {
+		list[len(list)-1].Count++
+		return
+	}
+	r.Count, r.Sent = 1, f.xadds.now
+	f.batch.requests = append(f.batch.requests, r)
+}
+
+// flush sends the batch, and starts the next.
+func (f *forwarder) flush() error {
+	f.xadds.flushCounts()
+	b := &f.batch
+	if len(b.bytes) == 0 {
+		return nil
+	}
+	err := f.send(b)
+	sock.PutBuffer(b.bytes)
+	clear(b.requests)
+	*b = batch{requests: sock.Recycle(b.requests)}
 	return err
 }
 
-func (f *forwarder) sendOwn() error {
-	if !f.awaitLane() {
-		return f.ctx.Err()
+// send uses a lane if all of the batch may take one.
+func (f *forwarder) send(b *batch) error {
+	if f.life.hungUp.Load() {
+		return io.ErrClosedPipe
 	}
-	f.leaveLaneIfDone()
-	ok := f.tracker.Add(f.requests, &f.events)
-	countUnseen(f.server.metrics, &f.events)
+	if !b.ownOnly {
+		if n, err := f.sender.Send(&f.state, b.bytes, b.requests); n > 0 {
+			f.intent.sent -= uint64(n) // it counts the own connection's
+			f.laneBatches++
+			return err
+		}
+	}
+	if err := f.sender.Await(&f.state); err != nil {
+		return err
+	}
+	ok := f.tracker.Add(b.requests, &f.events)
+	countUnseen(f.metrics, &f.events)
 	f.events.Reset()
 	if !ok {
-		f.abort(closedUntracked)
-		return f.ctx.Err()
+		f.life.abort(closedUntracked)
+		return f.life.ctx.Err()
 	}
-	f.state.Shareable, f.rides = false, 0
-	return f.keeper.write(f.staged)
+	f.state.Shareable, f.laneBatches = false, 0
+	return f.sender.SendOwn(b.bytes)
 }

@@ -14,29 +14,29 @@ import (
 	"weir/internal/upstream"
 )
 
-// rides sends an XADD, and finds out from CLIENT LIST whether it took another
+// usesLane sends an XADD, and finds out from CLIENT LIST whether it took another
 // connection than the own one.
-func (w *wire) rides() bool {
+func (w *wire) usesLane() bool {
 	w.t.Helper()
 	id := w.do("CLIENT ID")[1:]
 	w.want("XADD s * f v", "1")
 	return !strings.Contains(w.observer.do("CLIENT LIST ID "+id), "cmd=xadd")
 }
 
-// board has w write until it rides a lane.
-func (w *wire) board() {
+// joinLane has w write until it uses a lane.
+func (w *wire) joinLane() {
 	w.t.Helper()
-	redistest.Eventually(w.t, "a lane", func() bool { return w.rides() })
+	redistest.Eventually(w.t, "a lane", func() bool { return w.usesLane() })
 }
 
-// rider returns a client whose last XADD rode a lane, after setup if there is one.
-func (r *rig) rider(setup string) *wire {
+// onLane returns a client whose last XADD took a lane, after setup if there is one.
+func (r *rig) onLane(setup string) *wire {
 	r.t.Helper()
 	w := r.dial()
 	if w.observer = r.direct(); setup != "" {
 		w.do(setup)
 	}
-	w.board()
+	w.joinLane()
 	return w
 }
 
@@ -53,7 +53,7 @@ func (r *rig) xaddingClients() (ids []string) {
 func TestClientsShareALane(t *testing.T) {
 	r := newRig(t, three)
 	for range 5 {
-		r.rider("")
+		r.onLane("")
 	}
 	if ids := r.xaddingClients(); len(ids) != 1 {
 		t.Errorf("XADDs came from connections %v", ids)
@@ -66,30 +66,30 @@ func TestLanesCanBeTurnedOff(t *testing.T) {
 	w := r.dial()
 	w.observer = r.direct()
 	for range 50 {
-		if w.rides() {
-			t.Fatal("an XADD rode a lane")
+		if w.usesLane() {
+			t.Fatal("an XADD took a lane")
 		}
 	}
 }
 
-func TestOnlyPlainClientsRide(t *testing.T) {
+func TestOnlyPlainClientsUseLanes(t *testing.T) {
 	r := newRig(t, capped)
-	r.rider("HELLO 3") // keeps the lane open
+	r.onLane("HELLO 3") // keeps the lane open
 	for _, tt := range []struct {
 		command   string
-		rideAgain bool // after one XADD on the own connection
+		laneAgain bool // after one XADD on the own connection
 	}{
 		{"SELECT 0", true}, {"SELECT 9999", true}, {"HELLO 3", true}, {"AUTH wrong", true},
 		{"WATCH k", false}, {"SUBSCRIBE a", false}, {"CLIENT TRACKING ON", false}, {"WAIT 0 1", false},
 	} {
-		w := r.rider("HELLO 3")
+		w := r.onLane("HELLO 3")
 		w.do(tt.command)
-		if first, second := w.rides(), w.rides(); first || second != tt.rideAgain {
-			t.Errorf("after %s, XADDs rode: %t, %t", tt.command, first, second)
+		if first, second := w.usesLane(), w.usesLane(); first || second != tt.laneAgain {
+			t.Errorf("after %s, XADDs took a lane: %t, %t", tt.command, first, second)
 		}
 	}
 
-	w := r.rider("")
+	w := r.onLane("")
 	w.want("MONITOR", "+OK")
 	w.send("XADD s * f v")
 	for reply := w.read(); reply[0] != '-'; reply = w.read() {
@@ -98,10 +98,10 @@ func TestOnlyPlainClientsRide(t *testing.T) {
 		}
 	}
 	if ids := r.xaddingClients(); len(ids) < 3 { // the two lanes, and the monitor
-		t.Errorf("a monitor's XADD rode: XADDs came from %v", ids)
+		t.Errorf("a monitor's XADD took a lane: XADDs came from %v", ids)
 	}
 
-	w = r.rider("")
+	w = r.onLane("")
 	w.want("MULTI", "+OK")
 	w.want("XADD s * f v", "+QUEUED")
 	w.do("DISCARD", "WATCH s")
@@ -115,21 +115,21 @@ func TestOnlyPlainClientsRide(t *testing.T) {
 
 func TestXAddDoesNotOvertakeABlockedCommand(t *testing.T) {
 	r := newRig(t, capped)
-	w, direct := r.rider(""), r.direct()
+	w, direct := r.onLane(""), r.direct()
 	w.send("BLPOP list 0")
 	direct.await("INFO clients", "blocked_clients:1")
 	added := r.metric("weir_xadd_total")
 	w.send("XADD s2 1-0 f v")
 	r.awaitMetric(added+1, "weir_xadd_total")
-	r.rider("").want("EXISTS s2", ":0")
+	r.onLane("").want("EXISTS s2", ":0")
 	direct.do("LPUSH list x")
 	w.wantNext("[list x]", "1-0")
 }
 
 // Valkey closes the connection that such a command comes on.
-func TestIrregularXAddDoesNotRide(t *testing.T) {
+func TestIrregularXAddTakesNoLane(t *testing.T) {
 	r := newRig(t, capped)
-	other, w := r.rider(""), r.rider("")
+	other, w := r.onLane(""), r.onLane("")
 	lane := r.xaddingClients()[0]
 	w.write(strings.TrimSuffix(encode("XADD s * f v"), "\r\n") + "xx")
 	w.read()
@@ -138,7 +138,7 @@ func TestIrregularXAddDoesNotRide(t *testing.T) {
 
 func TestAskingAppliesToTheNextXAdd(t *testing.T) {
 	r := newRigWith(t, redistest.StartCluster(t, 1).Nodes[0], nil, capped)
-	w := r.rider("")
+	w := r.onLane("")
 	id := w.do("CLIENT ID")[1:]
 	w.want("ASKING", "+OK")
 	w.want("XADD s * f v", "1")
@@ -148,18 +148,18 @@ func TestAskingAppliesToTheNextXAdd(t *testing.T) {
 }
 
 func TestLanesKeepUsersAndDatabasesApart(t *testing.T) {
-	const rounds = 100
+	const repeats = 100
 	r := newRig(t, roomy)
 	direct := r.direct()
 	direct.do("ACL SETUSER a on >pa ~s ~a* +@all", "ACL SETUSER b on >pb ~s ~b* +@all")
 	var running sync.WaitGroup
 	for i := range 8 {
 		user, other, db := "ab"[i%2:][:1], "ba"[i%2:][:1], i/2%2
-		w := r.rider(fmt.Sprintf("HELLO %d AUTH %s p%[2]s", 2+i/4, user))
+		w := r.onLane(fmt.Sprintf("HELLO %d AUTH %s p%[2]s", 2+i/4, user))
 		w.do(fmt.Sprint("SELECT ", db))
-		w.board()
+		w.joinLane()
 		running.Go(func() {
-			for n := 1; n <= rounds; n++ {
+			for n := 1; n <= repeats; n++ {
 				key := fmt.Sprint(user, i)
 				w.want(fmt.Sprintf("XADD %s %d-0 f v", key, n), fmt.Sprint(n, "-0"))
 				w.want("XADD "+other+" * f v", "-NOPERM")
@@ -176,7 +176,7 @@ func TestLanesKeepUsersAndDatabasesApart(t *testing.T) {
 	running.Wait()
 	for i := range 8 {
 		key := "ab"[i%2:][:1] + strconv.Itoa(i)
-		wantSame(t, key, direct.do(fmt.Sprint("SELECT ", i/2%2), "XLEN "+key), fmt.Sprint("+OK | :", 2*rounds))
+		wantSame(t, key, direct.do(fmt.Sprint("SELECT ", i/2%2), "XLEN "+key), fmt.Sprint("+OK | :", 2*repeats))
 	}
 }
 
@@ -184,13 +184,13 @@ func TestLanesFollowTheACL(t *testing.T) {
 	r := newRig(t, capped)
 	direct := r.direct()
 	direct.do("ACL SETUSER u on >old ~* +@all")
-	w := r.rider("AUTH u old")
+	w := r.onLane("AUTH u old")
 	direct.do("ACL SETUSER u -xadd")
 	w.want("XADD s * f v", "-NOPERM")
 	direct.do("ACL SETUSER u +xadd resetpass >new")
 	w.want("XADD s * f v", "1") // as on any connection that has logged in
 
-	anonymous := r.rider("")
+	anonymous := r.onLane("")
 	direct.do("CONFIG SET requirepass secret")
 	late := r.dial()
 	late.want("AUTH u old", "-WRONGPASS")
@@ -210,15 +210,15 @@ func TestOwnConnectionServesIfALaneCannotLogIn(t *testing.T) {
 	w.observer = r.direct()
 	w.observer.do("CONFIG SET requirepass secret")
 	for range 50 {
-		if w.rides() {
-			t.Fatal("an XADD rode a lane that is not logged in")
+		if w.usesLane() {
+			t.Fatal("an XADD took a lane that is not logged in")
 		}
 	}
 }
 
-func TestBusyRiderOutlastsRedisTimeout(t *testing.T) {
+func TestBusyLaneClientOutlastsRedisTimeout(t *testing.T) {
 	r := newRigWith(t, redistest.Start(t, "--timeout", "2"), nil, capped)
-	w := r.rider("")
+	w := r.onLane("")
 	timedOut := make(chan struct{})
 	idle := r.direct()
 	go func() {
@@ -236,11 +236,11 @@ func TestBusyRiderOutlastsRedisTimeout(t *testing.T) {
 	}
 }
 
-func TestRiderHeldUpByRedisOutlastsItsTimeout(t *testing.T) {
+func TestLaneClientHeldUpByRedisOutlastsItsTimeout(t *testing.T) {
 	r := newRigWith(t, redistest.Start(t, "--timeout", "2"), nil, capped)
-	waiting := r.rider("")
+	waiting := r.onLane("")
 	waiting.send("WAIT 1 3500")
-	paused := r.rider("SELECT 1")
+	paused := r.onLane("SELECT 1")
 	r.direct().want("CLIENT PAUSE 3500 WRITE", "+OK")
 	paused.want("XADD s * f v", "1")
 	waiting.wantNext(":0")
@@ -248,7 +248,7 @@ func TestRiderHeldUpByRedisOutlastsItsTimeout(t *testing.T) {
 
 func TestIdleLaneOutlastsRedisTimeout(t *testing.T) {
 	r := newRigWith(t, redistest.Start(t, "--timeout", "2"), nil, capped)
-	r.rider("").send("BLPOP list 0")
+	r.onLane("").send("BLPOP list 0")
 	lane := r.xaddingClients()[0]
 	r.direct().wantClosed()
 	r.direct().wantClosed() // the lane has now been without a command for longer than the first
@@ -259,7 +259,7 @@ func TestIdleLaneOutlastsRedisTimeout(t *testing.T) {
 func TestLaneRepliesDoNotSplitAPush(t *testing.T) {
 	const keys = 5000
 	r := newRig(t, capped)
-	w, tracker := r.rider("HELLO 3"), r.direct()
+	w, tracker := r.onLane("HELLO 3"), r.direct()
 	tracker.do("HELLO 3")
 	tracker.want("CLIENT TRACKING ON BCAST PREFIX k REDIRECT "+w.do("CLIENT ID")[1:], "+OK")
 	var mset strings.Builder
@@ -283,7 +283,7 @@ func TestLaneRepliesDoNotSplitAPush(t *testing.T) {
 
 func TestClientThatNeverReadsStallsNoLane(t *testing.T) {
 	r := newRig(t, capped)
-	deaf, other := r.rider(""), r.rider("")
+	deaf, other := r.onLane(""), r.onLane("")
 	deaf.want("SET s"+strings.Repeat("k", 10)+" v", "+OK")
 	batch := strings.Repeat(encode("XADD s"+strings.Repeat("k", 10)+" * f v"), 500) // each gets a long error
 	for range 400 {
@@ -295,7 +295,7 @@ func TestClientThatNeverReadsStallsNoLane(t *testing.T) {
 			t.Errorf("weir holds %d bytes of replies for a client", held)
 		}
 	}
-	if !other.rides() {
+	if !other.usesLane() {
 		t.Error("the other client has lost its lane")
 	}
 	for range 400 * 500 {
@@ -308,9 +308,9 @@ func TestKillingALane(t *testing.T) {
 	direct := r.direct()
 	writers := make([]*wire, 8)
 	for i := range writers {
-		writers[i] = r.rider("")
+		writers[i] = r.onLane("")
 	}
-	bystander, lane := r.rider(""), r.xaddingClients()[0]
+	bystander, lane := r.onLane(""), r.xaddingClients()[0]
 
 	var killed atomic.Bool
 	acknowledged := make([]int, len(writers))
@@ -343,26 +343,20 @@ func TestKillingALane(t *testing.T) {
 		}
 	}
 	redistest.Eventually(t, "the lane's clients to be closed", func() bool { return r.metric("weir_connections_closed_total", "reason", "lane") > 0 })
-	bystander.board()
+	bystander.joinLane()
 }
 
-func (r *rig) openLanes() int {
-	r.lanes.mu.Lock()
-	defer r.lanes.mu.Unlock()
-	return r.lanes.count
-}
-
-func TestLaneClosesWithItsLastRider(t *testing.T) {
+func TestLaneClosesWithItsLastClient(t *testing.T) {
 	r := newRig(t, capped)
-	r.rider("").Close()
-	redistest.Eventually(t, "the lane to close", func() bool { return r.openLanes() == 0 && len(r.xaddingClients()) == 0 })
+	r.onLane("").Close()
+	redistest.Eventually(t, "the lane to close", func() bool { return r.lanes.Len() == 0 && len(r.xaddingClients()) == 0 })
 }
 
 func TestPausedLaneStaysWithinTheQueryBufferLimit(t *testing.T) {
 	r := newRigWith(t, redistest.Start(t, "--client-query-buffer-limit", "1mb"), nil, roomy)
 	direct, writers := r.direct(), make([]*wire, 100)
 	for i := range writers {
-		writers[i] = r.rider("")
+		writers[i] = r.onLane("")
 	}
 	lane := r.xaddingClients()[0]
 	direct.want("CLIENT PAUSE 60000 WRITE", "+OK")

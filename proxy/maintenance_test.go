@@ -166,7 +166,7 @@ func TestPushesThatNameAnAddressAreDropped(t *testing.T) {
 	const others = ">0\r\n>2\r\n+MIGRATED\r\n:1\r\n>3\r\n+message\r\n+MOVING\r\n+MOVING\r\n*1\r\n+MOVING\r\n"
 	w := r.dial()
 	w.do("HELLO 3")
-	w.write(string(appendCommand(nil, "ECHO", c.pushes()+others+c.pushes())))
+	w.write(encodeArgs("ECHO", c.pushes()+others+c.pushes()))
 	w.send("CLIENT MAINT_NOTIFICATIONS ON moving-endpoint-type "+strings.Repeat("x", 1<<17), "GET k") // too large to rewrite
 	w.closeWrite()
 	wantSame(t, "the replies", w.rest(), others+errNoNotifications+"+value\r\n")

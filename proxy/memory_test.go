@@ -31,7 +31,7 @@ func bytesPerRun(runs int, f func()) int {
 func TestHotPathDoesNotAllocate(t *testing.T) {
 	needPools(t)
 	r := newRig(t, capped)
-	w, reply := r.rider(""), make([]byte, 4096)
+	w, reply := r.onLane(""), make([]byte, 4096)
 	for _, command := range []string{"XADD s * f v", "XADD other * f v", "GET k", "XRANGE s - + COUNT 1", "XREADGROUP GROUP g c STREAMS s >"} {
 		w.do("XGROUP CREATE s g $", command)
 		request := []byte(encode(command))
@@ -54,25 +54,25 @@ func TestBusyLaneKeepsItsBuffers(t *testing.T) {
 	needPools(t)
 	const pipeline = 32
 	r := newRig(t, capped)
-	riders := make([]*wire, 24)
-	for i := range riders {
-		riders[i] = r.rider("")
+	clients := make([]*wire, 24)
+	for i := range clients {
+		clients[i] = r.onLane("")
 	}
 	batch := []byte(strings.Repeat(encode("XADD snone NOMKSTREAM * f "+strings.Repeat("v", 1000)), pipeline))
 	replies := make([]byte, pipeline*len("$-1\r\n"))
 	allocated := bytesPerRun(50, func() {
-		for _, w := range riders {
+		for _, w := range clients {
 			if _, err := w.Write(batch); err != nil {
 				t.Fatal(err)
 			}
 		}
-		for _, w := range riders {
+		for _, w := range clients {
 			if _, err := io.ReadFull(w.Conn, replies); err != nil {
 				t.Fatal(err)
 			}
 		}
 	})
-	if sent := len(riders) * len(batch); allocated > sent/2 {
+	if sent := len(clients) * len(batch); allocated > sent/2 {
 		t.Errorf("%d bytes were allocated for every %d sent", allocated, sent)
 	}
 }

@@ -162,7 +162,7 @@ func TestWaitAfterALoginRefusedInSilence(t *testing.T) {
 	primary := redistest.Start(t)
 	replica := redistest.StartReplica(t, primary)
 	r := newRigWith(t, primary, nil, capped)
-	w, direct := r.rider(""), r.direct()
+	w, direct := r.onLane(""), r.direct()
 	direct.do("SET k v")
 	direct.want("WAIT 1 0", ":1")
 	replica.Freeze()

@@ -13,6 +13,7 @@ import (
 	"weir/internal/redistest"
 	"weir/internal/upstream"
 	"weir/proxy/internal/readdress"
+	"weir/proxy/internal/sock"
 )
 
 // A stuckLog, once armed, holds up a line with some text until it is freed, as a full pipe would.
@@ -32,7 +33,7 @@ func newStuckLog(text string) *stuckLog {
 
 func (l *stuckLog) Write(line []byte) (int, error) {
 	if l.armed.Load() && bytes.Contains(line, []byte(l.text)) {
-		signal(l.stuck)
+		sock.Signal(l.stuck)
 		<-l.freed
 	}
 	return len(line), nil
@@ -65,22 +66,22 @@ func TestRedirectHoldsUpNoOtherClient(t *testing.T) {
 				o.Log = log.logger()
 			}, capped)
 			defer log.free()
-			rider, other, own, lister := r.rider(""), r.rider(""), r.dial(), r.dial()
+			shared, other, own, lister := r.onLane(""), r.onLane(""), r.dial(), r.dial()
 			own.want("PING", "+PONG")
 			lister.want("PING", "+PONG")
 
 			log.armed.Store(true)
 			cluster.MoveSlot(t, movedSlot, node, cluster.Add(t), nil)
 			<-log.stuck
-			rider.send("XADD s 1-1 f v", "XADD "+movedKey+" * f v", "XADD s * f v")
+			shared.send("XADD s 1-1 f v", "XADD "+movedKey+" * f v", "XADD s * f v")
 			own.send("XADD "+movedKey+" * f v", "PING")
 			lister.send("CLUSTER SLOTS")
 			r.awaitMetric(2, "weir_xadd_errors_total", "code", "MOVED")
 
-			if !other.rides() {
+			if !other.usesLane() {
 				t.Error("the other client has lost its lane")
 			}
-			rider.send("PING")
+			shared.send("PING")
 			own.send("SET done{s} 1") // its commands pass while its reply waits
 			other.await("EXISTS done{s}", ":1")
 			lister.send("SET listed{s} 1")
@@ -92,7 +93,7 @@ func TestRedirectHoldsUpNoOtherClient(t *testing.T) {
 				redirect = strings.TrimSpace(readdress.NoPortReply)
 				list = redirect
 			}
-			rider.wantNext("-ERR The ID", redirect, "1", "+PONG")
+			shared.wantNext("-ERR The ID", redirect, "1", "+PONG")
 			own.wantNext(redirect, "+PONG", "+OK")
 			lister.wantNext(list, "+OK")
 		})

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"weir/internal/metrics"
+	"weir/proxy/internal/lane"
 	"weir/proxy/internal/pairing"
 	"weir/proxy/internal/readdress"
 	"weir/proxy/internal/sock"
@@ -13,9 +14,7 @@ import (
 
 // A replyWatcher learns from a client's replies what they say about the server.
 type replyWatcher interface {
-	// EditError returns what the client must get in the place of an error, or nil, and
-	// whether the error is a redirect that has yet to be rewritten. It never waits.
-	EditError(code string, text []byte) (with []byte, redirect bool)
+	EditError(code string, text []byte) (with []byte, redirect bool) // as in lane.Session
 	notePrimary()
 }
 
@@ -25,14 +24,14 @@ type relay struct {
 	life      *lifetime
 	own       *sock.Conn
 	out       *replyWriter
-	reader    *pairing.Reader[counters]
+	reader    *pairing.Reader[lane.Counters]
 	paired    chan<- struct{} // signalled when more replies have been paired, and at the end
 	watcher   replyWatcher
 	addresses *readdress.Editor // nil unless the upstream is a cluster
 	claims    *claimReporter
 	metrics   *metrics.Metrics
 
-	events pairing.Events[counters]
+	events pairing.Events[lane.Counters]
 	passed int    // the input before this offset has been written, or copied to edited
 	edited []byte // goes out ahead of the input from passed on
 }
@@ -52,14 +51,14 @@ func (r *relay) run() {
 			r.out.acquire()
 		}
 		p = r.scan()
-		signal(r.paired)
+		sock.Signal(r.paired)
 		r.pass(p)
 		if !p.MidReply {
 			r.out.release()
 		}
 	}
 	r.life.hungUp.Store(true)
-	signal(r.paired)
+	sock.Signal(r.paired)
 	if !p.MidReply {
 		r.out.acquire()
 	}
@@ -84,7 +83,7 @@ func (r *relay) scan() (p pairing.Progress) {
 }
 
 // handle may wait, for the log or in the search for a cluster node.
-func (r *relay) handle(e *pairing.Event[counters], now time.Duration) {
+func (r *relay) handle(e *pairing.Event[lane.Counters], now time.Duration) {
 	switch req := &e.Request; e.Type {
 	case pairing.Answered:
 		r.commandOf(req, e.Accepted).Observe(req.Count, now-req.Sent)
@@ -131,7 +130,7 @@ func (r *relay) commandOf(req *request, accepted bool) *metrics.Command {
 	return commands.Other()
 }
 
-func (r *relay) failed(e *pairing.Event[counters]) {
+func (r *relay) failed(e *pairing.Event[lane.Counters]) {
 	code := pairing.ErrorCode(e.Text)
 	if xadds := e.Request.Tag.XAdds; xadds != nil {
 		xadds.Failed(code)
@@ -168,7 +167,7 @@ func (r *relay) pass(p pairing.Progress) {
 }
 
 // countUnseen counts the commands whose replies will not be seen.
-func countUnseen(m *metrics.Metrics, events *pairing.Events[counters]) {
+func countUnseen(m *metrics.Metrics, events *pairing.Events[lane.Counters]) {
 	for _, r := range events.Unseen {
 		cmp.Or(r.Tag.Command, m.Commands.Other()).Count(r.Count)
 	}

@@ -4,13 +4,13 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"weir/proxy/internal/sock"
-
 	"github.com/prometheus/client_golang/prometheus"
+
+	"weir/proxy/internal/sock"
 )
 
 // A replyWriter puts the replies from a client's own connection and from its lane in
-// one order: that of the calls to acquire and offer. Once a write has failed it
+// one order: that of the calls to acquire and Offer. Once a write has failed it
 // discards them, so that the requests of a client that has gone still get through.
 type replyWriter struct {
 	client *sock.Conn
@@ -94,8 +94,8 @@ func (w *replyWriter) release() {
 	w.free.Signal()
 }
 
-// offer delivers p without ever waiting, for the client or for an edit.
-func (w *replyWriter) offer(p []byte, needsEdit bool) {
+// Offer delivers p without ever waiting, for the client or for an edit.
+func (w *replyWriter) Offer(p []byte, needsEdit bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.held {

@@ -1,13 +1,17 @@
 package proxy
 
 import (
+	"log/slog"
 	"math/rand/v2"
 	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"weir/internal/display"
 	"weir/internal/metrics"
+	"weir/internal/upstream"
+	"weir/proxy/internal/lane"
 	"weir/proxy/internal/pairing"
 	"weir/resp"
 	"weir/rules"
@@ -19,75 +23,77 @@ const (
 	maxAnonymousBulk = 16384
 )
 
-// rewriter is the part of a forwarder that deals with XADDs.
+// A rewriter gives one client's XADDs their rules' clauses, and counts what became of them.
 type rewriter struct {
-	redis     rules.Server // as of this batch
+	policies *atomic.Pointer[policy]
+	node     *upstream.Node
+	metrics  *metrics.Metrics
+	log      *slog.Logger
+	client   net.Addr
+
+	// What is read once for each batch.
+	now    time.Duration // uptime
+	policy *policy
+	redis  rules.Server
+
 	decision  rules.Decision
 	streaming bool // the rest of an XADD is passing
 
 	// A run of XADDs that met the same fate, counted when it ends.
-	tally struct {
+	run struct {
 		policy       *policy
-		account      *account
+		stats        *ruleStats
 		action       rules.Action
 		count, bytes int
 	}
 	uncovered, overridden sampler
 }
 
-func (f *forwarder) handleXAdd(r *resp.Request, req request) error {
-	if f.shouldAwaitDB(r) {
-		if err := f.awaitDB(); err != nil {
-			return err
-		}
-	}
-	d := &f.decision
-	argc := r.Argc
+func (w *rewriter) refresh() {
+	w.now, w.policy = uptime(), w.policies.Load()
+	w.redis = w.node.Server(started.Add(w.now))
+}
+
+// add puts the XADD r in the batch as its rule wants it. It returns its kind and its rule's counters.
+func (w *rewriter) add(b *batch, r *resp.Request, state *pairing.State, in *intent) (pairing.Kind, *metrics.XAdds) {
+	d, argc, db := &w.decision, r.Argc, in.db(state)
 	if r.Irregular {
 		argc = 0 // makes it malformed
 	}
-	if f.knowsDB() {
-		f.policy.Decide(d, r.Args, argc, f.state.DB, f.redis)
+	if db != rules.UnknownDB {
+		w.policy.Decide(d, r.Args, argc, db, w.redis)
 	} else {
-		f.policy.DecideAmong(d, r.Args, argc, f.possibleDBs, f.redis)
+		w.policy.DecideAmong(d, r.Args, argc, in.possibleDBs, w.redis)
 	}
 
-	// A slot migration sends each entry as an XADD, and all of them must arrive.
-	importing := f.state.Settled < f.lastImport
-	if !d.Rewrite || importing || !f.stageRewritten(r) {
+	const afterKey = 2
+	importing := state.Settled < in.lastImport // a slot migration sends each entry as an XADD, and all must arrive
+	loggedIn := state.LoggedIn && state.Settled >= in.lastReset
+	rewritten := d.Rewrite && !importing
+	switch {
+	case !rewritten:
+	case !loggedIn && !w.node.Open() && passesAnonymousLimit(r, d):
+		// Those limits do not apply to inline commands. So the client gets the reply
+		// that it would have got, be that an ID or NOAUTH.
+		b.bytes, rewritten = r.AppendSplicedInline(b.buffer(), afterKey, d.IDAt, d.Options)
+		b.ownOnly = true
+	default:
+		b.bytes = r.AppendSpliced(b.buffer(), afterKey, d.IDAt, d.Options)
+	}
+	if !rewritten {
 		if d.Rewrite {
 			d.Action = rules.Skipped
 		}
-		f.staged = append(f.buffer(), r.Raw...)
+		b.bytes = append(b.buffer(), r.Raw...)
 	}
-	if r.Form != resp.Whole || len(r.Raw) > maxRiderSize || d.Action == rules.Malformed {
-		f.ownOnly = true
-	}
-	if d.Idempotent {
-		req.Kind = pairing.XAddIdempotent
-	}
-	req.Tag.XAdds = f.count(r).XAdds
-	f.expect(req)
-	f.streaming = r.Form == resp.Head
+	b.ownOnly = b.ownOnly || r.Form != resp.Whole || len(r.Raw) > lane.MaxCommand || d.Action == rules.Malformed
+	w.count(r, db, state.Name)
+	w.streaming = r.Form == resp.Head
 	clear(d.Options) // they point into the input buffer
-	return nil
-}
-
-// stageRewritten stages r with the decision's options, if Redis will take it as
-// it would have taken r.
-func (f *forwarder) stageRewritten(r *resp.Request) (ok bool) {
-	const afterKey = 2
-	d := &f.decision
-	loggedIn := f.state.LoggedIn && f.state.Settled >= f.lastReset
-	if !loggedIn && !f.node.Open() && passesAnonymousLimit(r, d) {
-		// Those limits do not apply to inline commands. So the client gets the reply
-		// that it would have got, be that an ID or NOAUTH.
-		f.staged, ok = r.AppendSplicedInline(f.buffer(), afterKey, d.IDAt, d.Options)
-		f.ownOnly = true
-		return ok
+	if d.Idempotent {
+		return pairing.XAddIdempotent, w.run.stats.XAdds
 	}
-	f.staged = r.AppendSpliced(f.buffer(), afterKey, d.IDAt, d.Options)
-	return true
+	return pairing.XAdd, w.run.stats.XAdds
 }
 
 // passesAnonymousLimit reports whether the rewrite, in multibulk form, could be
@@ -100,53 +106,77 @@ func passesAnonymousLimit(r *resp.Request, d *rules.Decision) bool {
 	return tooMany && r.Argc <= maxAnonymousArgs
 }
 
-// count records the decision about r, and returns its rule's account.
-func (f *forwarder) count(r *resp.Request) *account {
-	d, t := &f.decision, &f.tally
-	if t.policy != f.policy || t.account.rule != d.Rule || t.action != d.Action {
-		f.flushTally()
-		t.policy, t.account, t.action = f.policy, f.policy.accounts[d.Rule], d.Action
+// count records the decision about r, which a client of this name has sent.
+func (w *rewriter) count(r *resp.Request, db int, name string) {
+	d, run := &w.decision, &w.run
+	if run.policy != w.policy || run.stats.rule != d.Rule || run.action != d.Action {
+		w.flushCounts()
+		run.policy, run.stats, run.action = w.policy, w.policy.stats[d.Rule], d.Action
 	}
-	t.count++
-	t.bytes += len(r.Raw)
+	run.count++
+	run.bytes += len(r.Raw)
 
-	if d.Reason == rules.UnsafeMinID && d.Rule.References == rules.ProducerRefs && t.count == 1 && t.account.mayWarn(f.now) {
-		f.warnOfProducer("a producer's ACKED leaves its stream to the sweeper: an exact MINID is not safe on this server", r,
-			"have a weir sweep, with sweeper {}; or remove ACKED from the producer's XADD")
+	unsafeAcked := d.Reason == rules.UnsafeMinID && d.Rule.References == rules.ProducerRefs
+	if run.count == 1 && (unsafeAcked || d.Action == rules.Loosened) {
+		w.warn(r, name, unsafeAcked)
 	}
-	activity := f.server.metrics.Activity
 	switch d.Action {
 	case rules.Unmatched:
-		if n := f.uncovered.take(f.now); n > 0 {
-			activity.RecordUncovered(f.db(), r.Args[1], n, time.Now())
+		if n := w.uncovered.take(w.now); n > 0 {
+			w.metrics.Activity.RecordUncovered(db, r.Args[1], n, time.Now())
 		}
-	case rules.Loosened:
-		if t.count == 1 && t.account.mayWarn(f.now) {
-			f.warnOfProducer("a rule keeps more than a producer's own trim clause would", r, adviseOnLoosened(*d.Rule, r, f.redis))
-		}
-		fallthrough
-	case rules.Replaced:
-		if n := f.overridden.take(f.now); n > 0 {
-			activity.RecordOverridden(metrics.Producer{
-				Address: host(f.conn.RemoteAddr()), Name: display.Clip(f.state.Name, maxLoggedName), Rule: d.Rule.Name, Loosened: d.Action == rules.Loosened,
+	case rules.Loosened, rules.Replaced:
+		if n := w.overridden.take(w.now); n > 0 {
+			w.metrics.Activity.RecordOverridden(metrics.Producer{
+				Address: host(w.client), Name: display.Clip(name, maxLoggedName), Rule: d.Rule.Name, Loosened: d.Action == rules.Loosened,
 			}, n, time.Now())
 		}
 	default:
 	}
-	return t.account
 }
 
-func (f *forwarder) countRest(bytes int) {
-	if f.streaming {
-		f.tally.bytes += bytes // the tally is still that of the head
+func (w *rewriter) countRest(bytes int) {
+	if w.streaming {
+		w.run.bytes += bytes // the run is still that of the head
 	}
 }
 
-func (f *forwarder) flushTally() {
-	if t := &f.tally; t.bytes > 0 {
-		t.account.Add(t.action, t.count, t.bytes)
-		t.count, t.bytes = 0, 0
+func (w *rewriter) flushCounts() {
+	if run := &w.run; run.bytes > 0 {
+		run.stats.Add(run.action, run.count, run.bytes)
+		run.count, run.bytes = 0, 0
 	}
+}
+
+// warn logs that the producer's own clause in r does not stand, at most once a minute for each rule.
+func (w *rewriter) warn(r *resp.Request, name string, unsafeAcked bool) {
+	if due := w.run.stats.takeWarning(w.now); !due {
+		return
+	}
+	rule := w.decision.Rule
+	message := "a producer's ACKED leaves its stream to the sweeper: an exact MINID is not safe on this server"
+	fix := "have a weir sweep, with sweeper {}; or remove ACKED from the producer's XADD"
+	if !unsafeAcked {
+		message, fix = "a rule keeps more than a producer's own trim clause would", adviseOnLoosened(*rule, r, w.redis)
+	}
+	w.log.Warn(message, "rule", rule.Name, "mode", rule.Mode.String(), "stream", display.Clip(string(r.Args[1]), maxLoggedName),
+		"client", w.client.String(), "client_name", display.Clip(name, maxLoggedName), "fix", fix)
+}
+
+// adviseOnLoosened says how to let the trim clause of the XADD r stand, which rule has loosened.
+func adviseOnLoosened(rule rules.Rule, r *resp.Request, server rules.Server) string {
+	if rule.ProtectUnacked { // it allows no other producer_trim
+		return "remove the producer's clause, which would delete unacknowledged entries; " +
+			"or, to let it, put a rule with exempt = true for this stream ahead of this one"
+	}
+	// Whether "stricter" helps depends on both clauses and on the server, so it is tried.
+	rule.ProducerTrim, rule.Databases = rules.Stricter, nil
+	var d rules.Decision
+	rules.NewSet([]rules.Rule{rule}).Decide(&d, r.Args, r.Argc, 0, server)
+	if d.Action == rules.Kept {
+		return `set producer_trim = "stricter"`
+	}
+	return `set producer_trim = "keep"; a sweeper still trims to the rule's limits`
 }
 
 func host(addr net.Addr) string {
@@ -168,7 +198,8 @@ type sampler struct {
 func (s *sampler) take(now time.Duration) (weight int64) {
 	const maxGap = 2048
 	s.seen++
-	if s.unreported++; s.unreported <= s.gap && now-s.last < time.Second {
+	s.unreported++
+	if s.unreported <= s.gap && now-s.last < time.Second {
 		return 0
 	}
 	weight = s.unreported

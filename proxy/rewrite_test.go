@@ -263,7 +263,7 @@ func TestEveryByteSurvivesTheInlineForm(t *testing.T) {
 	}
 	key := "s" + string(every)
 	w := r.dial()
-	w.write(encode("AUTH secret") + string(appendCommand(nil, "XADD", key, "1-1", "a", string(every), "b", "2", "c", "3")))
+	w.write(encode("AUTH secret") + encodeArgs("XADD", key, "1-1", "a", string(every), "b", "2", "c", "3"))
 	w.wantNext("+OK", "1-1")
 	r.wantMetric(1, "weir_xadd_total", "action", "added")
 	entries, err := r.redis.Client(t).XRange(t.Context(), key, "-", "+").Result()

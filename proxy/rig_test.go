@@ -131,7 +131,7 @@ type wire struct {
 	net.Conn
 	t        *testing.T
 	r        *bufio.Reader
-	observer *wire // a direct connection, for rides
+	observer *wire // a direct connection, for usesLane
 }
 
 func dial(t *testing.T, addr string) *wire {
@@ -153,11 +153,16 @@ func dial(t *testing.T, addr string) *wire {
 func encode(commands ...string) string {
 	var b strings.Builder
 	for _, command := range commands {
-		args := strings.Split(command, " ")
-		fmt.Fprintf(&b, "*%d\r\n", len(args))
-		for _, arg := range args {
-			fmt.Fprintf(&b, "$%d\r\n%s\r\n", len(arg), arg)
-		}
+		b.WriteString(encodeArgs(strings.Split(command, " ")...))
+	}
+	return b.String()
+}
+
+func encodeArgs(args ...string) string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "*%d\r\n", len(args))
+	for _, arg := range args {
+		fmt.Fprintf(&b, "$%d\r\n%s\r\n", len(arg), arg)
 	}
 	return b.String()
 }

@@ -20,6 +20,7 @@ import (
 
 	"weir/internal/metrics"
 	"weir/internal/upstream"
+	"weir/proxy/internal/lane"
 	"weir/proxy/internal/sock"
 	"weir/rules"
 )
@@ -30,7 +31,7 @@ type Server struct {
 	metrics   *metrics.Metrics
 	log       *slog.Logger
 	policy    atomic.Pointer[policy]
-	lanes     *lanePool     // nil if lanes are off
+	lanes     *lane.Pool    // nil if lanes are off
 	ports     *clusterPorts // nil unless the upstream is a cluster
 	listeners []*listener
 	yielder   *sock.Yielder
@@ -66,9 +67,6 @@ func Listen(o Options) (*Server, error) {
 	}
 	s.SetRules(o.Rules)
 	s.claims = &claimReporter{policy: &s.policy, metrics: o.Metrics, log: o.Log, limiter: rate.NewLimiter(lossEventsPerSecond, lossEventBurst)}
-	if o.Lanes {
-		s.lanes = newLanePool(s)
-	}
 	var err error
 	if o.Cluster != nil {
 		if s.ports, err = newClusterPorts(s, *o.Cluster, o.Listeners[0]); err != nil {
@@ -86,6 +84,9 @@ func Listen(o Options) (*Server, error) {
 	if s.yielder, err = sock.NewYielder(); err != nil {
 		s.closeListeners()
 		return nil, err
+	}
+	if o.Lanes {
+		s.lanes = lane.NewPool(o.Log, s.yielder, uptime)
 	}
 
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -137,6 +138,9 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	stop()
 	s.cancel()
 	s.background.Wait()
+	if s.lanes != nil {
+		s.lanes.Wait()
+	}
 	s.yielder.Close()
 	if interrupted.Load() {
 		return ctx.Err()

@@ -7,10 +7,10 @@ import (
 	"errors"
 	"net"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"weir/internal/upstream"
+	"weir/proxy/internal/lane"
 	"weir/proxy/internal/pairing"
 	"weir/proxy/internal/readdress"
 	"weir/proxy/internal/sock"
@@ -32,6 +32,7 @@ var errNoNode = errors.New("no primary is known")
 // A session is one client's connection, and its own connection to Redis.
 type session struct {
 	lifetime
+	out      replyWriter
 	server   *Server
 	listener *listener
 
@@ -40,16 +41,11 @@ type session struct {
 	node        *upstream.Node
 	term        context.Context
 	addresses   *readdress.Editor // nil unless the upstream is a cluster
-	tracker     *pairing.Tracker[counters]
-	out         replyWriter
-
-	paired chan struct{}
-	riding atomic.Int64  // commands on a lane whose replies have yet to reach out
-	landed chan struct{} // signalled when that falls to 0
+	tracker     *pairing.Tracker[lane.Counters]
 }
 
 func newSession(l *listener, conn net.Conn) *session {
-	s := &session{server: l.server, listener: l, paired: make(chan struct{}, 1), landed: make(chan struct{}, 1)}
+	s := &session{server: l.server, listener: l}
 	s.conn, s.draining = conn, &l.server.draining
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
@@ -67,11 +63,16 @@ func (s *session) run() {
 	context.AfterFunc(s.ctx, func() { own.Close() })
 	defer context.AfterFunc(s.term, func() { s.abort(closedFailover) })()
 
-	forwarded := make(chan struct{})
-	go newForwarder(s).run(forwarded)
+	server, paired, forwarded := s.server, make(chan struct{}, 1), make(chan struct{})
+	f := &forwarder{
+		life: &s.lifetime, client: s.client, own: s.own.Conn, out: &s.out, tracker: s.tracker, paired: paired, metrics: server.metrics,
+		sender: lane.NewClient(s.ctx, server.lanes, s, &s.out, lane.Server{Node: s.node, Term: s.term}, s.own),
+		xadds:  rewriter{policies: &server.policy, node: s.node, metrics: server.metrics, log: server.log, client: s.conn.RemoteAddr()},
+	}
+	go f.run(forwarded)
 	r := &relay{
-		life: &s.lifetime, own: s.own, out: &s.out, reader: pairing.NewReader(s.tracker, s.server.claims.annotates), paired: s.paired,
-		watcher: s, addresses: s.addresses, claims: s.server.claims, metrics: s.server.metrics,
+		life: &s.lifetime, own: s.own, out: &s.out, reader: pairing.NewReader(s.tracker, server.claims.annotates), paired: paired,
+		watcher: s, addresses: s.addresses, claims: server.claims, metrics: server.metrics,
 	}
 	r.run()
 
@@ -128,7 +129,7 @@ func (s *session) connect() bool {
 	s.client, s.own = sock.New(client, s.server.yielder), sock.New(own, s.server.yielder)
 	s.addresses = s.server.ports.editor(s.node)
 	s.out.init(s.client, s.server.metrics.ReplyBytes, func(p []byte) []byte { return s.addresses.Redirects(s.ctx, p) })
-	s.tracker = pairing.NewTracker[counters](s.addresses != nil)
+	s.tracker = pairing.NewTracker[lane.Counters](s.addresses != nil)
 	return true
 }
 
@@ -156,17 +157,11 @@ func (s *session) dial() (conn net.Conn, err error) {
 	return conn, err
 }
 
-// signal wakes whoever waits on c, now or next. c must have room for one.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
+func (s *session) notePrimary()      { s.node.NotePrimary() }
+func (s *session) PeerHasLeft() bool { return s.client.PeerHasLeft() }
+func (s *session) LaneBroke()        { s.abort(closedLane) }
 
-func (s *session) notePrimary() { s.node.NotePrimary() }
-
-// EditError acts on an error reply, and keeps it from leading the client around weir; see [replyWatcher].
+// EditError acts on an error reply, and keeps it from leading the client around weir; see [lane.Session].
 func (s *session) EditError(code string, text []byte) (with []byte, redirect bool) {
 	wantsLogin := code == "NOAUTH" || bytes.HasPrefix(text, []byte("ERR Protocol error: unauthenticated"))
 	if wantsLogin && s.node.Open() {

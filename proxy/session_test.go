@@ -52,7 +52,7 @@ func TestBlockedReads(t *testing.T) {
 
 func TestHalfClose(t *testing.T) {
 	r := newRig(t, capped)
-	for _, w := range []*wire{r.dial(), r.rider("")} {
+	for _, w := range []*wire{r.dial(), r.onLane("")} {
 		w.send("XADD s * f v")
 		w.closeWrite()
 		w.wantNext("1")
@@ -63,13 +63,13 @@ func TestHalfClose(t *testing.T) {
 }
 
 // A close that arrives together with data makes no event of its own.
-func TestSteadyRiderThatLeaves(t *testing.T) {
+func TestSteadyLaneClientThatLeaves(t *testing.T) {
 	for _, last := range []string{"XADD s * f v", "BLPOP list 0"} {
 		log := newStuckLog("a rule keeps more")
 		defer log.free()
 		r := newRigWith(t, redistest.Start(t), func(o *Options, _ *upstream.Config) { o.Log = log.logger() }, capped)
-		w, direct := r.rider(""), r.direct()
-		for range 2 * steadyRides {
+		w, direct := r.onLane(""), r.direct()
+		for range 2 * steadyBatches {
 			w.want("XADD s * f v", "1")
 		}
 		log.armed.Store(true)
@@ -98,7 +98,7 @@ func TestWritingBeforeReading(t *testing.T) {
 	const n = 300_000 // the replies outgrow every socket buffer
 	r := newRig(t, capped)
 	batch := strings.Repeat(encode("XADD s * f v"), n)
-	w := r.rider("")
+	w := r.onLane("")
 	w.write(batch)
 	for range n {
 		w.wantNext("1")
@@ -266,12 +266,12 @@ func TestUnixSocketFile(t *testing.T) {
 
 func TestDemotion(t *testing.T) {
 	r := newRig(t, capped)
-	own, rider, inMulti, queued, scripted := r.dial(), r.rider(""), r.dial(), r.dial(), r.dial()
+	own, shared, inMulti, queued, scripted := r.dial(), r.onLane(""), r.dial(), r.dial(), r.dial()
 	queued.do("MULTI", "SET k v")
 	inMulti.want("MULTI", "+OK")
 	host, port, _ := net.SplitHostPort(redistest.Start(t).Addr)
 	r.direct().want("REPLICAOF "+host+" "+port, "+OK")
-	for _, w := range []*wire{own, rider} {
+	for _, w := range []*wire{own, shared} {
 		w.want("XADD s * f v", "-READONLY")
 		w.wantClosed()
 		w.Close()

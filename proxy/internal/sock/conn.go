@@ -47,6 +47,14 @@ func Recycle[T any](s []T) []T {
 	return s[:0]
 }
 
+// Signal wakes whoever waits on c, now or next. c must have room for one.
+func Signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
 // A Conn is a connection that holds a buffer only while it has input, and can
 // try a write without waiting. One goroutine may read and one may write at a time.
 type Conn struct {

@@ -1,4 +1,4 @@
-package proxy
+package lane
 
 import (
 	"context"
@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	laneLoginTimeout = 5 * time.Second
+	loginTimeout = 5 * time.Second
 
 	// maxUnanswered bounds the bytes of a lane's commands that have no reply yet. A paused Redis
 	// holds them all, and closes a connection past client-query-buffer-limit, which is 1 MiB or more.
@@ -28,83 +28,97 @@ const (
 
 var errLoginRefused = errors.New("the login that its clients used no longer works")
 
-type laneState uint32
+type phase uint32
 
 const (
-	laneOpening laneState = iota
-	laneOpen
-	laneRetired // takes no more XADDs, but still answers WAIT
-	laneClosed
+	opening phase = iota
+	accepting
+	retired // takes no more XADDs, but still answers WAIT
+	closed
 )
 
 // A lane is an upstream connection that carries many clients' XADDs, so that Redis
 // reads and answers them in batches. Replies come in the order of its tickets.
 // Nothing on a lane ever waits for a client.
 type lane struct {
-	server *Server
-	route  route
-	riders int // guarded by the pool's lock
-	ctx    context.Context
-	cancel context.CancelFunc
-	state  atomic.Uint32 // a laneState; changes under mu
-	wake   chan struct{} // tells the writer that unsent has grown
+	pool    *Pool
+	route   route
+	clients int // guarded by the pool's lock
+	ctx     context.Context
+	cancel  context.CancelFunc
+	state   atomic.Uint32 // a phase; changes under mu
+	wake    chan struct{} // tells the writer that unsent has grown
 
 	refused    atomic.Bool  // Redis did not take the route's login
 	unanswered atomic.Int64 // bytes; grows under mu
 
 	mu      sync.Mutex
 	unsent  []byte
-	tickets []ticket          // issued, and not yet taken over by the reader
-	busy    bool              // a rider has sent something since the last keep-alive
-	rounds  map[string]*round // the latest of each command
+	tickets []ticket              // issued, and not yet taken over by the reader
+	busy    bool                  // a client has sent something since the last keep-alive
+	queries map[string]*waitQuery // the latest of each command
 }
 
 // A ticket says who gets the next replies.
 type ticket struct {
-	request
-	rider *session
-	round *round // in place of a rider
-	bytes int    // of the batch that it ends, if it does
+	pairing.Request[Counters]
+	client *Client
+	query  *waitQuery // in place of a client
+	bytes  int        // of the batch that it ends, if it does
 }
 
-func newLane(s *Server, r route) *lane {
-	l := &lane{server: s, route: r, wake: make(chan struct{}, 1), rounds: make(map[string]*round)}
-	l.ctx, l.cancel = context.WithCancel(s.ctx)
-	return l
-}
-
-func (l *lane) is(state laneState) bool { return laneState(l.state.Load()) == state }
-func (l *lane) hasEnded() bool          { return laneState(l.state.Load()) >= laneRetired }
+func (l *lane) is(state phase) bool { return phase(l.state.Load()) == state }
+func (l *lane) hasEnded() bool      { return phase(l.state.Load()) >= retired }
 
 // advance moves the lane on to a later state.
-func (l *lane) advance(state laneState) {
+func (l *lane) advance(state phase) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.state.Store(max(l.state.Load(), uint32(state)))
 }
 
-// submit sends a rider's commands and returns their number; 0 if the lane cannot take them.
-func (l *lane) submit(rider *session, commands []byte, requests []request) (n int) {
+// submit sends a client's commands and returns their number; 0 if the lane cannot take them.
+func (l *lane) submit(client *Client, commands []byte, requests []pairing.Request[Counters]) (n int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.is(laneOpen) || l.unanswered.Load()+int64(len(commands)) > maxUnanswered {
+	if !l.is(accepting) || l.unanswered.Load()+int64(len(commands)) > maxUnanswered {
 		return 0
 	}
 	for _, r := range requests {
-		l.tickets = append(l.tickets, ticket{request: r, rider: rider})
+		l.tickets = append(l.tickets, ticket{Request: r, client: client})
 		n += r.Count
 	}
 	l.tickets[len(l.tickets)-1].bytes = len(commands)
 	l.unanswered.Add(int64(len(commands)))
-	rider.riding.Add(int64(n))
+	client.inFlight.Add(int64(n))
 	l.busy = true
 	l.enqueue(commands)
 	return n
 }
 
+// ask joins the query that is under way for call's command, or else starts one.
+func (l *lane) ask(call Wait, known []int64, limit time.Duration) (q *waitQuery, joined bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if last := l.queries[call.name]; last != nil && !last.ended() {
+		return last, true
+	}
+	q = &waitQuery{done: make(chan struct{})}
+	if l.is(closed) {
+		q.abandon()
+		return q, false
+	}
+	step, replicas := Wait{name: call.name, wanted: slices.Clone(call.wanted)}, len(known)-1
+	step.wanted[replicas] = min(step.wanted[replicas], known[replicas]+1)
+	l.queries[call.name] = q
+	l.tickets = append(l.tickets, ticket{Request: pairing.Request[Counters]{Count: 1}, query: q})
+	l.enqueue(step.encode(limit))
+	return q, false
+}
+
 func (l *lane) enqueue(p []byte) {
 	if len(l.unsent) == 0 {
-		signal(l.wake)
+		sock.Signal(l.wake)
 	}
 	l.unsent = append(l.unsent, p...)
 }
@@ -113,37 +127,37 @@ func (l *lane) run() {
 	defer l.cancel()
 	conn, err := l.open()
 	if err != nil {
-		l.server.log.Debug("cannot open a lane; its clients use their own connections", "error", err)
+		l.pool.log.Debug("cannot open a lane; its clients use their own connections", "error", err)
 		l.refused.Store(errors.Is(err, errLoginRefused))
-		select { // its riders stay with it meanwhile, and so do not try again
+		select { // its clients stay with it meanwhile, and so do not try again
 		case <-time.After(retryAfter):
 		case <-l.ctx.Done():
 		}
-		l.advance(laneClosed)
+		l.advance(closed)
 		return
 	}
-	l.advance(laneOpen)
+	l.advance(accepting)
 
 	var workers sync.WaitGroup
 	workers.Go(func() { l.write(conn) })
 	workers.Go(l.keepAlive)
-	reader := laneReader{lane: l, conn: conn}
-	reader.run()
-	l.advance(laneClosed)
+	r := reader{lane: l, conn: conn}
+	r.run()
+	l.advance(closed)
 	l.cancel()
-	reader.abandon()
+	r.abandon()
 	workers.Wait()
 }
 
 // open dials the route's server and takes on its identity.
 func (l *lane) open() (*sock.Conn, error) {
-	dialed, term, err := l.route.node.Dial(l.ctx)
+	dialed, term, err := l.route.Node.Dial(l.ctx)
 	if err != nil {
 		return nil, err
 	}
 	context.AfterFunc(l.ctx, func() { sock.Bare(dialed).Close() })
-	conn := sock.New(dialed, l.server.yielder)
-	if term != l.route.term || dialed.RemoteAddr().String() != l.route.peer {
+	conn := sock.New(dialed, l.pool.yielder)
+	if term != l.route.Term || dialed.RemoteAddr().String() != l.route.peer {
 		err = errors.New("the address now leads to another server")
 	} else {
 		err = logIn(conn, l.route.Identity)
@@ -164,7 +178,7 @@ func logIn(conn *sock.Conn, id pairing.Identity) error {
 	if id.DB != 0 {
 		commands, replies = appendCommand(commands, "SELECT", strconv.Itoa(id.DB)), replies+1
 	}
-	conn.SetDeadline(time.Now().Add(laneLoginTimeout))
+	conn.SetDeadline(time.Now().Add(loginTimeout))
 	defer conn.SetDeadline(time.Time{})
 	err := conn.Send(commands)
 
@@ -206,7 +220,7 @@ func (l *lane) write(conn *sock.Conn) {
 		l.mu.Lock()
 		batch, l.unsent = l.unsent, batch[:0]
 		l.mu.Unlock()
-		if conn.Send(batch) != nil {
+		if err := conn.Send(batch); err != nil {
 			return
 		}
 	}
