@@ -131,6 +131,15 @@ func TestLoginRefusedInSilence(t *testing.T) {
 	}
 }
 
+// On Redis 8.8 the SELECT seems to succeed: the login takes its error, and it takes the PONG.
+func TestEmptySelectBehindALoginRefusedInSilence(t *testing.T) {
+	w := newRig(t).dial()
+	w.send("PING", "AUTH u bad", "SELECT", "PING", "ECHO end")
+	for w.read() != "end" {
+		continue
+	}
+}
+
 func TestPipelinedLoginKeepsTheDatabaseKnown(t *testing.T) {
 	inOne := three
 	inOne.Databases = []int{1}

@@ -174,6 +174,8 @@ func (r *Reader[T]) pair(token *resp.Token) {
 	case r.inExec && token.Kind == resp.End:
 		r.inExec = false
 		t.endTransaction()
+	case r.inExec && t.queued.len() == 0: // a wrongly paired reply has ended the transaction
+		t.lose()
 	case r.inExec:
 		r.beginReply(t.take(&t.queued), token)
 	case token.Kind == resp.Push:

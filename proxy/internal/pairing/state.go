@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"weir/resp"
 )
@@ -79,7 +80,7 @@ func (s *connState) apply(k Kind, d *Detail, t *resp.Token) (known bool) {
 			id.Protocol = 3
 		}
 	case Select:
-		db, err := strconv.Atoi(d.Args[0])
+		db, err := strconv.Atoi(strings.Join(d.Args, " ")) // one number, unless t is another request's reply
 		if err != nil {
 			return false
 		}
