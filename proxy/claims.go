@@ -63,11 +63,6 @@ func (r *claimReporter) report(c *pairing.Claims, db int, autoClaim bool) (rule 
 	return rule
 }
 
-func (r *claimReporter) reportFailure(key, group string, db int) {
-	_, rule := r.ruleFor(key, db)
-	r.metrics.AutoClaimFailed(rule, group)
-}
-
 func (r *claimReporter) reportLoss(message string, loss metrics.Loss, attrs ...any) {
 	loss.Time = time.Now()
 	r.metrics.Activity.RecordLoss(loss)

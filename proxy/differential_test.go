@@ -53,7 +53,7 @@ func (s *script) next(forms []string) string {
 	return encode(command)
 }
 
-// writeInPieces cuts raw at random bytes.
+// writeInPieces splits raw at random bytes.
 func writeInPieces(w io.Writer, raw string, rng *rand.Rand) {
 	for raw != "" {
 		n := min(len(raw), 1+rng.IntN(1<<rng.IntN(16)))

@@ -70,7 +70,8 @@ func (l *lifetime) abort(reason closeReason) {
 // transaction. It does not wait.
 func (l *lifetime) retire(reason closeReason) {
 	l.note(reason)
-	if already := l.retiring.Swap(true); !already {
+	already := l.retiring.Swap(true)
+	if !already {
 		l.conn.SetReadDeadline(time.Now()) // wakes the forwarder, or ends a handshake
 	}
 }

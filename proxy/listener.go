@@ -29,9 +29,8 @@ const (
 	maxRefusals    = 64 // past this many at once, refused clients get no explanation
 )
 
-// A listener is the listener that redcon's server sees. It keeps out the clients that
-// are not allowed or are too many, and pauses when accepting fails, where redcon
-// would spin.
+// A listener is the net.Listener that redcon's server sees. It keeps out the clients that
+// are not allowed or are too many, and pauses when accepting fails, where redcon would spin.
 type listener struct {
 	net.Listener
 	server   *Server

@@ -33,7 +33,10 @@ func (c *nameCache) lookup(spelled []byte, commands *metrics.Commands) *name {
 	for i := range c.recent {
 		if n := &c.recent[i]; n.spelled == string(spelled) && (n.command != nil || n.detail != nil) {
 			if n.command == nil {
-				n.admit(commands)
+				n.command = commands.Lookup([]byte(n.detail.Name))
+			}
+			if n.command != nil {
+				n.detail = nil
 			}
 			return n
 		}
@@ -45,7 +48,10 @@ func (c *nameCache) lookup(spelled []byte, commands *metrics.Commands) *name {
 	head, _, erratic := bytes.Cut(spelled, []byte{0})
 	folded := buf[:len(head)]
 	for i, c := range head {
-		folded[i] = pairing.Lower(c)
+		if c-'A' <= 'Z'-'A' {
+			c += 'a' - 'A'
+		}
+		folded[i] = c
 	}
 	*n = name{spelled: string(spelled), kind: pairing.KindOf(folded), erratic: erratic}
 	switch {
@@ -60,11 +66,4 @@ func (c *nameCache) lookup(spelled []byte, commands *metrics.Commands) *name {
 		}
 	}
 	return n
-}
-
-func (n *name) admit(commands *metrics.Commands) {
-	n.command = commands.Lookup([]byte(n.detail.Name))
-	if n.command != nil {
-		n.detail = nil
-	}
 }

@@ -97,14 +97,7 @@ func (r *relay) handle(e *pairing.Event[lane.Counters], now time.Duration) {
 			r.replace(e.From, e.From, annotation(rule, e.Claims))
 		}
 	case pairing.NodeList:
-		edit := r.addresses.Nodes
-		switch req.Kind {
-		case pairing.ClusterSlots:
-			edit = r.addresses.Slots
-		case pairing.ClusterShards:
-			edit = r.addresses.Shards
-		}
-		r.replace(e.From, e.To, edit(r.life.ctx, r.own.Input()[e.From:e.To]))
+		r.replace(e.From, e.To, r.addresses.List(r.life.ctx, req.Kind, r.own.Input()[e.From:e.To]))
 	case pairing.NotificationsOff:
 		r.replace(e.From, e.To, []byte(errNoNotifications))
 	case pairing.Replace:
@@ -135,7 +128,8 @@ func (r *relay) failed(e *pairing.Event[lane.Counters]) {
 	if xadds := e.Request.Tag.XAdds; xadds != nil {
 		xadds.Failed(code)
 	} else if e.Request.Kind == pairing.XAutoClaim {
-		r.claims.reportFailure(e.Request.Detail.Args[2], e.Request.Detail.Args[0], e.DB)
+		_, rule := r.claims.ruleFor(e.Request.Detail.Args[2], e.DB)
+		r.metrics.AutoClaimFailed(rule, e.Request.Detail.Args[0])
 	}
 	with, redirect := r.watcher.EditError(code, e.Text)
 	if redirect {

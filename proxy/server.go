@@ -86,7 +86,7 @@ func Listen(o Options) (*Server, error) {
 		return nil, err
 	}
 	if o.Lanes {
-		s.lanes = lane.NewPool(o.Log, s.yielder, uptime)
+		s.lanes = lane.NewPool(o.Log, s.yielder, uptime, &s.background)
 	}
 
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -138,9 +138,6 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	stop()
 	s.cancel()
 	s.background.Wait()
-	if s.lanes != nil {
-		s.lanes.Wait()
-	}
 	s.yielder.Close()
 	if interrupted.Load() {
 		return ctx.Err()
@@ -159,14 +156,14 @@ func (s *Server) closeListeners() {
 
 // start serves a client that a listener has let in.
 func (s *Server) start(l *listener, conn net.Conn) {
-	session := newSession(l, conn)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.draining.Load() {
-		session.cancel()
 		conn.Close()
 		return
 	}
+	ctx, cancel := context.WithCancel(context.Background())
+	session := &session{server: s, listener: l, lifetime: lifetime{conn: conn, ctx: ctx, cancel: cancel, draining: &s.draining}}
 	s.sessions[session] = struct{}{}
 	l.clients.Add(1)
 	s.metrics.Clients.Inc()

@@ -44,13 +44,6 @@ type session struct {
 	tracker     *pairing.Tracker[lane.Counters]
 }
 
-func newSession(l *listener, conn net.Conn) *session {
-	s := &session{server: l.server, listener: l}
-	s.conn, s.draining = conn, &l.server.draining
-	s.ctx, s.cancel = context.WithCancel(context.Background())
-	return s
-}
-
 func (s *session) run() {
 	defer s.server.forget(s)
 	defer s.conn.Close()
@@ -141,7 +134,8 @@ func (s *session) dial() (conn net.Conn, err error) {
 	}
 	nodes := []*upstream.Node{s.listener.node}
 	if s.listener.node == nil {
-		if nodes = s.server.upstream.Primaries(); len(nodes) == 0 {
+		nodes = s.server.upstream.Primaries()
+		if len(nodes) == 0 {
 			nodes = s.server.upstream.Nodes() // a cluster with no slots yet
 		}
 		if up := slices.IndexFunc(nodes, func(n *upstream.Node) bool { return !n.Down() }); up > 0 {

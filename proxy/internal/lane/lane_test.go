@@ -49,8 +49,8 @@ func newFakeNode(t *testing.T) *fakeNode {
 	if err != nil {
 		t.Fatal(err)
 	}
-	n := &fakeNode{t, ln, NewPool(slog.New(slog.DiscardHandler), yielder, func() time.Duration { return 0 })}
-	t.Cleanup(func() { n.pool.Wait(); yielder.Close(); ln.Close() })
+	n := &fakeNode{t, ln, NewPool(slog.New(slog.DiscardHandler), yielder, func() time.Duration { return 0 }, new(sync.WaitGroup))}
+	t.Cleanup(func() { n.pool.running.Wait(); yielder.Close(); ln.Close() })
 	return n
 }
 

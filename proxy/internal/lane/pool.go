@@ -41,7 +41,7 @@ type Pool struct {
 	log     *slog.Logger
 	yielder *sock.Yielder
 	clock   func() time.Duration
-	running sync.WaitGroup
+	running *sync.WaitGroup
 
 	mu      sync.Mutex
 	byRoute map[route]*lane // the lanes that take new clients
@@ -49,12 +49,10 @@ type Pool struct {
 }
 
 // NewPool returns an empty pool. clock is the one that requests are stamped with.
-func NewPool(log *slog.Logger, yielder *sock.Yielder, clock func() time.Duration) *Pool {
-	return &Pool{log: log, yielder: yielder, clock: clock, byRoute: make(map[route]*lane)}
+// running is done once every client has left, and the lanes' goroutines have ended.
+func NewPool(log *slog.Logger, yielder *sock.Yielder, clock func() time.Duration, running *sync.WaitGroup) *Pool {
+	return &Pool{log: log, yielder: yielder, clock: clock, running: running, byRoute: make(map[route]*lane)}
 }
-
-// Wait returns when all lanes have ended, which they do once every client has left.
-func (p *Pool) Wait() { p.running.Wait() }
 
 // Len returns the number of lanes that have clients.
 func (p *Pool) Len() int {

@@ -2,6 +2,7 @@ package pairing
 
 import (
 	"bytes"
+	"slices"
 
 	"weir/resp"
 )
@@ -16,7 +17,7 @@ var kindsByName = map[string]Kind{
 	"unsubscribe": unsubscribe, "punsubscribe": punsubscribe, "sunsubscribe": sunsubscribe,
 
 	// Their arguments decide; see Classify.
-	"client": customize, "cluster": clusterNodes, "replconf": Unpairable,
+	"client": customize, "cluster": ClusterNodes, "replconf": Unpairable,
 }
 
 // KindOf returns the kind that a command has by its name alone, given in lower case.
@@ -45,7 +46,7 @@ func Classify(byName Kind, r *resp.Request) (Kind, *Detail) {
 		return classifyReadGroup(args, r.Argc-1)
 	case customize:
 		return classifyClient(args)
-	case clusterNodes:
+	case ClusterNodes:
 		return classifyCluster(args), nil
 	case Unpairable:
 		return classifyReplConf(args), nil
@@ -91,32 +92,23 @@ func classifyReadGroup(args [][]byte, argc int) (Kind, *Detail) {
 }
 
 func classifyClient(args [][]byte) (Kind, *Detail) {
-	if len(args) == 0 {
+	switch {
+	case len(args) == 0, IsWord(args[0], "setinfo", "getname", "id", "info", "list", "kill", "unblock", "pause", "unpause", "help"):
 		return Plain, nil
-	}
-	if len(args) == 2 && IsWord(args[0], "setname") {
-		return setName, &Detail{Args: toStrings(args[1])}
-	}
-	if len(args) == 2 && IsWord(args[0], "reply") {
-		switch {
-		case IsWord(args[1], "on"):
-			return ReplyOn, nil
-		case IsWord(args[1], "off"):
-			return ReplyOff, nil
-		case IsWord(args[1], "skip"):
-			return ReplySkip, nil
-		}
-	}
-	if IsWord(args[0], "maint_notifications") {
-		if len(args) == 1 || IsWord(args[1], "off") {
-			return Plain, nil
-		}
+	case IsWord(args[0], "maint_notifications") && (len(args) == 1 || IsWord(args[1], "off")):
+		return Plain, nil
+	case IsWord(args[0], "maint_notifications"):
 		return AskNotifications, nil
-	}
-	for _, harmless := range [...]string{"setinfo", "getname", "id", "info", "list", "kill", "unblock", "pause", "unpause", "help"} {
-		if IsWord(args[0], harmless) {
-			return Plain, nil
-		}
+	case len(args) != 2:
+	case IsWord(args[0], "setname"):
+		return setName, &Detail{Args: toStrings(args[1])}
+	case !IsWord(args[0], "reply"):
+	case IsWord(args[1], "on"):
+		return ReplyOn, nil
+	case IsWord(args[1], "off"):
+		return ReplyOff, nil
+	case IsWord(args[1], "skip"):
+		return ReplySkip, nil
 	}
 	return customize, nil
 }
@@ -124,13 +116,12 @@ func classifyClient(args [][]byte) (Kind, *Detail) {
 func classifyCluster(args [][]byte) Kind {
 	switch {
 	case len(args) == 0:
-		return Plain
 	case IsWord(args[0], "slots"):
 		return ClusterSlots
 	case IsWord(args[0], "shards"):
 		return ClusterShards
-	case IsWord(args[0], "nodes"), IsWord(args[0], "replicas"), IsWord(args[0], "slaves"):
-		return clusterNodes
+	case IsWord(args[0], "nodes", "replicas", "slaves"):
+		return ClusterNodes
 	case IsWord(args[0], "syncslots"):
 		return SyncSlots
 	}
@@ -140,33 +131,18 @@ func classifyCluster(args [][]byte) Kind {
 // classifyReplConf finds the forms that have no reply, unless they are refused.
 func classifyReplConf(args [][]byte) Kind {
 	for i := 0; i < len(args); i += 2 {
-		if IsWord(args[i], "ack") || IsWord(args[i], "getack") {
+		if IsWord(args[i], "ack", "getack") {
 			return Unpairable
 		}
 	}
 	return Plain
 }
 
-// IsWord compares as Redis does: up to the first NUL, folding ASCII only. word is in lower case.
-func IsWord(token []byte, word string) bool {
+// IsWord reports whether token is one of the ASCII words. It compares as Redis does: up to the
+// first NUL, and folding ASCII only, since any other letter would make the lengths differ.
+func IsWord(token []byte, words ...string) bool {
 	token, _, _ = bytes.Cut(token, []byte{0})
-	if len(token) != len(word) {
-		return false
-	}
-	for i, c := range token {
-		if Lower(c) != word[i] {
-			return false
-		}
-	}
-	return true
-}
-
-// Lower folds an ASCII letter to lower case.
-func Lower(c byte) byte {
-	if c-'A' <= 'Z'-'A' {
-		return c + ('a' - 'A')
-	}
-	return c
+	return slices.ContainsFunc(words, func(word string) bool { return len(token) == len(word) && bytes.EqualFold(token, []byte(word)) })
 }
 
 func toStrings(args ...[]byte) []string {

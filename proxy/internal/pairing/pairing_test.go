@@ -160,7 +160,7 @@ func TestGapComesAfterThePushThatHasBegun(t *testing.T) {
 	c := newConn(t, false)
 	c.send("PING")
 	c.receive(">2\r\n+a\r\n+", 100)
-	input := append(c.input, "b\r\n+PONG\r\n"...)
+	input := slices.Concat(c.input, []byte("b\r\n+PONG\r\n"))
 	p := c.reader.Scan(input, c.passed, true, &c.events)
 	if found := c.events.Replies; !p.More || len(found) != 1 || found[0].Type != Gap || string(input[found[0].From:]) != "+PONG\r\n" || c.tracker.State().Idle {
 		t.Errorf("%+v, with the events %+v", p, found)

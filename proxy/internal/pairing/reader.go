@@ -75,7 +75,7 @@ func (r *Reader[T]) Scan(input []byte, passed int, findGap bool, events *Events[
 	t.events, r.passed = events, passed
 
 	safe := r.scanned // what lies before needs no further edit
-	for t.tracking == Tracked {
+	for t.Tracking == Tracked {
 		if r.startsSync(input[r.scanned:]) {
 			t.stop(Piped)
 			break
@@ -112,11 +112,11 @@ func (r *Reader[T]) finish(size, safe int) Progress {
 	case size-r.held > maxHeld:
 		t.lose()
 	}
-	t.midReply = t.tracking == Tracked && (!r.scanner.Between() || r.scanned < size)
+	t.midReply = t.Tracking == Tracked && (!r.scanner.Between() || r.scanned < size)
 
 	p := Progress{Pass: size, MidReply: t.midReply, Done: t.broken() || t.sealed && t.idle(), Broken: t.broken()}
 	switch {
-	case t.tracking != Tracked && !p.Broken:
+	case t.Tracking != Tracked && !p.Broken:
 		r.scanned, r.held = size, NoEdit
 	case r.held != NoEdit:
 		p.Pass = r.held
@@ -143,7 +143,7 @@ func (r *Reader[T]) startsSync(input []byte) bool {
 
 // emit reports an event that ends where the scanner is.
 func (r *Reader[T]) emit(e Event[T]) {
-	e.To, e.DB = r.scanned, r.tracker.identity.DB
+	e.To, e.DB = r.scanned, r.tracker.DB
 	r.tracker.events.Replies = append(r.tracker.events.Replies, e)
 }
 
@@ -180,7 +180,7 @@ func (r *Reader[T]) pair(token *resp.Token) {
 		r.beginReply(t.take(&t.queued), token)
 	case token.Kind == resp.Push:
 		r.push, r.held = openPush{open: true}, r.tokenStart() // until its first element shows that it may pass
-	case token.Kind == resp.Array && t.identity.Protocol == 2 && t.subscribed():
+	case token.Kind == resp.Array && t.Protocol == 2 && t.subscribed():
 		r.push = openPush{open: true}
 	case t.monitoring && token.Kind == resp.Status && len(token.Text) > 0 && token.Text[0]-'0' <= 9:
 		r.beginReply(Request[T]{}, token) // a monitored command, which starts with its time
@@ -193,7 +193,7 @@ func (r *Reader[T]) pair(token *resp.Token) {
 func (r *Reader[T]) beginAnswer(token *resp.Token) {
 	t := r.tracker
 	switch due := t.due(token); {
-	case due == nil && token.Kind == resp.Error && t.tracking == Tracked:
+	case due == nil && token.Kind == resp.Error && t.Tracking == Tracked:
 		r.beginReply(Request[T]{}, token) // Redis may speak first, to turn a client away
 		return
 	case due == nil:
@@ -207,7 +207,7 @@ func (r *Reader[T]) beginAnswer(token *resp.Token) {
 	req := t.answer(token.Kind != resp.Error)
 	t.checkStep(&req, token)
 	switch {
-	case t.tracking != Tracked:
+	case t.Tracking != Tracked:
 	case t.inMulti && isStatus(token, "QUEUED"):
 		t.push(&t.queued, &req)
 		t.changeQueued = t.changeQueued || req.Kind.changesState()
@@ -251,7 +251,7 @@ func (r *Reader[T]) beginReply(req Request[T], token *resp.Token) {
 	case token.Kind == resp.Error:
 	case req.Kind == XAutoClaim, req.Kind == xclaim, req.Kind == xreadgroup:
 		r.reply.claims = newClaims(req.Kind, req.Detail.Args, token)
-		if req.Kind == XAutoClaim && t.identity.Protocol == 3 && !r.inExec && r.annotates(r.reply.claims.Key, t.identity.DB) {
+		if req.Kind == XAutoClaim && t.Protocol == 3 && !r.inExec && r.annotates(r.reply.claims.Key, t.DB) {
 			r.held = r.tokenStart()
 		}
 		return
@@ -266,7 +266,7 @@ func (r *Reader[T]) beginReply(req Request[T], token *resp.Token) {
 func (r *Reader[T]) succeeded(req *Request[T], token *resp.Token) {
 	t := r.tracker
 	switch k := req.Kind; {
-	case k == XAdd && token.Kind == resp.Bulk && t.writes == 0:
+	case k == XAdd && token.Kind == resp.Bulk && t.Writes == 0:
 		r.emit(Event[T]{Type: FirstWrite})
 	case k == Wait && req.Detail != nil:
 		r.lowerWait(req.Detail.Bounds, 0, token)
@@ -339,7 +339,7 @@ func (r *Reader[T]) continuePush(token *resp.Token) {
 		return
 	}
 	// These two maintenance notifications name an address, which would take the client around weir.
-	if p.elements == 0 && !IsWord(token.Text, "moving") && !IsWord(token.Text, "smigrated") {
+	if p.elements == 0 && !IsWord(token.Text, "moving", "smigrated") {
 		r.held = NoEdit
 	}
 	if token.Open {
@@ -347,7 +347,7 @@ func (r *Reader[T]) continuePush(token *resp.Token) {
 	}
 	p.elements++
 	switch {
-	case p.elements == 1 && string(token.Text) == "pong" && t.identity.Protocol == 2:
+	case p.elements == 1 && string(token.Text) == "pong" && t.Protocol == 2:
 		if due := t.due(token); due == nil {
 			t.lose()
 		} else {

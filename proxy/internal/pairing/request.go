@@ -51,7 +51,7 @@ const (
 	Wait
 	ClusterSlots
 	ClusterShards
-	clusterNodes
+	ClusterNodes
 	Quit
 	setName          // Args: name
 	AskNotifications // CLIENT MAINT_NOTIFICATIONS, other than OFF
@@ -87,5 +87,5 @@ const (
 
 func (k Kind) changesState() bool  { return k >= auth }
 func (k Kind) breaksPairing() bool { return k >= ReplyOn }
-func (k Kind) listsNodes() bool    { return k >= ClusterSlots && k <= clusterNodes }
+func (k Kind) listsNodes() bool    { return k >= ClusterSlots && k <= ClusterNodes }
 func (k Kind) isPubSub() bool      { return k >= subscribe }

@@ -43,10 +43,7 @@ var anonymous = &Identity{Protocol: 2}
 
 // connState is what Redis holds for the connection.
 type connState struct {
-	settled, writes uint64 // as in State
-	identity        *Identity
-	name            string
-	loggedIn        bool
+	State // but for its last three fields, which Tracker.State works out
 
 	inMulti, watching, monitoring bool
 	repliesOff, skipReply         bool
@@ -60,17 +57,17 @@ type connState struct {
 // apply records what a command that succeeded did to the connection; t starts its reply.
 // It returns false if the state is not known from here on.
 func (s *connState) apply(k Kind, d *Detail, t *resp.Token) (known bool) {
-	s.loggedIn = true
+	s.LoggedIn = true
 	switch k {
 	case XAdd, XAddIdempotent:
 		s.proven = s.proven || t.Kind == resp.Bulk
 		if k == XAdd && t.Kind == resp.Bulk {
-			s.writes++
+			s.Writes++
 		}
 	case auth:
 		s.newIdentity().Login = encodeAuth(d.Args)
 	case hello:
-		s.name = cmp.Or(d.Args[0], s.name)
+		s.Name = cmp.Or(d.Args[0], s.Name)
 		id := s.newIdentity()
 		if login := d.Args[1:]; len(login) > 0 {
 			id.Login = encodeAuth(login)
@@ -86,9 +83,9 @@ func (s *connState) apply(k Kind, d *Detail, t *resp.Token) (known bool) {
 		}
 		s.newIdentity().DB = db
 	case Reset:
-		*s = connState{identity: anonymous, writes: s.writes}
+		*s = connState{State: State{Identity: anonymous, Writes: s.Writes}}
 	case setName:
-		s.name = d.Args[0]
+		s.Name = d.Args[0]
 	case Multi:
 		s.inMulti = true
 	case Watch, Unwatch:
@@ -108,8 +105,8 @@ func (s *connState) apply(k Kind, d *Detail, t *resp.Token) (known bool) {
 
 // newIdentity replaces the identity with a copy, for the caller to change.
 func (s *connState) newIdentity() *Identity {
-	s.identity, s.proven = new(*s.identity), false
-	return s.identity
+	s.Identity, s.proven = new(*s.Identity), false
+	return s.Identity
 }
 
 // refuse records what a command that failed may have done to the connection.

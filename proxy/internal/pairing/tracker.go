@@ -36,7 +36,6 @@ type Tracker[T comparable] struct {
 	// seems to be a login's reply may be the next command's, and so may all that follow.
 	unsureLogins int
 
-	tracking  Tracking
 	cluster   bool
 	mustTrack bool // replies need edits: if they cannot be paired, the client is closed
 	editable  bool // a reply may need an edit, so no part of a header is passed on early
@@ -47,7 +46,7 @@ type Tracker[T comparable] struct {
 
 // NewTracker returns the Tracker for a new connection, which may lead to a node of a cluster.
 func NewTracker[T comparable](cluster bool) *Tracker[T] {
-	return &Tracker[T]{cluster: cluster, mustTrack: cluster, editable: cluster, connState: connState{identity: anonymous}}
+	return &Tracker[T]{cluster: cluster, mustTrack: cluster, editable: cluster, connState: connState{State: State{Identity: anonymous}}}
 }
 
 // State returns what is known of the connection now.
@@ -55,11 +54,9 @@ func (t *Tracker[T]) State() State {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	ordinary := !t.inMulti && !t.watching && !t.monitoring && !t.customized && !t.subscribed()
-	return State{
-		Tracking: t.tracking, Settled: t.settled, Identity: t.identity, Name: t.name,
-		LoggedIn: t.loggedIn, Writes: t.writes, Idle: t.idle(), UnsureLogin: t.unsureLogins > 0,
-		Shareable: t.proven && ordinary && t.idle(),
-	}
+	s := t.connState.State
+	s.Idle, s.UnsureLogin, s.Shareable = t.idle(), t.unsureLogins > 0, t.proven && ordinary && t.idle()
+	return s
 }
 
 // Add notes requests that are about to be sent. It returns false if the client must be closed instead.
@@ -78,7 +75,7 @@ func (t *Tracker[T]) Add(requests []Request[T], events *Events[T]) bool {
 		if r.Kind == Unpairable && !t.nextIs(syncData) || t.size > maxSize {
 			t.lose()
 		}
-		if t.tracking == Tracked {
+		if t.Tracking == Tracked {
 			t.push(&t.pending, r)
 		} else {
 			t.unseen(r)
@@ -103,8 +100,8 @@ func (t *Tracker[T]) Close(events *Events[T]) {
 	t.stop(Untracked)
 }
 
-func (t *Tracker[T]) idle() bool         { return t.tracking == Tracked && t.pending.len() == 0 && !t.midReply }
-func (t *Tracker[T]) broken() bool       { return t.tracking == Untracked && (t.mustTrack || t.sealed) }
+func (t *Tracker[T]) idle() bool         { return t.Tracking == Tracked && t.pending.len() == 0 && !t.midReply }
+func (t *Tracker[T]) broken() bool       { return t.Tracking == Untracked && (t.mustTrack || t.sealed) }
 func (t *Tracker[T]) nextIs(k Kind) bool { return t.pending.len() > 0 && t.pending.front().Kind == k }
 
 // inStep reports whether each reply so far is known to have gone to its own request.
@@ -153,13 +150,13 @@ func (t *Tracker[T]) unseen(r *Request[T]) {
 	case len(list) > 0 && list[len(list)-1].Like(r):
 		list[len(list)-1].Count += r.Count
 	default:
-		t.events.Unseen = append(list, *r)
+		t.events.Unseen = append(t.events.Unseen, *r)
 	}
 }
 
 // lose gives up pairing replies, for good.
 func (t *Tracker[T]) lose() {
-	if t.tracking == Tracked {
+	if t.Tracking == Tracked {
 		t.events.Untracked = true
 		t.stop(Untracked)
 	}
@@ -169,14 +166,14 @@ func (t *Tracker[T]) stop(next Tracking) {
 	for _, r := range t.pending.all() {
 		t.unseen(&r)
 	}
-	t.tracking, t.pending, t.queued, t.size = next, queue[Request[T]]{}, queue[Request[T]]{}, 0
+	t.Tracking, t.pending, t.queued, t.size = next, queue[Request[T]]{}, queue[Request[T]]{}, 0
 }
 
 // settle notes that the state reflects every request answered, unless a change is only
 // queued or the replies may have been paired wrongly.
 func (t *Tracker[T]) settle() {
-	if !t.changeQueued && t.tracking == Tracked && t.inStep() {
-		t.settled, t.unsureLogins = t.answered, 0
+	if !t.changeQueued && t.Tracking == Tracked && t.inStep() {
+		t.Settled, t.unsureLogins = t.answered, 0
 	}
 }
 
@@ -193,7 +190,7 @@ func (t *Tracker[T]) endTransaction() {
 // those before it that get none. CLIENT REPLY shows whether it was accepted only
 // by what comes next, so this cannot be done any sooner.
 func (t *Tracker[T]) due(token *resp.Token) *Request[T] {
-	for t.tracking == Tracked && t.pending.len() > 0 {
+	for t.Tracking == Tracked && t.pending.len() > 0 {
 		r := t.pending.front()
 		silenced := t.repliesOff || t.skipReply
 		switch {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"weir/proxy/internal/pairing"
 	"weir/resp"
 )
 
@@ -67,38 +68,28 @@ func (e *Editor) redirect(ctx context.Context, line []byte) []byte {
 	return fmt.Appendf(nil, "%s%s:%d\r\n", line[:at], e.Host, port)
 }
 
-// Slots rewrites a reply to CLUSTER SLOTS: [[first, last, node...]...].
-func (e *Editor) Slots(ctx context.Context, reply []byte) []byte {
-	return e.rewrite(ctx, reply, func(l *listEdit, root *value) {
-		for _, slots := range root.elements {
-			for _, node := range slots.elements[min(2, len(slots.elements)):] {
-				l.slotsNode(node)
-			}
-		}
-	})
-}
-
-// Shards rewrites a reply to CLUSTER SHARDS: [{nodes: [node...]}...].
-func (e *Editor) Shards(ctx context.Context, reply []byte) []byte {
-	return e.rewrite(ctx, reply, func(l *listEdit, root *value) {
-		for _, shard := range root.elements {
-			for _, node := range shard.field("nodes").elements {
-				l.shardsNode(node)
-			}
-		}
-	})
-}
-
-// Nodes rewrites a reply to CLUSTER NODES or REPLICAS: text, or an array of lines.
-func (e *Editor) Nodes(ctx context.Context, reply []byte) []byte {
-	return e.rewrite(ctx, reply, (*listEdit).nodeLines)
-}
-
-func (e *Editor) rewrite(ctx context.Context, reply []byte, edit func(*listEdit, *value)) []byte {
+// List rewrites the reply to CLUSTER SLOTS, SHARDS, NODES or REPLICAS.
+func (e *Editor) List(ctx context.Context, k pairing.Kind, reply []byte) []byte {
 	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
 	defer cancel()
 	l, root := &listEdit{Editor: e, ctx: ctx}, decode(reply)
-	edit(l, root)
+	if k != pairing.ClusterSlots && k != pairing.ClusterShards {
+		l.nodeLines(root) // text, or else an array of lines
+	}
+	for _, item := range root.elements {
+		switch k {
+		case pairing.ClusterSlots: // [first, last, node...]
+			for _, node := range item.elements[min(2, len(item.elements)):] {
+				l.slotsNode(node)
+			}
+		case pairing.ClusterShards: // {nodes: [node...]}
+			for _, node := range item.field("nodes").elements {
+				l.shardsNode(node)
+			}
+		default:
+			l.nodeLines(item)
+		}
+	}
 	if l.err != nil {
 		return errorReply(l.err)
 	}
@@ -179,9 +170,6 @@ func (l *listEdit) setHosts(fields *value) {
 
 // nodeLines rewrites lines of "id ip:port@busport[,hostname...] flags ...".
 func (l *listEdit) nodeLines(v *value) {
-	for _, line := range v.elements {
-		l.nodeLines(line)
-	}
 	if v.kind != resp.Bulk && v.kind != resp.Verbatim {
 		return
 	}

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"weir/proxy/internal/pairing"
 )
 
 var editor = &Editor{Host: "weir", Timeout: time.Minute, Port: func(_ context.Context, host string, port int) (int, error) {
@@ -43,6 +45,10 @@ func encode(v any) string {
 	return header
 }
 
+func lister(e *Editor, k pairing.Kind) func(context.Context, []byte) []byte {
+	return func(ctx context.Context, reply []byte) []byte { return e.List(ctx, k, reply) }
+}
+
 func TestEdits(t *testing.T) {
 	secured := *editor
 	secured.TLS = true
@@ -61,18 +67,18 @@ func TestEdits(t *testing.T) {
 	}{
 		"redirects":         {editor.Redirects, "-MOVED 1 10.0.0.1:7\r\n" + others + "-ASK 2 ::1:8\r\n", "-MOVED 1 weir:1007\r\n" + others + "-ASK 2 weir:1008\r\n"},
 		"failing redirects": {editor.Redirects, "-MOVED 1 full:7\r\n-ASK 1 other:7\r\n", NoPortReply + UnknownNodeReply},
-		"slots":             {editor.Slots, slots("10.0.0.1", 7), slots("weir", 1007)},
-		"unknown in slots":  {editor.Slots, slots("other", 7), UnknownNodeReply},
-		"not slots":         {editor.Slots, encode(list{list{0, 99, "10.0.0.1"}}), UnknownNodeReply},
-		"shards":            {editor.Shards, shard("ip", "::1", "port", 7), shard("ip", "weir", "port", 1007)},
-		"shards with TLS":   {secured.Shards, shard("ip", "::1", "port", 7), shard("ip", "weir", "port", 1007, "tls-port", 1007)},
-		"unknown, failed":   {editor.Shards, shard("ip", "other", "port", 7, "health", "fail"), shard("ip", "weir", "port", 0, "health", "fail")},
-		"unknown, online":   {editor.Shards, shard("ip", "other", "port", 7, "health", "online"), UnknownNodeReply},
-		"nodes":             {editor.Nodes, encode(lines("10.0.0.1:7@17,name", " 0-99")), encode(lines("weir:1007@17", " 0-99"))},
-		"replicas":          {editor.Nodes, encode(list{lines("::1:7@17", "")}), encode(list{lines("weir:1007@17", "")})},
-		"unknown, no slots": {editor.Nodes, encode(lines("other:7@17", "")), encode(lines("weir:0@17", ""))},
-		"unknown, slots":    {editor.Nodes, encode(lines("other:7@17", " 5")), UnknownNodeReply},
-		"no port, no slots": {editor.Nodes, encode(lines("full:7@17", "")), NoPortReply},
+		"slots":             {lister(editor, pairing.ClusterSlots), slots("10.0.0.1", 7), slots("weir", 1007)},
+		"unknown in slots":  {lister(editor, pairing.ClusterSlots), slots("other", 7), UnknownNodeReply},
+		"not slots":         {lister(editor, pairing.ClusterSlots), encode(list{list{0, 99, "10.0.0.1"}}), UnknownNodeReply},
+		"shards":            {lister(editor, pairing.ClusterShards), shard("ip", "::1", "port", 7), shard("ip", "weir", "port", 1007)},
+		"shards with TLS":   {lister(&secured, pairing.ClusterShards), shard("ip", "::1", "port", 7), shard("ip", "weir", "port", 1007, "tls-port", 1007)},
+		"unknown, failed":   {lister(editor, pairing.ClusterShards), shard("ip", "other", "port", 7, "health", "fail"), shard("ip", "weir", "port", 0, "health", "fail")},
+		"unknown, online":   {lister(editor, pairing.ClusterShards), shard("ip", "other", "port", 7, "health", "online"), UnknownNodeReply},
+		"nodes":             {lister(editor, pairing.ClusterNodes), encode(lines("10.0.0.1:7@17,name", " 0-99")), encode(lines("weir:1007@17", " 0-99"))},
+		"replicas":          {lister(editor, pairing.ClusterNodes), encode(list{lines("::1:7@17", "")}), encode(list{lines("weir:1007@17", "")})},
+		"unknown, no slots": {lister(editor, pairing.ClusterNodes), encode(lines("other:7@17", "")), encode(lines("weir:0@17", ""))},
+		"unknown, slots":    {lister(editor, pairing.ClusterNodes), encode(lines("other:7@17", " 5")), UnknownNodeReply},
+		"no port, no slots": {lister(editor, pairing.ClusterNodes), encode(lines("full:7@17", "")), NoPortReply},
 	} {
 		if got := string(tt.edit(t.Context(), []byte(tt.reply))); got != tt.want {
 			t.Errorf("%s: got %q, want %q", name, got, tt.want)
