@@ -30,9 +30,13 @@ func bytesPerRun(runs int, f func()) int {
 
 func TestHotPathDoesNotAllocate(t *testing.T) {
 	needPools(t)
-	r := newRig(t, capped)
+	t.Run("plain", func(t *testing.T) { wantNoAllocations(t, newRig(t, capped)) })
+	t.Run("noting traffic", func(t *testing.T) { wantNoAllocations(t, newTrafficRig(t, capped)) })
+}
+
+func wantNoAllocations(t *testing.T, r *rig) {
 	w, reply := r.onLane(""), make([]byte, 4096)
-	for _, command := range []string{"XADD s * f v", "XADD other * f v", "GET k", "XRANGE s - + COUNT 1", "XREADGROUP GROUP g c STREAMS s >"} {
+	for _, command := range []string{"XADD s * f v", "XADD s" + strings.Repeat("k", 100) + " * f v", "XADD other * f v", "GET k", "XRANGE s - + COUNT 1", "XREADGROUP GROUP g c STREAMS s >"} {
 		w.do("XGROUP CREATE s g $", command)
 		request := []byte(encode(command))
 		roundTrip := func() {

@@ -11,11 +11,12 @@ import (
 	"strings"
 
 	"weir/internal/metrics"
+	"weir/internal/traffic"
 	"weir/internal/upstream"
 	"weir/rules"
 )
 
-// Options are what a [Server] needs. Only Lanes and Cluster may be left out.
+// Options are what a [Server] needs. Only Lanes, Cluster and Traffic may be left out.
 type Options struct {
 	Upstream  *upstream.Upstream
 	Metrics   *metrics.Metrics
@@ -23,7 +24,8 @@ type Options struct {
 	Rules     *rules.Set
 	Lanes     bool
 	Listeners []Listener
-	Cluster   *Cluster // required if Upstream is a cluster, and refused if not
+	Cluster   *Cluster       // required if Upstream is a cluster, and refused if not
+	Traffic   *traffic.Table // is told of XADD and XGROUP CREATE on the keys of enforced rules
 }
 
 // A Listener is a place where clients connect.

@@ -1,15 +1,18 @@
 package proxy
 
 import (
+	"bytes"
 	"log/slog"
 	"math/rand/v2"
 	"net"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
 
 	"weir/internal/display"
 	"weir/internal/metrics"
+	"weir/internal/traffic"
 	"weir/internal/upstream"
 	"weir/proxy/internal/lane"
 	"weir/proxy/internal/pairing"
@@ -30,6 +33,8 @@ type rewriter struct {
 	metrics  *metrics.Metrics
 	log      *slog.Logger
 	client   net.Addr
+	traffic  *traffic.Table // nil if nothing is noted
+	writes   traffic.Batch  // for traffic, once the batch has been sent
 
 	// What is read once for each batch.
 	now    time.Duration // uptime
@@ -145,6 +150,26 @@ func (w *rewriter) flushCounts() {
 	if run := &w.run; run.bytes > 0 {
 		run.stats.Add(run.action, run.count, run.bytes)
 		run.count, run.bytes = 0, 0
+	}
+}
+
+// noteXAdd notes the XADD r, which has just been added. next is the input that follows it.
+func (w *rewriter) noteXAdd(r *resp.Request, db int, next []byte) {
+	if w.traffic == nil || db == rules.UnknownDB || !w.decision.Rule.Enforced() || w.decision.Action == rules.Malformed {
+		return
+	}
+	var large int64
+	if r.Form == resp.Head { // next starts with the header of the argument that made it too large
+		header, _, _ := bytes.Cut(next, []byte("\r"))
+		large, _ = strconv.ParseInt(string(header[1:]), 10, 32) // clamps, so that no sum overflows
+	}
+	w.writes.XAdd(db, r.Args[1], int64(len(r.Raw))+large)
+}
+
+// noteGroup notes the XGROUP r, if it creates a group.
+func (w *rewriter) noteGroup(r *resp.Request, db int) {
+	if w.traffic != nil && db != rules.UnknownDB && len(r.Args) > 2 && pairing.IsWord(r.Args[1], "create") && w.policy.Match(r.Args[2], db).Enforced() {
+		w.writes.NewGroup(db, r.Args[2])
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"weir/internal/metrics"
+	"weir/internal/traffic"
 	"weir/internal/upstream"
 	"weir/proxy/internal/lane"
 	"weir/proxy/internal/sock"
@@ -30,6 +31,7 @@ type Server struct {
 	upstream  *upstream.Upstream
 	metrics   *metrics.Metrics
 	log       *slog.Logger
+	traffic   *traffic.Table // may be nil
 	policy    atomic.Pointer[policy]
 	lanes     *lane.Pool    // nil if lanes are off
 	ports     *clusterPorts // nil unless the upstream is a cluster
@@ -61,6 +63,7 @@ func Listen(o Options) (*Server, error) {
 		upstream: o.Upstream,
 		metrics:  o.Metrics,
 		log:      o.Log,
+		traffic:  o.Traffic,
 		dialLog:  rate.Sometimes{Interval: 10 * time.Second},
 		refusals: make(chan struct{}, maxRefusals),
 		sessions: make(map[*session]struct{}),

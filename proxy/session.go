@@ -60,7 +60,7 @@ func (s *session) run() {
 	f := &forwarder{
 		life: &s.lifetime, client: s.client, own: s.own.Conn, out: &s.out, tracker: s.tracker, paired: paired, metrics: server.metrics,
 		sender: lane.NewClient(s.ctx, server.lanes, s, &s.out, lane.Server{Node: s.node, Term: s.term}, s.own),
-		xadds:  rewriter{policies: &server.policy, node: s.node, metrics: server.metrics, log: server.log, client: s.conn.RemoteAddr()},
+		xadds:  rewriter{policies: &server.policy, node: s.node, metrics: server.metrics, log: server.log, traffic: server.traffic, client: s.conn.RemoteAddr()},
 	}
 	go f.run(forwarded)
 	r := &relay{
