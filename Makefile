@@ -14,7 +14,7 @@ VERSION ?= $(or $(shell git describe --tags --match 'v[0-9]*' --always --dirty=.
 TAGS := monitoring,apps,dist
 
 NFPM    := .tools/nfpm-v2.48.0/nfpm
-SOURCES := $(wildcard cmd config deploy internal proxy resp rules)
+SOURCES := $(wildcard cmd config dev internal proxy resp rules)
 
 # Begins a recipe that starts Redis servers.
 with_server = WEIR_TEST_SERVER=$$(.ci/find-server) && export WEIR_TEST_SERVER &&
@@ -25,7 +25,7 @@ build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/weir ./cmd/weir
 
 demo:
-	@go build -o .tools/demo ./internal/demo
+	@go build -o .tools/demo ./dev/demo
 	@$(with_server) exec .tools/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
 # Go's test cache sees neither the server nor the weir binary that tests start, hence -count=1.
@@ -40,15 +40,15 @@ test-tools:
 	$(if $(tool_tests),,$(error no test has the build tag monitoring))
 	$(with_server) go test -tags monitoring -count=1 $(TESTFLAGS) -run '^($(tool_tests))$$' $(addprefix ./,$(sort $(dir $(tool_files))))
 
-apps: internal/apptest/testdata/node_modules
-	$(with_server) go test -tags apps -count=1 $(TESTFLAGS) ./internal/apptest
+apps: dev/apptest/testdata/node_modules
+	$(with_server) go test -tags apps -count=1 $(TESTFLAGS) ./dev/apptest
 
-internal/apptest/testdata/node_modules: internal/apptest/testdata/package-lock.json
+dev/apptest/testdata/node_modules: dev/apptest/testdata/package-lock.json
 	cd $(@D) && npm ci --ignore-scripts
 	touch $@
 
 soak:
-	$(with_server) WEIR_SOAK=10m go test ./internal/e2e -run TestFaults -v -timeout 20m
+	$(with_server) WEIR_SOAK=10m go test ./dev/e2e -run TestFaults -v -timeout 20m
 
 # Go fuzzes one target of one package at a time.
 fuzz:
@@ -59,7 +59,7 @@ fuzz:
 	done
 
 bench:
-	$(with_server) go run ./internal/bench $(BENCH)
+	$(with_server) go run ./dev/bench $(BENCH)
 	$(with_server) go test -run '^$$' -bench . -benchtime 1x ./internal/sweep
 
 # The linter's cache holds absolute paths, so results from a checkout that has gone would fail this one.
@@ -78,7 +78,7 @@ dist: $(NFPM)
 
 test-dist: dist
 	$(with_server) WEIR_VERSION=$(VERSION) WEIR_PLATFORMS='$(PLATFORMS)' \
-		go test -tags dist -count=1 $(TESTFLAGS) ./deploy/package
+		go test -tags dist -count=1 $(TESTFLAGS) ./dev/disttest
 
 clean:
-	rm -rf .tools bin dist internal/apptest/testdata/node_modules
+	rm -rf .tools bin dist dev/apptest/testdata/node_modules

@@ -1,7 +1,7 @@
 //go:build dist
 
-// Package dist checks what `make dist` leaves in dist/, and the other ways to install weir. Run it with `make test-dist`.
-package dist
+// Package disttest checks what `make dist` leaves in dist/, and the other ways to install weir. Run it with `make test-dist`.
+package disttest
 
 import (
 	"crypto/sha256"
@@ -111,9 +111,9 @@ func TestKubernetesConfiguration(t *testing.T) {
 	binary, err := redistest.BuildWeir(t.TempDir())
 	must(t, err)
 	t.Setenv("REDIS_ADDRESS", "redis:6379")
-	run(t, binary, "check", "--config", "../kubernetes/proxy.hcl")
+	run(t, binary, "check", "--config", root+"/deploy/kubernetes/proxy.hcl")
 	t.Setenv("WEIR_SWEEP", "true")
-	run(t, binary, "check", "--config", "../kubernetes/proxy.hcl")
+	run(t, binary, "check", "--config", root+"/deploy/kubernetes/proxy.hcl")
 }
 
 // fileLink matches a Markdown link to a file, and captures its path. A URL has a colon, so it is no match.

@@ -95,7 +95,7 @@ func TestDashboardShowsTheDemo(t *testing.T) {
 func startDemo(t *testing.T) string {
 	t.Helper()
 	binary := t.TempDir() + "/demo"
-	if out, err := exec.Command("go", "build", "-o", binary, "weir/internal/demo").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-o", binary, "weir/dev/demo").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	demo := background(t, binary, "-keep")
