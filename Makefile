@@ -19,47 +19,65 @@ SOURCES := $(wildcard cmd config dev internal proxy resp rules)
 # Begins a recipe that starts Redis servers.
 with_server = WEIR_TEST_SERVER=$$(.ci/find-server) && export WEIR_TEST_SERVER &&
 
-.PHONY: build demo test test-tools apps soak fuzz bench lint dist test-dist clean
+# dev/ is a module of its own, so go must be run inside it. These two sort a list of packages by module.
+in_product = $(filter-out ./dev/% weir/dev/%,$(1))
+in_dev     = $(strip $(patsubst ./dev/%,./%,$(filter ./dev/% weir/dev/%,$(1))) $(if $(filter ./... weir/...,$(1)),./...))
+
+.PHONY: build demo test test-product test-dev test-tools apps soak fuzz bench lint dist test-dist clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/weir ./cmd/weir
 
 demo:
-	@go build -o .tools/demo ./dev/demo
+	@go -C dev build -o '$(CURDIR)/.tools/demo' ./demo
 	@$(with_server) exec .tools/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
-# Go's test cache sees neither the server nor the weir binary that tests start, hence -count=1.
+# The modules run side by side, since the tests in dev/ mostly wait. -k lets one finish when the other fails.
 test:
-	$(with_server) go test -count=1 $(TESTFLAGS) $(PACKAGES)
+	$(if $(strip $(PACKAGES)),,$(error PACKAGES is empty))
+	@$(with_server) $(MAKE) --no-print-directory -k -j2 \
+		$(if $(call in_product,$(PACKAGES)),test-product) $(if $(call in_dev,$(PACKAGES)),test-dev)
+
+# Go's test cache sees neither the server nor the weir binary that tests start, hence -count=1.
+test-product:
+	go test -count=1 $(TESTFLAGS) $(call in_product,$(PACKAGES))
+
+# One package at a time, so that the two runs together do not crowd a small machine.
+test-dev:
+	go -C dev test -count=1 -p 1 $(TESTFLAGS) $(call in_dev,$(PACKAGES))
 
 # A build tag adds tests and removes none, so the tagged ones are picked by name.
 tool_files = $(shell grep -rl --include='*_test.go' '^//go:build.*monitoring' $(SOURCES))
 tool_tests = $(shell grep -hoE '^func Test[[:alnum:]_]+' $(tool_files) /dev/null | cut -c6- | paste -sd'|' -)
+tool_dirs  = $(addprefix ./,$(sort $(dir $(tool_files))))
+tool_flags = -tags monitoring -count=1 $(TESTFLAGS) -run '^($(tool_tests))$$'
 
 test-tools:
 	$(if $(tool_tests),,$(error no test has the build tag monitoring))
-	$(with_server) go test -tags monitoring -count=1 $(TESTFLAGS) -run '^($(tool_tests))$$' $(addprefix ./,$(sort $(dir $(tool_files))))
+	$(with_server) go test $(tool_flags) $(call in_product,$(tool_dirs))
+	$(with_server) go -C dev test $(tool_flags) $(call in_dev,$(tool_dirs))
 
 apps: dev/apptest/testdata/node_modules
-	$(with_server) go test -tags apps -count=1 $(TESTFLAGS) ./dev/apptest
+	$(with_server) go -C dev test -tags apps -count=1 $(TESTFLAGS) ./apptest
 
 dev/apptest/testdata/node_modules: dev/apptest/testdata/package-lock.json
 	cd $(@D) && npm ci --ignore-scripts
 	touch $@
 
 soak:
-	$(with_server) WEIR_SOAK=10m go test ./dev/e2e -run TestFaults -v -timeout 20m
+	$(with_server) WEIR_SOAK=10m go -C dev test ./e2e -run TestFaults -v -timeout 20m
 
 # Go fuzzes one target of one package at a time.
 fuzz:
 	@$(with_server) grep -roE --include='*_test.go' '^func Fuzz[[:alnum:]_]+' $(SOURCES) | \
 	while IFS=': ' read -r file _ target; do \
 		echo "$$file: $$target"; \
-		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "./$${file%/*}" </dev/null || exit; \
+		go -C "$${file%/*}" test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) </dev/null || exit; \
 	done
 
 bench:
-	$(with_server) go run ./dev/bench $(BENCH)
+	go -C dev build -o '$(CURDIR)/.tools/bench' ./bench
+	$(with_server) exec .tools/bench $(BENCH)
 	$(with_server) go test -run '^$$' -bench . -benchtime 1x ./internal/sweep
 
 # The linter's cache holds absolute paths, so results from a checkout that has gone would fail this one.
@@ -67,7 +85,9 @@ lint:
 	@unformatted=$$(gofmt -l $(SOURCES)) && \
 		{ test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted >&2; exit 1; }; }
 	go vet -tags $(TAGS) ./...
+	go -C dev vet -tags $(TAGS) ./...
 	GOLANGCI_LINT_CACHE='$(CURDIR)/.tools/lint-cache' golangci-lint run
+	cd dev && GOLANGCI_LINT_CACHE='$(CURDIR)/.tools/lint-cache' golangci-lint run
 
 dist: $(NFPM)
 	NFPM=$(NFPM) deploy/package/build $(VERSION) $(PLATFORMS)
@@ -78,7 +98,7 @@ dist: $(NFPM)
 
 test-dist: dist
 	$(with_server) WEIR_VERSION=$(VERSION) WEIR_PLATFORMS='$(PLATFORMS)' \
-		go test -tags dist -count=1 $(TESTFLAGS) ./dev/disttest
+		go -C dev test -tags dist -count=1 $(TESTFLAGS) ./disttest
 
 clean:
 	rm -rf .tools bin dist dev/apptest/testdata/node_modules

@@ -15,7 +15,8 @@ import (
 	"time"
 )
 
-// BuildWeir builds the weir command into dir. The working directory must be inside the module.
+// BuildWeir builds the weir command into dir, with the product's own go.mod.
+// The working directory must be inside the product's module or dev/.
 func BuildWeir(dir string) (path string, err error) { return buildWeir(dir) }
 
 func buildWeir(dir string, flags ...string) (string, error) {
@@ -23,11 +24,27 @@ func buildWeir(dir string, flags ...string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	args := slices.Concat([]string{"build", "-buildvcs=false", "-o", path}, flags, []string{"weir/cmd/weir"})
+	root, err := ProductDir()
+	if err != nil {
+		return "", err
+	}
+	args := slices.Concat([]string{"-C", root, "build", "-buildvcs=false", "-o", path}, flags, []string{"./cmd/weir"})
 	if out, err := exec.Command("go", args...).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building weir: %w\n%s", err, out)
 	}
 	return path, nil
+}
+
+// ProductDir returns the directory of the product's go.mod, from inside either module.
+func ProductDir() (string, error) {
+	var complaint strings.Builder
+	list := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "weir")
+	list.Stderr = &complaint
+	out, err := list.Output()
+	if err != nil {
+		return "", fmt.Errorf("looking for weir's source: %w\n%s", err, &complaint)
+	}
+	return strings.TrimSuffix(string(out), "\n"), nil
 }
 
 // testBinary is built beside the running test, where `go test` cleans up,
