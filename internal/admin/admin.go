@@ -70,7 +70,7 @@ func Listen(opts Options) (*Server, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Server{opts: opts, listener: listener, started: time.Now(), stop: stop}
-	s.history.add(takeSample(opts.Metrics.Registry, s.started))
+	s.history.add(sample{opts.Metrics.Snapshot(), s.started})
 	s.http = &http.Server{
 		Handler:           s.routes(newAccess(opts.Username, opts.Password, listener.Addr())),
 		ReadHeaderTimeout: readTimeout,
@@ -82,7 +82,7 @@ func Listen(opts Options) (*Server, error) {
 		ErrorLog: slog.NewLogLogger(opts.Log.Handler(), slog.LevelDebug),
 	}
 	s.running.Go(s.serve)
-	s.running.Go(func() { s.history.record(ctx, opts.Metrics.Registry) })
+	s.running.Go(func() { s.history.record(ctx, opts.Metrics) })
 	return s, nil
 }
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
+	"weir/internal/metrics"
 )
 
 const (
@@ -17,13 +17,19 @@ const (
 	maxSamples = int(recently/sampleEvery) + 1
 )
 
+// A sample is the metrics at one moment.
+type sample struct {
+	metrics.Snapshot
+	time time.Time
+}
+
 // A history keeps the recent samples, so that a page just opened has full graphs.
 type history struct {
 	mu      sync.Mutex
 	samples []sample // oldest first
 }
 
-func (h *history) record(ctx context.Context, registry prometheus.Gatherer) {
+func (h *history) record(ctx context.Context, m *metrics.Metrics) {
 	ticker := time.NewTicker(sampleEvery)
 	defer ticker.Stop()
 	for {
@@ -31,7 +37,7 @@ func (h *history) record(ctx context.Context, registry prometheus.Gatherer) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
-			h.add(takeSample(registry, time.Now()))
+			h.add(sample{m.Snapshot(), time.Now()})
 		}
 	}
 }
@@ -60,17 +66,17 @@ type graph struct {
 
 func graphOf(samples []sample, rule string) graph {
 	return graph{
-		XAdds:     rates(samples, func(s sample) float64 { return s.rules[rule].xadds }),
-		Rewritten: rates(samples, func(s sample) float64 { return s.rules[rule].rewritten }),
-		Swept:     rates(samples, func(s sample) float64 { return s.rules[rule].swept }),
+		XAdds:     rates(samples, func(s sample) int64 { return s.Rules[rule].XAdds }),
+		Rewritten: rates(samples, func(s sample) int64 { return s.Rules[rule].Rewritten }),
+		Swept:     rates(samples, func(s sample) int64 { return s.Rules[rule].Swept }),
 	}
 }
 
-func rates(samples []sample, total func(sample) float64) []float64 {
+func rates(samples []sample, total func(sample) int64) []float64 {
 	list := make([]float64, 0, len(samples))
 	for i := 1; i < len(samples); i++ {
 		before, after := samples[i-1], samples[i]
-		rate := max(0, total(after)-total(before)) / after.time.Sub(before.time).Seconds()
+		rate := float64(total(after)-total(before)) / after.time.Sub(before.time).Seconds()
 		list = append(list, math.Round(rate*100)/100)
 	}
 	return list

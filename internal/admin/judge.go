@@ -95,7 +95,7 @@ func judgeLoss(st *status) verdict {
 	for i := range st.Rules {
 		r := &st.Rules[i]
 		if r.enforced() && !slices.ContainsFunc(st.NearLoss, func(b backlogRow) bool { return b.Rule == r.Name }) {
-			f.aboutBacklog(nameOf(r.worst.group), "a stream", r.Name, r.worst.ratio)
+			f.aboutBacklog(nameOf(r.worst.Group), "a stream", r.Name, r.worst.Ratio)
 		}
 	}
 	const unsure = "Loss cannot be ruled out"

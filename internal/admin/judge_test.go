@@ -120,7 +120,7 @@ func TestVerdictsFollowRecentTraffic(t *testing.T) {
 	wantVerdicts(t, s, "warning unknown critical", "refused 1 XADD at maxmemory")
 
 	for i := range maxSamples {
-		s.history.add(takeSample(opts.Metrics.Registry, time.Now().Add(time.Duration(i+1)*sampleEvery)))
+		s.history.add(sample{opts.Metrics.Snapshot(), time.Now().Add(time.Duration(i+1) * sampleEvery)})
 	}
 	wantVerdicts(t, s, "ok ok ok", "")
 }

@@ -3,6 +3,7 @@ package admin
 import (
 	"time"
 
+	"weir/internal/metrics"
 	"weir/internal/retention"
 	"weir/internal/sweep"
 	"weir/internal/upstream"
@@ -95,7 +96,7 @@ type ruleStatus struct {
 	Swept     *ruleTotals `json:"last_sweep"` // nil: unknown
 	Graph     graph       `json:"graph"`
 
-	worst backlog
+	worst metrics.Backlog
 }
 
 type ruleTotals struct {
@@ -108,31 +109,31 @@ type ruleTotals struct {
 
 func (s *Server) status(now time.Time) *status {
 	set, samples, activity := s.opts.Rules(), s.history.recent(), s.opts.Metrics.Activity
-	oldest, latest := samples[0], takeSample(s.opts.Metrics.Registry, now)
+	oldest, latest := samples[0], s.opts.Metrics.Snapshot()
 	st := &status{
 		Time:        now,
 		Started:     s.started,
 		Version:     s.opts.Version,
 		Ready:       s.opts.Ready(),
-		Clients:     int64(latest.clients),
-		Config:      configStatus{Hash: set.Hash(), ReloadFailed: latest.reloadFailed},
+		Clients:     latest.Clients,
+		Config:      configStatus{Hash: set.Hash(), ReloadFailed: latest.ReloadFailed},
 		Upstream:    describeUpstream(s.opts.Upstream),
 		Sweep:       sweepStatus{State: sweepOff},
 		GraphStep:   sampleEvery.Seconds(),
 		Losses:      convert(activity.Losses(), newLossRow),
 		Uncovered:   convert(stillUncovered(activity.Uncovered(), set), newUncoveredRow),
 		Overridden:  convert(activity.Overridden(), newProducerRow),
-		Untracked:   int64(latest.untracked - oldest.untracked),
-		OutOfMemory: int64(latest.outOfMemory - oldest.outOfMemory),
+		Untracked:   latest.Untracked - oldest.Untracked,
+		OutOfMemory: latest.OutOfMemory - oldest.OutOfMemory,
 	}
 	suspended := s.opts.Suspended()
 	st.Rules = convert(set.Rules(), func(r *rules.Rule) ruleStatus {
 		return ruleStatus{
 			settings:  settingsOf(r),
 			Suspended: suspended[r.Name],
-			Skipped:   int64(latest.rules[r.Name].skipped - oldest.rules[r.Name].skipped),
+			Skipped:   latest.Rules[r.Name].Skipped - oldest.Rules[r.Name].Skipped,
 			Graph:     graphOf(samples, r.Name),
-			worst:     latest.backlogs[r.Name],
+			worst:     latest.Backlogs[r.Name],
 		}
 	})
 	if s.opts.LastSweep != nil {

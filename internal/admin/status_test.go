@@ -29,7 +29,7 @@ func TestGraphHoldsBoundedRates(t *testing.T) {
 		observed.Add(rules.Added, 1, 0)
 		swept.Add(15)
 		now = now.Add(sampleEvery)
-		h.add(takeSample(m.Registry, now))
+		h.add(sample{m.Snapshot(), now})
 	}
 	steady := func(rate float64) []float64 { return slices.Repeat([]float64{rate}, maxSamples-1) }
 	for rule, want := range map[string]graph{

@@ -12,7 +12,7 @@ import (
 const (
 	maxLosses  = 50
 	maxTracked = 64  // places in each ranking
-	maxNameLen = 256 // longer names are cut
+	maxNameLen = 256 // longer names are clipped
 )
 
 // Activity remembers a bounded amount of what happened lately, by name. Names

@@ -4,6 +4,8 @@
 package metrics
 
 import (
+	"sync/atomic"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -30,6 +32,7 @@ type Metrics struct {
 	nilEntries                                         *prometheus.CounterVec
 
 	groups, errorCodes labelSet
+	sweep              atomic.Pointer[Sweep] // nil if this weir does not sweep
 }
 
 // New returns collectors that have counted nothing.

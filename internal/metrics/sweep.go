@@ -60,6 +60,7 @@ func NewSweep(m *Metrics) *Sweep {
 	}
 	s.gauges.states.Store(new([]RuleState))
 	m.Registry.MustRegister(&s.gauges)
+	m.sweep.Store(s)
 	return s
 }
 
