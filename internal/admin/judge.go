@@ -36,7 +36,7 @@ func judgeRetention(st *status) verdict {
 	var enforced int
 	var streams int64
 	for i := range st.Rules {
-		if r := &st.Rules[i]; r.enforced() {
+		if r := &st.Rules[i]; r.enforced {
 			f.aboutRule(r)
 			enforced++
 			if r.Swept != nil {
@@ -94,7 +94,7 @@ func judgeLoss(st *status) verdict {
 	// NearLoss is short, and the groups under observed rules, whose ratios have no ceiling, can fill it.
 	for i := range st.Rules {
 		r := &st.Rules[i]
-		if r.enforced() && !slices.ContainsFunc(st.NearLoss, func(b backlogRow) bool { return b.Rule == r.Name }) {
+		if r.enforced && !slices.ContainsFunc(st.NearLoss, func(b backlogRow) bool { return b.Rule == r.Name }) {
 			f.aboutBacklog(nameOf(r.worst.Group), "a stream", r.Name, r.worst.Ratio)
 		}
 	}
@@ -112,7 +112,7 @@ func judgeLoss(st *status) verdict {
 }
 
 func (st *status) enforces(rule string) bool {
-	return slices.ContainsFunc(st.Rules, func(r ruleStatus) bool { return r.Name == rule && r.enforced() })
+	return slices.ContainsFunc(st.Rules, func(r ruleStatus) bool { return r.Name == rule && r.enforced })
 }
 
 func (f *findings) aboutBacklog(group, stream name, rule string, ratio float64) {

@@ -47,6 +47,3 @@ func settingsOf(r *rules.Rule) settings {
 	}
 	return s
 }
-
-// enforced reports whether the rule is meant to trim anything.
-func (s *settings) enforced() bool { return !s.Exempt && s.Mode == rules.Enforce.String() }

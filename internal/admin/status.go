@@ -96,7 +96,8 @@ type ruleStatus struct {
 	Swept     *ruleTotals `json:"last_sweep"` // nil: unknown
 	Graph     graph       `json:"graph"`
 
-	worst metrics.Backlog
+	enforced bool
+	worst    metrics.Backlog
 }
 
 type ruleTotals struct {
@@ -133,6 +134,7 @@ func (s *Server) status(now time.Time) *status {
 			Suspended: suspended[r.Name],
 			Skipped:   latest.Rules[r.Name].Skipped - oldest.Rules[r.Name].Skipped,
 			Graph:     graphOf(samples, r.Name),
+			enforced:  r.Enforced(),
 			worst:     latest.Backlogs[r.Name],
 		}
 	})
