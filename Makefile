@@ -78,7 +78,6 @@ fuzz:
 bench:
 	go -C dev build -o '$(CURDIR)/.tools/bench' ./bench
 	$(with_server) exec .tools/bench $(BENCH)
-	$(with_server) go test -run '^$$' -bench . -benchtime 1x ./internal/sweep
 
 # The linter's cache holds absolute paths, so results from a checkout that has gone would fail this one.
 lint:

@@ -23,7 +23,6 @@ const maxLen = "1000"
 type lab struct {
 	ctx      context.Context
 	dir      string
-	binary   string
 	redis    *redistest.Server
 	client   *redis.Client
 	cleanups []func()
@@ -37,58 +36,61 @@ type target struct {
 	rewrites bool // if not, the load carries the trim clause itself
 }
 
-func newLab(ctx context.Context) (_ *lab, err error) {
-	l := &lab{ctx: ctx}
-	defer func() {
-		if err != nil {
-			l.close()
-		}
-	}()
-	if l.dir, err = os.MkdirTemp("", "weir-bench"); err != nil {
+// newLab starts an empty Redis. dir is for the files of the programs that the lab runs.
+func newLab(ctx context.Context, dir string) (*lab, error) {
+	server, err := redistest.Launch("--maxclients", "11000", "--enable-debug-command", "local")
+	if err != nil { // Redis 6.2 has no such setting, and allows DEBUG anyway
+		server, err = redistest.Launch("--maxclients", "11000")
+	}
+	if err != nil {
 		return nil, err
 	}
-	l.cleanups = append(l.cleanups, func() { _ = os.RemoveAll(l.dir) })
-	if l.binary, err = redistest.BuildWeir(l.dir); err != nil {
-		return nil, err
-	}
-	if l.redis, err = redistest.Launch("--maxclients", "11000"); err != nil {
-		return nil, err
-	}
-	l.client = redis.NewClient(&redis.Options{Addr: l.redis.Addr})
-	l.cleanups = append(l.cleanups, l.redis.Close, func() { l.client.Close() })
-
-	hello, err := l.client.Do(ctx, "HELLO").Result()
-	if fields, ok := hello.(map[any]any); ok {
-		fmt.Printf("Server: %v %v\n\n", fields["server"], fields["version"])
-	}
-	return l, err
+	l := &lab{ctx: ctx, dir: dir, redis: server, cleanups: []func(){server.Close}}
+	l.client = l.connect(server.Addr)
+	return l, nil
 }
 
-func (l *lab) close() {
-	for _, cleanup := range slices.Backward(l.cleanups) {
+// connect returns a client that lasts until the lab closes, and never sends a command twice.
+func (l *lab) connect(addr string) *redis.Client {
+	client := redis.NewClient(&redis.Options{Addr: addr, ReadTimeout: time.Minute, MaxRetries: -1})
+	l.cleanups = append(l.cleanups, func() { client.Close() })
+	return client
+}
+
+// poll calls check, with a pause in between, until it is done or fails.
+func (l *lab) poll(pause time.Duration, check func() (done bool, err error)) error {
+	for l.ctx.Err() == nil {
+		if done, err := check(); done || err != nil {
+			return err
+		}
+		time.Sleep(pause)
+	}
+	return l.ctx.Err()
+}
+
+func (l *lab) close() { l.closeFrom(0) }
+
+// closeFrom ends all that was started since the lab had n cleanups.
+func (l *lab) closeFrom(n int) {
+	for _, cleanup := range slices.Backward(l.cleanups[n:]) {
 		cleanup()
 	}
+	l.cleanups = l.cleanups[:n]
 }
 
-// startWeir starts a weir with default settings, metrics, and prefix rules of
-// which the last matches the loads' stream.
-func (l *lab) startWeir(name string, lanes bool, rules int) (target, error) {
-	addr, err := redistest.FreeAddr()
-	if err != nil {
-		return target{}, err
-	}
+// startWeir starts a weir with default settings, metrics, a sweeper, and prefix
+// rules of which the last matches the loads' stream. variant ends the target's name.
+func (l *lab) startWeir(b build, variant string, lanes bool, rules int) (target, error) {
 	var hcl strings.Builder
-	fmt.Fprintf(&hcl, "listen { address = %q }\nadmin { address = \"127.0.0.1:0\" }\n", addr)
-	fmt.Fprintf(&hcl, "upstream {\n address = %q\n lanes = %t\n}\n", l.redis.Addr, lanes)
+	hcl.WriteString(defaultSweeper)
 	for i := rules - 1; i >= 0; i-- {
-		fmt.Fprintf(&hcl, "rule \"app%d\" {\n match = \"app%[1]d:*\"\n maxlen = %s\n}\n", i, maxLen)
+		hcl.WriteString(rule(fmt.Sprint("app", i), "maxlen = "+maxLen))
 	}
-	weir, err := redistest.LaunchWeir(l.binary, hcl.String())
+	d, err := l.startDaemon(b, lanes, hcl.String())
 	if err != nil {
 		return target{}, err
 	}
-	l.cleanups = append(l.cleanups, weir.Close)
-	return target{name, addr, weir.PID(), true}, nil
+	return target{b.name + variant, d.addr, d.PID(), true}, nil
 }
 
 func (l *lab) startHAProxy() (target, error) {

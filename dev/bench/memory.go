@@ -31,25 +31,32 @@ var ordeals = []ordeal{
 
 const idleName = "Memory: idle clients"
 
-func (l *lab) measureMemory(wanted *regexp.Regexp) error {
+func (l *lab) measureMemory(builds []build, wanted *regexp.Regexp) error {
 	chosen := slices.DeleteFunc(slices.Clone(ordeals), func(o ordeal) bool { return !wanted.MatchString(o.name) })
 	if len(chosen) == 0 && !wanted.MatchString(idleName) {
 		return nil
 	}
-	fmt.Println("| Load | weir's resident memory |\n|---|--:|")
+	fmt.Println("| Load | Build | Resident memory |\n|---|---|--:|")
+	defer fmt.Println()
 	for _, o := range chosen {
-		t, err := l.startWeir("weir", true, 1)
-		if err == nil {
-			err = o.run(l, t)
+		for _, b := range builds {
+			t, err := l.startWeir(b, "", true, 1)
+			if err == nil {
+				err = o.run(l, t)
+			}
+			peak, peakErr := peakMegabytes(t.pid)
+			if err := errors.Join(err, peakErr, l.client.FlushAll(l.ctx).Err()); err != nil {
+				return fmt.Errorf("%s through %s: %w", o.name, b.name, err)
+			}
+			fmt.Printf("| %s | %s | %.0f MB at the peak |\n", o.name, b.name, peak)
 		}
-		peak, peakErr := kilobytes(t.pid, "VmHWM")
-		if err := errors.Join(err, peakErr, l.client.FlushAll(l.ctx).Err()); err != nil {
-			return fmt.Errorf("%s: %w", o.name, err)
-		}
-		fmt.Printf("| %s | %.0f MB at the peak |\n", o.name, peak*1024/1e6)
 	}
 	if wanted.MatchString(idleName) {
-		return l.idleClients()
+		for _, b := range builds {
+			if err := l.idleClients(b); err != nil {
+				return fmt.Errorf("%s through %s: %w", idleName, b.name, err)
+			}
+		}
 	}
 	return nil
 }
@@ -113,14 +120,15 @@ func exchange(t target, requests []byte, atLeast int64, pause func() error) erro
 
 // idleClients opens 10,000 connections, or as many as weir has descriptors for,
 // and leaves each idle after two XADDs.
-func (l *lab) idleClients() error {
+func (l *lab) idleClients(b build) error {
 	const reserved = 50
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
 		return err
 	}
 	clients := min(10_000, (limit.Max-reserved)/2)
-	t, err := l.startWeir("weir", true, 1)
+	defer l.closeFrom(len(l.cleanups)) // Redis has no room for a second weir's clients beside these
+	t, err := l.startWeir(b, "", true, 1)
 	if err != nil {
 		return err
 	}
@@ -139,7 +147,7 @@ func (l *lab) idleClients() error {
 		}
 	}
 	after, err := kilobytes(t.pid, "VmRSS")
-	fmt.Printf("| %s, %d of them | %.1f KB each |\n", idleName, clients, (after-before)*1.024/float64(clients))
+	fmt.Printf("| %s, %d of them | %s | %.1f KB each |\n", idleName, clients, b.name, (after-before)*1.024/float64(clients))
 	return err
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
@@ -40,4 +41,29 @@ func kilobytes(pid int, field string) (kB float64, err error) {
 	_, value, _ := strings.Cut(string(status), field+":")
 	_, err = fmt.Sscan(value, &kB)
 	return kB, err
+}
+
+// peakMegabytes returns the most memory that a running process has had resident.
+func peakMegabytes(pid int) (float64, error) {
+	kB, err := kilobytes(pid, "VmHWM")
+	return kB * 1024 / 1e6, err
+}
+
+// runForPeak runs cmd, and returns its peak memory in megabytes as last seen before it ended.
+// The peak that Linux reports afterwards would include this process's own, which a child starts from.
+func runForPeak(cmd *exec.Cmd) (peak float64, err error) {
+	if err := cmd.Start(); err != nil {
+		return 0, err
+	}
+	ended := make(chan error)
+	go func() { ended <- cmd.Wait() }()
+	for {
+		select {
+		case err := <-ended:
+			return peak, err
+		case <-time.After(10 * time.Millisecond):
+			now, _ := peakMegabytes(cmd.Process.Pid) // 0 once the process has ended
+			peak = max(peak, now)
+		}
+	}
 }

@@ -15,37 +15,42 @@ import (
 // A sample is one run's results. Times are in microseconds; CPU is per command.
 type sample struct{ perSecond, p50, p99, redisCPU, proxyCPU, clientCPU float64 }
 
-func (l *lab) measureSpeed(wanted *regexp.Regexp, runs int) error {
+func (l *lab) measureSpeed(builds []build, wanted *regexp.Regexp, runs int) error {
 	chosen := slices.DeleteFunc(slices.Clone(loads), func(ld load) bool { return !wanted.MatchString(ld.name) })
 	if len(chosen) == 0 {
 		return nil
 	}
-	haproxy, err1 := l.startHAProxy()
-	lanes, err2 := l.startWeir("weir", true, 1)
-	noLanes, err3 := l.startWeir("weir, no lanes", false, 1)
-	manyRules, err4 := l.startWeir("weir, 1,000 rules", true, 1000)
-	if err := errors.Join(err1, err2, err3, err4, l.seed()); err != nil {
+	defer l.closeFrom(len(l.cleanups)) // these weirs' sweepers would disturb later rows
+	haproxy, err := l.startHAProxy()
+	if err := errors.Join(err, l.seed()); err != nil {
 		return err
+	}
+	usual := []target{{name: "direct", addr: l.redis.Addr}, haproxy}
+	var withManyRules []target
+	for _, b := range builds {
+		lanes, err1 := l.startWeir(b, "", true, 1)
+		noLanes, err2 := l.startWeir(b, ", no lanes", false, 1)
+		manyRules, err3 := l.startWeir(b, ", 1,000 rules", true, 1000)
+		if err := errors.Join(err1, err2, err3); err != nil {
+			return err
+		}
+		usual, withManyRules = append(usual, lanes, noLanes), append(withManyRules, manyRules)
 	}
 
 	fmt.Println("| Load | Through | Commands/s | Of direct | Of HAProxy | p50 µs | p99 µs | Redis CPU µs | Proxy CPU µs | Client CPU µs |")
 	fmt.Println("|---|---|--:|--:|--:|--:|--:|--:|--:|--:|")
 	for _, ld := range chosen {
-		targets := []target{{name: "direct", addr: l.redis.Addr}, haproxy, lanes, noLanes}
+		targets := usual
 		if ld.manyRules {
-			targets = append(targets, manyRules)
+			targets = slices.Concat(usual, withManyRules)
 		}
 		samples := make([][]sample, len(targets))
-		for run := range runs { // interleaved and rotated, so that drift in the machine falls on all alike
-			for turn := range targets {
-				i := (run + turn) % len(targets)
-				t := targets[i]
-				s, err := l.runLoad(ld, t)
-				if err != nil {
-					return fmt.Errorf("%s through %s: %w", ld.name, t.name, err)
-				}
-				samples[i] = append(samples[i], s)
+		for i := range turns(runs, len(targets)) {
+			s, err := l.runLoad(ld, targets[i])
+			if err != nil {
+				return fmt.Errorf("%s through %s: %w", ld.name, targets[i].name, err)
 			}
+			samples[i] = append(samples[i], s)
 		}
 		direct, plainProxy, name := median(samples[0]), median(samples[1]), ld.name
 		for i, t := range targets {
@@ -121,20 +126,12 @@ func parseReport(out []byte) (sample, error) {
 
 // median takes the median of each figure by itself.
 func median(samples []sample) sample {
-	of := func(figure func(sample) float64) float64 {
-		var values []float64
-		for _, s := range samples {
-			values = append(values, figure(s))
-		}
-		slices.Sort(values)
-		return (values[len(values)/2] + values[(len(values)-1)/2]) / 2
-	}
 	return sample{
-		of(func(s sample) float64 { return s.perSecond }),
-		of(func(s sample) float64 { return s.p50 }),
-		of(func(s sample) float64 { return s.p99 }),
-		of(func(s sample) float64 { return s.redisCPU }),
-		of(func(s sample) float64 { return s.proxyCPU }),
-		of(func(s sample) float64 { return s.clientCPU }),
+		medianOf(samples, func(s sample) float64 { return s.perSecond }),
+		medianOf(samples, func(s sample) float64 { return s.p50 }),
+		medianOf(samples, func(s sample) float64 { return s.p99 }),
+		medianOf(samples, func(s sample) float64 { return s.redisCPU }),
+		medianOf(samples, func(s sample) float64 { return s.proxyCPU }),
+		medianOf(samples, func(s sample) float64 { return s.clientCPU }),
 	}
 }
