@@ -143,6 +143,9 @@ func (d *daemon) proxyOptions() proxy.Options {
 	if c := d.Config.Upstream.Cluster; c != nil {
 		opts.Cluster = &proxy.Cluster{AdvertiseHost: c.AdvertiseHost, FirstPort: c.FirstPort, LastPort: c.LastPort}
 	}
+	if d.sweeper != nil {
+		opts.Traffic = &d.sweeper.Traffic
+	}
 	return opts
 }
 
