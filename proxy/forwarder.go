@@ -206,7 +206,7 @@ func (f *forwarder) handle(r *resp.Request) error {
 	case name.kind == pairing.Plain:
 		f.batch.addOwn(r.Raw)
 		if name.xgroup {
-			f.xadds.noteGroup(r, f.intent.db(&f.state))
+			f.xadds.noteGroup(r, f.intent.likelyDB(&f.state))
 		}
 	case name.kind == pairing.XAdd && !name.erratic:
 		err = f.handleXAdd(r, &req)
@@ -262,7 +262,7 @@ func (f *forwarder) handleXAdd(r *resp.Request, req *request) error {
 		}
 	}
 	req.Kind, req.Tag.XAdds = f.xadds.add(&f.batch, r, &f.state, &f.intent)
-	f.xadds.noteXAdd(r, f.intent.db(&f.state), f.client.Input())
+	f.xadds.noteXAdd(r, f.intent.likelyDB(&f.state), f.client.Input())
 	return nil
 }
 
@@ -344,8 +344,8 @@ func (f *forwarder) flush() error {
 		return nil
 	}
 	err := f.send(b)
-	if err == nil && f.xadds.traffic != nil {
-		f.xadds.traffic.Add(f.xadds.node, &f.xadds.writes)
+	if err == nil {
+		f.xadds.reportWrites()
 	}
 	sock.PutBuffer(b.bytes)
 	clear(b.requests)

@@ -9,7 +9,10 @@ import (
 	"weir/rules"
 )
 
-const maxPossibleDBs = 16 // past this many, any database counts as possible
+const (
+	maxPossibleDBs = 16 // past this many, any database counts as possible
+	usualDBs       = 16 // how many a server has by default
+)
 
 // An intent is what a client has asked of its own connection, whether or not Redis will agree.
 // Requests are numbered from 1 as they are sent, and pairing.State.Settled says up to which
@@ -24,6 +27,7 @@ type intent struct {
 	unawaited                        uint64 // a SELECT whose reply may never come: no XADD waits until it has
 
 	possibleDBs []int // while lastSelect is not settled; may hold rules.UnknownDB
+	selected    int   // what lastSelect names
 
 	inMulti, watching, repliesOff, skipsReplies bool
 }
@@ -34,6 +38,15 @@ func (in *intent) db(state *pairing.State) int {
 		return rules.UnknownDB
 	}
 	return state.DB
+}
+
+// likelyDB is like db, but takes it that a SELECT of one of the usual databases succeeds. It
+// guesses no other: a SELECT can name any number, and the sweeper keeps a client for each that it visits.
+func (in *intent) likelyDB(state *pairing.State) int {
+	if state.Settled < in.lastSelect && in.selected < usualDBs {
+		return in.selected
+	}
+	return in.db(state)
 }
 
 // mayAwaitDB reports whether the database depends on a reply that is on its way. The outcome
@@ -70,6 +83,7 @@ func (in *intent) note(state *pairing.State, r *resp.Request, byName, k pairing.
 }
 
 func (in *intent) noteSelect(state *pairing.State, db int) {
+	in.selected = db
 	if state.Settled >= in.lastSelect {
 		in.possibleDBs = append(in.possibleDBs[:0], state.DB)
 	}

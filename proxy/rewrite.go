@@ -34,7 +34,7 @@ type rewriter struct {
 	log      *slog.Logger
 	client   net.Addr
 	traffic  *traffic.Table // nil if nothing is noted
-	writes   traffic.Batch  // for traffic, once the batch has been sent
+	writes   traffic.Batch
 
 	// What is read once for each batch.
 	now    time.Duration // uptime
@@ -60,20 +60,20 @@ func (w *rewriter) refresh() {
 }
 
 // add puts the XADD r in the batch as its rule wants it. It returns its kind and its rule's counters.
-func (w *rewriter) add(b *batch, r *resp.Request, state *pairing.State, in *intent) (pairing.Kind, *metrics.XAdds) {
-	d, argc, db := &w.decision, r.Argc, in.db(state)
+func (w *rewriter) add(b *batch, r *resp.Request, state *pairing.State, asked *intent) (pairing.Kind, *metrics.XAdds) {
+	d, argc, db := &w.decision, r.Argc, asked.db(state)
 	if r.Irregular {
 		argc = 0 // makes it malformed
 	}
 	if db != rules.UnknownDB {
 		w.policy.Decide(d, r.Args, argc, db, w.redis)
 	} else {
-		w.policy.DecideAmong(d, r.Args, argc, in.possibleDBs, w.redis)
+		w.policy.DecideAmong(d, r.Args, argc, asked.possibleDBs, w.redis)
 	}
 
 	const afterKey = 2
-	importing := state.Settled < in.lastImport // a slot migration sends each entry as an XADD, and all must arrive
-	loggedIn := state.LoggedIn && state.Settled >= in.lastReset
+	importing := state.Settled < asked.lastImport // a slot migration sends each entry as an XADD, and all must arrive
+	loggedIn := state.LoggedIn && state.Settled >= asked.lastReset
 	rewritten := d.Rewrite && !importing
 	switch {
 	case !rewritten:
@@ -133,7 +133,7 @@ func (w *rewriter) count(r *resp.Request, db int, name string) {
 	case rules.Loosened, rules.Replaced:
 		if n := w.overridden.take(w.now); n > 0 {
 			w.metrics.Activity.RecordOverridden(metrics.Producer{
-				Address: host(w.client), Name: display.Clip(name, maxLoggedName), Rule: d.Rule.Name, Loosened: d.Action == rules.Loosened,
+				Address: host(w.client), Name: name, Rule: d.Rule.Name, Loosened: d.Action == rules.Loosened,
 			}, n, time.Now())
 		}
 	default:
@@ -153,6 +153,13 @@ func (w *rewriter) flushCounts() {
 	}
 }
 
+// reportWrites passes on what has been noted, once its batch has been sent.
+func (w *rewriter) reportWrites() {
+	if w.traffic != nil {
+		w.traffic.Add(w.node, &w.writes)
+	}
+}
+
 // noteXAdd notes the XADD r, which has just been added. next is the input that follows it.
 func (w *rewriter) noteXAdd(r *resp.Request, db int, next []byte) {
 	if w.traffic == nil || db == rules.UnknownDB || !w.decision.Rule.Enforced() || w.decision.Action == rules.Malformed {
@@ -160,8 +167,8 @@ func (w *rewriter) noteXAdd(r *resp.Request, db int, next []byte) {
 	}
 	var large int64
 	if r.Form == resp.Head { // next starts with the header of the argument that made it too large
-		header, _, _ := bytes.Cut(next, []byte("\r"))
-		large, _ = strconv.ParseInt(string(header[1:]), 10, 32) // clamps, so that no sum overflows
+		header, _, _ := bytes.Cut(bytes.TrimPrefix(next, []byte("$")), []byte("\r"))
+		large, _ = strconv.ParseInt(string(header), 10, 32) // clamps, so that no sum overflows
 	}
 	w.writes.XAdd(db, r.Args[1], int64(len(r.Raw))+large)
 }

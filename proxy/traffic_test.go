@@ -75,12 +75,17 @@ func TestTrafficIsNoted(t *testing.T) {
 	w.do(xadd("s1"), "XGROUP CREATE two g $")
 	noted(2, "two", 1, size("two"), true)
 	noted(2, "s1", 1, size("s1"), false)
-	w.do("MULTI", "SELECT 3", xadd("s:unknown"), "XGROUP CREATE s:unknown g $", "EXEC")
+
+	// Where no rule waits for a SELECT's reply, it is taken to succeed, if its number is one of the usual.
+	w.do("SELECT 1", xadd("s1"), "MULTI", "SELECT 3", xadd("s1"), "XGROUP CREATE s1 g $", "EXEC")
+	noted(1, "s1", 1, size("s1"), false)
+	noted(3, "s1", 1, size("s1"), true)
+	w.do("MULTI", "SELECT 99", xadd("s:unknown"), "XGROUP CREATE s:unknown g $", "EXEC")
 
 	if got := r.takeTraffic(w); !maps.Equal(got, want) {
 		t.Errorf("got  %v\nwant %v", got, want)
 	}
-	r.wantMetric(11, "weir_commands_total", "command", "xgroup")
+	r.wantMetric(12, "weir_commands_total", "command", "xgroup")
 }
 
 func TestTrafficOnLanesIsNoted(t *testing.T) {
