@@ -15,7 +15,7 @@ import (
 type replyWriter struct {
 	client *sock.Conn
 	bytes  prometheus.Counter
-	drain  func()              // release, bound once: a TLS client needs it for every offer
+	finish func()              // release, bound once: a TLS client needs it for every offer
 	edit   func([]byte) []byte // for offered replies that need it; it may wait
 	failed bool                // belongs to whoever may write
 
@@ -28,7 +28,7 @@ type replyWriter struct {
 }
 
 func (w *replyWriter) init(client *sock.Conn, bytes prometheus.Counter, edit func([]byte) []byte) {
-	w.client, w.bytes, w.edit, w.drain, w.free.L = client, bytes, edit, w.release, &w.mu
+	w.client, w.bytes, w.edit, w.finish, w.free.L = client, bytes, edit, w.release, &w.mu
 }
 
 // acquire waits until all earlier replies are written, and allows calls to write.
@@ -111,7 +111,7 @@ func (w *replyWriter) Offer(p []byte, needsEdit bool) {
 			}
 		}
 		w.held = true
-		go w.drain()
+		go w.finish()
 	}
 	w.backlog, w.needsEdit = append(w.backlog, p...), w.needsEdit || needsEdit
 	w.unwritten.Add(int64(len(p)))

@@ -59,7 +59,7 @@ func (s *session) run() {
 	server, paired, forwarded := s.server, make(chan struct{}, 1), make(chan struct{})
 	f := &forwarder{
 		life: &s.lifetime, client: s.client, own: s.own.Conn, out: &s.out, tracker: s.tracker, paired: paired, metrics: server.metrics,
-		sender: lane.NewClient(s.ctx, server.lanes, s, &s.out, lane.Server{Node: s.node, Term: s.term}, s.own),
+		sender: lane.NewClient(s.ctx, server.lanes, s, &s.out, lane.Target{Node: s.node, Term: s.term}, s.own),
 		xadds:  rewriter{policies: &server.policy, node: s.node, metrics: server.metrics, log: server.log, traffic: server.traffic, client: s.conn.RemoteAddr()},
 	}
 	go f.run(forwarded)

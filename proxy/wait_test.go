@@ -55,7 +55,7 @@ func TestWaitCoversTheLane(t *testing.T) {
 	clients[5].wantClosed()
 	r.onLane("").want("EXISTS after", ":0") // others go on, and what follows WAIT does not
 	if n := r.lanes.Len(); n != 2 {
-		t.Errorf("%d lanes, want the retired one and a new one", n)
+		t.Errorf("%d lanes, want the sealed one and a new one", n)
 	}
 
 	replica.Thaw()

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"weir/internal/retention"
-
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
+
+	"weir/internal/retention"
 )
 
 // nearLoss is the backlog ratio from which a group is a worry, as in the alert rules.

@@ -61,7 +61,7 @@ type Client struct {
 	pool    *Pool
 	session Session
 	out     Writer
-	server  Server
+	target  Target
 	own     ownWriter
 
 	inFlight atomic.Int64  // commands on the lane whose replies have yet to be offered
@@ -74,10 +74,10 @@ type Client struct {
 	barred    bool   // the client has used WAIT
 }
 
-// NewClient returns the Client for a session whose own connection leads to server.
+// NewClient returns the Client for a session whose own connection leads to target.
 // With a nil pool it uses no lanes. The caller must call Leave in the end.
-func NewClient(ctx context.Context, pool *Pool, session Session, out Writer, server Server, own *sock.Conn) *Client {
-	c := &Client{ctx: ctx, pool: pool, session: session, out: out, server: server, answered: make(chan struct{}, 1)}
+func NewClient(ctx context.Context, pool *Pool, session Session, out Writer, target Target, own *sock.Conn) *Client {
+	c := &Client{ctx: ctx, pool: pool, session: session, out: out, target: target, answered: make(chan struct{}, 1)}
 	c.own.conn, c.own.inFlight = own, &c.inFlight
 	return c
 }
@@ -96,7 +96,7 @@ func (c *Client) Send(state *pairing.State, commands []byte, requests []pairing.
 		c.Leave()
 	}
 	if c.lane == nil {
-		c.lane, c.joinedAs = c.pool.join(route{c.server, c.own.conn.RemoteAddr().String(), *state.Identity}), state.Identity
+		c.lane, c.joinedAs = c.pool.join(route{c.target, c.own.conn.RemoteAddr().String(), *state.Identity}), state.Identity
 	}
 	if c.lane != nil {
 		n = c.lane.submit(c, commands, requests)
@@ -149,7 +149,7 @@ func (c *Client) NoteWait(state *pairing.State, r *resp.Request) (call Wait, ask
 // Wait runs call on the lane, and returns the most that it can truthfully answer for the writes
 // there. With keepAlive, blank lines go down the client's own connection meanwhile.
 func (c *Client) Wait(call Wait, keepAlive bool) (bounds []int64, err error) {
-	c.lane.advance(retired) // a WAIT there would hold up other clients' XADDs
+	c.lane.advance(sealed) // a WAIT there would hold up other clients' XADDs
 	if keepAlive {
 		c.own.waiting.Store(true)
 		defer c.own.waiting.Store(false)
@@ -168,7 +168,7 @@ func (c *Client) Wait(call Wait, keepAlive bool) (bounds []int64, err error) {
 	// Only an answer that has just come may be returned: a replica can leave at any time.
 	none := make([]int64, len(call.wanted))
 	for known, queries := none, 0; ; queries++ {
-		limit := queryLimit(c.server.Node.Status(), queries)
+		limit := queryLimit(c.target.Node.Status(), queries)
 		if call.Timeout > 0 {
 			limit = min(limit, time.Until(deadline))
 		}

@@ -33,7 +33,7 @@ type phase uint32
 const (
 	opening phase = iota
 	accepting
-	retired // takes no more XADDs, but still answers WAIT
+	sealed // takes no more XADDs, but still answers WAIT
 	closed
 )
 
@@ -68,7 +68,7 @@ type ticket struct {
 }
 
 func (l *lane) is(state phase) bool { return phase(l.state.Load()) == state }
-func (l *lane) hasEnded() bool      { return phase(l.state.Load()) >= retired }
+func (l *lane) hasEnded() bool      { return phase(l.state.Load()) >= sealed }
 
 // advance moves the lane on to a later state.
 func (l *lane) advance(state phase) {

@@ -110,7 +110,7 @@ func (n *fakeNode) connect(id pairing.Identity) *fakeSession {
 	n.accept()
 	ctx, cancel := context.WithTimeout(n.t.Context(), time.Minute)
 	s := &fakeSession{state: pairing.State{Identity: &id, Shareable: true}, cancel: cancel}
-	s.Client = NewClient(ctx, n.pool, s, s, Server{n, term}, sock.New(own, n.pool.yielder))
+	s.Client = NewClient(ctx, n.pool, s, s, Target{n, term}, sock.New(own, n.pool.yielder))
 	n.t.Cleanup(func() { s.Leave(); cancel(); own.Close() })
 	return s
 }

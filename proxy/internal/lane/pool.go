@@ -23,15 +23,15 @@ type Node interface {
 	Status() upstream.Status
 }
 
-// A Server is a node during one term: what a client's own connection leads to.
-type Server struct {
+// A Target is a node during one term: what a client's own connection leads to.
+type Target struct {
 	Node Node
 	Term context.Context
 }
 
 // A route is all that an XADD's outcome depends on, besides the command itself.
 type route struct {
-	Server
+	Target
 	peer string // the address that the node's name led to
 	pairing.Identity
 }
@@ -45,7 +45,7 @@ type Pool struct {
 
 	mu      sync.Mutex
 	byRoute map[route]*lane // the lanes that take new clients
-	count   int             // retired ones included
+	count   int             // sealed ones included
 }
 
 // NewPool returns an empty pool. clock is the one that requests are stamped with.

@@ -96,7 +96,7 @@ func (r *reader) collect(ticket *ticket, p []byte) {
 		}
 		r.redirected = r.redirected || redirect
 		if code == "READONLY" {
-			r.lane.advance(retired) // the address may lead to the new primary by now
+			r.lane.advance(sealed) // the address may lead to the new primary by now
 		}
 	}
 	r.replies = append(r.replies, p...)

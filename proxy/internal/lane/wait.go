@@ -70,7 +70,7 @@ func (c Wait) satisfiedBy(answer []int64) bool {
 // FormatTimeout never gives 0, which would mean for ever.
 func FormatTimeout(d time.Duration) string { return strconv.FormatInt(max(1, d.Milliseconds()), 10) }
 
-// A waitQuery is one WAIT or WAITAOF on a retired lane. No write follows on such a lane, so
+// A waitQuery is one WAIT or WAITAOF on a sealed lane. No write follows on such a lane, so
 // all of its clients have the same question, and share the answer.
 //
 // A query asks for at most one replica beyond those known. So it ends as soon as there
