@@ -59,11 +59,17 @@ func (c groupsCase) sweep(t trial, groups int64) ([]float64, error) {
 	if err := c.fill(t, groups); err != nil {
 		return nil, err
 	}
-	figures, _, err := t.runCommand(c.limits, "sweep")
+	figures, out, err := t.runCommand(c.limits, "sweep", "--json")
 	if err != nil {
 		return nil, err
 	}
-	return figures, t.expectLength(c.keeps, c.keeps+nodeEntries)
+	var report struct{ Rules []struct{ Entries int64 } }
+	if err := json.Unmarshal(out, &report); err != nil || len(report.Rules) != 1 {
+		return figures, fmt.Errorf("weir sweep printed %.200q", out)
+	}
+	return figures, errors.Join(
+		expect("the length that the sweep reports", report.Rules[0].Entries, c.keeps, c.keeps+nodeEntries),
+		t.expectLength(c.keeps, c.keeps+nodeEntries))
 }
 
 func (c groupsCase) plan(t trial, groups int64) ([]float64, error) {

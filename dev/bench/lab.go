@@ -17,7 +17,7 @@ import (
 	"weir/internal/redistest"
 )
 
-const maxLen = "1000"
+const maxLen = 1000
 
 // A lab is one Redis and the proxies in front of it.
 type lab struct {
@@ -84,7 +84,7 @@ func (l *lab) startWeir(b build, variant string, lanes bool, rules int) (target,
 	var hcl strings.Builder
 	hcl.WriteString(defaultSweeper)
 	for i := rules - 1; i >= 0; i-- {
-		hcl.WriteString(rule(fmt.Sprint("app", i), "maxlen = "+maxLen))
+		hcl.WriteString(rule(fmt.Sprint("app", i), fmt.Sprint("maxlen = ", maxLen)))
 	}
 	d, err := l.startDaemon(b, lanes, hcl.String())
 	if err != nil {

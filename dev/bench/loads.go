@@ -5,13 +5,19 @@ import (
 	"errors"
 	"io"
 	"net"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 )
 
-const stream = "app0:events"
+const (
+	stream = "app0:events"
+
+	// redis-benchmark puts a number of 12 digits in the place of this word.
+	randomWord, firstRandom = "__rand_int__", "000000000000"
+)
 
 var smallValue = strings.Repeat("v", 100)
 
@@ -20,6 +26,7 @@ type load struct {
 	name                        string
 	clients, pipeline, requests int
 	command                     func(target) []string
+	streams                     int  // if set, each command goes to one of so many, at random
 	manyRules                   bool // also run against a weir with 1,000 rules
 	flooded                     bool // one more client sends the command without waiting for replies
 }
@@ -28,6 +35,7 @@ var loads = []load{
 	{name: "XADD, 50 clients", clients: 50, pipeline: 1, requests: 100_000, command: xadd(smallValue), manyRules: true},
 	{name: "XADD, 500 clients", clients: 500, pipeline: 1, requests: 150_000, command: xadd(smallValue)},
 	{name: "XADD, 50 clients, pipelines of 32", clients: 50, pipeline: 32, requests: 640_000, command: xadd(smallValue), manyRules: true},
+	{name: "XADD, pipelines of 32, to 250 streams", clients: 50, pipeline: 32, requests: 640_000, command: xadd(smallValue), streams: 250},
 	{name: "XADD, 1 client", clients: 1, pipeline: 1, requests: 6_000, command: xadd(smallValue)},
 	{name: "XADD, 1 client beside a flood", clients: 1, pipeline: 1, requests: 1_200, command: xadd(smallValue), flooded: true},
 	{name: "SET, 50 clients", clients: 50, pipeline: 1, requests: 50_000, command: always("SET", "key", smallValue)},
@@ -41,7 +49,7 @@ func xadd(value string) func(target) []string {
 		if t.rewrites {
 			return []string{"XADD", stream, "*", "f", value}
 		}
-		return []string{"XADD", stream, "MAXLEN", "~", maxLen, "*", "f", value}
+		return []string{"XADD", stream, "MAXLEN", "~", strconv.Itoa(maxLen), "*", "f", value}
 	}
 }
 

@@ -55,6 +55,7 @@ func (s steady) run(t trial) ([]float64, error) {
 
 	var perSecond float64
 	var longest, length int64
+	shortest := fits // since it first reached its limit
 	ctx, stop := context.WithCancel(t.ctx)
 	defer stop()
 	work, ctx := errgroup.WithContext(ctx)
@@ -68,6 +69,9 @@ func (s steady) run(t trial) ([]float64, error) {
 			done = ctx.Err() != nil
 			length, err = t.client.XLen(t.ctx, sweptKey).Result()
 			longest = max(longest, length)
+			if longest >= fits {
+				shortest = min(shortest, length)
+			}
 			return done, err
 		})
 	})
@@ -96,8 +100,8 @@ func (s steady) run(t trial) ([]float64, error) {
 	if length >= history+w.written.Load() {
 		err = errors.Join(err, errors.New("the stream was never trimmed"))
 	}
-	if length < fits*9/10 {
-		err = errors.Join(err, fmt.Errorf("the stream is down to %d entries, though %d fit", length, fits))
+	if shortest = min(shortest, length); shortest < fits*9/10 {
+		err = errors.Join(err, fmt.Errorf("the stream was down to %d entries, though %d fit", shortest, fits))
 	}
 	return figures, errors.Join(err, s.checkConditions(w, d))
 }
