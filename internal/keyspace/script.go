@@ -20,8 +20,8 @@ var trimBody string
 
 // The script gets the constants of package retention ahead of its first line, so that its line numbers stand.
 var (
-	trimSource = fmt.Sprintf("local GROUP_BYTES, CONSUMER_BYTES, PENDING_BYTES, NAME_BYTES, MOST_CONSUMERS, PAGE_BYTES = %d, %d, %d, %d, %d, %d ",
-		retention.GroupBytes, retention.ConsumerBytes, retention.PendingBytes, retention.NameBytes, retention.MostConsumers, retention.PageBytes) + trimBody
+	trimSource = fmt.Sprintf("local SPARE, GROUP_BYTES, CONSUMER_BYTES, PENDING_BYTES, NAME_BYTES, MOST_CONSUMERS, PAGE_BYTES = %d, %d, %d, %d, %d, %d, %d ",
+		retention.Spare, retention.GroupBytes, retention.ConsumerBytes, retention.PendingBytes, retention.NameBytes, retention.MostConsumers, retention.PageBytes) + trimBody
 	trimHash = redis.NewScript(trimSource).Hash()
 )
 

@@ -6,8 +6,7 @@
 local key, cut = KEYS[1], cjson.decode(ARGV[1])
 local seen = cut.seen
 
-local SLACK = 100 -- an inexact trim leaves fewer entries than this over
-local FETCH = 16  -- entries in one read
+local FETCH = 16 -- entries in one read
 
 -- Lua's numbers would round an ID, so each part is padded to 20 digits. Such IDs
 -- compare rightly as strings, and Redis reads them as they are.
@@ -196,7 +195,7 @@ local function trim(limit, most)
     if step.removed == most then return true end -- LIMIT 0 would mean no limit
     while positions[ahead] and positions[ahead] < stream.first do ahead = ahead + 1 end
     local stop = positions[ahead] and after(positions[ahead]) or limit
-    local n = remove(stop, most - step.removed, cut.exact or stop < limit or stream.length - cut.keep >= SLACK)
+    local n = remove(stop, most - step.removed, cut.exact or stop < limit or stream.length - cut.keep >= SPARE)
     if n == 0 then return false end
     step.removed = step.removed + n
     add('trim-from', stream.first)
@@ -312,7 +311,7 @@ local function run()
 
   if not exceeds_limit() then return 'done' end
   if more then return 'more' end
-  if stream.first < limit then return 'done' end -- within SLACK
+  if stream.first < limit then return 'done' end -- within SPARE
   step.blocker = holder
   return 'unacked'
 end

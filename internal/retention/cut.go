@@ -33,6 +33,11 @@ type Cut struct {
 	References rules.References
 }
 
+// An inexact trim leaves fewer than Spare entries over. By default, that many fill a node.
+const Spare = 100
+
+func isExact(rule *rules.Rule) bool { return rule.Exact || rule.References.NeedsExact() }
+
 // Held reports whether the cut spares what a group has yet to read or acknowledge.
 func (c Cut) Held() bool { return c.Protect || c.References == rules.Acked }
 
@@ -44,7 +49,7 @@ func (c Cut) Thins() bool { return c.References == rules.Acked && c.Limit != Siz
 // entries that are there now, so a fast producer cannot keep one from ending.
 func Cuts(rule *rules.Rule, s *Stream, now int64) []Cut {
 	var cuts []Cut
-	end, exact := After(s.Last), rule.Exact || rule.References.NeedsExact()
+	end, exact := After(s.Last), isExact(rule)
 	add := func(c Cut) {
 		c.Protect, c.References = rule.ProtectUnacked && c.Limit != Ceiling, rule.References
 		cuts = append(cuts, c)

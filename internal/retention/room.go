@@ -31,7 +31,7 @@ func (r Room) Used(entries, bytes int64, elapsed time.Duration) float64 {
 // RoomIfFull returns the room of a stream of which nothing is known but its rule.
 func RoomIfFull(rule *rules.Rule) Room {
 	return Room{
-		Entries: slack(min(bound(rule.MaxLen), bound(rule.HardMaxLen)), mostSlackEntries),
+		Entries: max(spare(rule), slack(min(bound(rule.MaxLen), bound(rule.HardMaxLen)), mostSlackEntries)),
 		Bytes:   slack(bound(rule.MaxBytes), mostSlackBytes),
 		Seconds: bound(rule.MaxAge) / 10 / float64(time.Second),
 	}
@@ -47,9 +47,12 @@ func RoomOf(rule *rules.Rule, s *Stream, trend Trend, server rules.Server) Room 
 	byLength, ceiling := bound(rule.MaxLen), bound(rule.HardMaxLen)
 
 	// An XADD's own clause holds one length, though not against other writers.
-	toLimit, toUncarried, carried := math.Inf(1), math.Inf(1), float64(rule.Clause(server).MaxLen)
-	for _, limit := range []float64{byLength, ceiling, bySize} {
-		entries := max(0, limit-float64(s.Length)) + slack(limit, mostSlackEntries)
+	entriesTo := func(limit, least float64) float64 {
+		return max(0, limit-float64(s.Length)) + max(least, slack(limit, mostSlackEntries))
+	}
+	toLimit, toUncarried, carried := entriesTo(bySize, 0), entriesTo(bySize, 0), float64(rule.Clause(server).MaxLen)
+	for _, limit := range []float64{byLength, ceiling} {
+		entries := entriesTo(limit, spare(rule))
 		toLimit = min(toLimit, entries)
 		if limit != carried {
 			toUncarried = min(toUncarried, entries)
@@ -86,6 +89,14 @@ func (s *Stream) entriesToLoss(kept float64) float64 {
 		}
 	}
 	return entries
+}
+
+// spare returns how far over a length a stream must be for a visit to remove anything.
+func spare(rule *rules.Rule) float64 {
+	if isExact(rule) {
+		return 1
+	}
+	return Spare
 }
 
 // bound makes an unset limit infinite.

@@ -1,6 +1,7 @@
 package retention
 
 import (
+	"fmt"
 	"math"
 	"testing"
 	"time"
@@ -9,15 +10,16 @@ import (
 )
 
 var (
-	never = math.Inf(1)
-	start = time.Unix(1, 0)
+	never  = math.Inf(1)
+	start  = time.Unix(1, 0)
+	capped = rules.Rule{MaxLen: 1000}
 )
 
 // trendOf returns the trend of a stream that was in these states, a second apart.
 func trendOf(states ...Stream) (t Trend) {
 	for i, s := range states {
 		at := start.Add(time.Duration(i) * time.Second)
-		t.Found(&s, at)
+		t.Found(&capped, &s, rules.Server{}, at)
 		t.Left(&s, at)
 	}
 	return t
@@ -39,21 +41,24 @@ func TestRoom(t *testing.T) {
 		trend  Trend
 		want   Room
 	}{
-		"XADD holds maxlen":         {rules.Rule{MaxLen: 1000}, full, trimmed, Boundless},
-		"a script passes it":        {rules.Rule{MaxLen: 1000}, full, growing, Room{never, never, 2}},
-		"a hold keeps it off XADD":  {rules.Rule{MaxLen: 1000, ProtectUnacked: true}, withGroups(900), Trend{}, Room{100, never, never}},
-		"far below":                 {rules.Rule{MaxLen: 1_000_000, ProtectUnacked: true}, full, growing, Room{1_001_500, never, 20_030}},
-		"max_bytes":                 {rules.Rule{MaxBytes: 100_000}, full, growing, Room{100, 10_000, 2}},
-		"the group that lags most":  {rules.Rule{MaxLen: 1000}, withGroups(0, 500), trimmed, Room{500, never, 10}},
-		"not one that is overtaken": {rules.Rule{MaxLen: 1000}, withGroups(0, 1000), trimmed, Room{1000, never, 20}},
-		"a lag from the IDs":        {rules.Rule{MaxLen: 1000}, withGroups(Unknown), Trend{}, Room{984, never, never}},
-		"a group under a ceiling":   {rules.Rule{ProtectUnacked: true, HardMaxLen: 1000}, withGroups(800), trimmed, Room{200, never, 4}},
-		"max_age":                   {rules.Rule{MaxAge: 100 * time.Second}, full, growing, Room{never, never, 50}},
-		"max_age, and no writer":    {rules.Rule{MaxAge: 100 * time.Second}, full, Trend{}, Boundless},
+		"XADD holds maxlen":              {rules.Rule{MaxLen: 1000}, full, trimmed, Boundless},
+		"a script passes it":             {rules.Rule{MaxLen: 1000}, full, growing, Room{never, never, 2}},
+		"a hold keeps it off XADD":       {rules.Rule{MaxLen: 1000, ProtectUnacked: true}, withGroups(900), Trend{}, Room{100, never, never}},
+		"less than a node frees nothing": {rules.Rule{MaxLen: 10, ProtectUnacked: true}, full, growing, Room{Spare, never, 2}},
+		"unless the rule is exact":       {rules.Rule{MaxLen: 10, ProtectUnacked: true, Exact: true}, full, growing, Room{1, never, 0.02}},
+		"far below":                      {rules.Rule{MaxLen: 1_000_000, ProtectUnacked: true}, full, growing, Room{1_001_500, never, 20_030}},
+		"max_bytes":                      {rules.Rule{MaxBytes: 100_000}, full, growing, Room{100, 10_000, 2}},
+		"the group that lags most":       {rules.Rule{MaxLen: 1000}, withGroups(0, 500), trimmed, Room{500, never, 10}},
+		"not one that is overtaken":      {rules.Rule{MaxLen: 1000}, withGroups(0, 1000), trimmed, Room{1000, never, 20}},
+		"a lag from the IDs":             {rules.Rule{MaxLen: 1000}, withGroups(Unknown), Trend{}, Room{984, never, never}},
+		"a group under a ceiling":        {rules.Rule{ProtectUnacked: true, HardMaxLen: 1000}, withGroups(800), trimmed, Room{200, never, 4}},
+		"max_age":                        {rules.Rule{MaxAge: 100 * time.Second}, full, growing, Room{never, never, 50}},
+		"max_age, and no writer":         {rules.Rule{MaxAge: 100 * time.Second}, full, Trend{}, Boundless},
 	} {
 		equal(t, name, RoomOf(&c.rule, &c.stream, c.trend, rules.Server{Now: now}), c.want)
 	}
-	equal(t, "unseen", RoomIfFull(&rules.Rule{MaxLen: 5, MaxBytes: 1 << 30, MaxAge: time.Minute}), Room{1, 256 << 10, 6})
+	equal(t, "unseen", RoomIfFull(&rules.Rule{MaxLen: 5, MaxBytes: 1 << 30, MaxAge: time.Minute}), Room{Spare, 256 << 10, 6})
+	equal(t, "unseen, and exact", RoomIfFull(&rules.Rule{MaxLen: 50, Exact: true}), Room{5, never, never})
 	equal(t, "unseen, with no bound", RoomIfFull(&rules.Rule{ExpireIdle: time.Hour}), Boundless)
 	equal(t, "used", Room{100, 1000, 10}.Used(50, 2000, time.Second), 2)
 }
@@ -77,10 +82,15 @@ func TestTrend(t *testing.T) {
 		equal(t, name, []float64{got.writes, got.growth}, []float64{c.writes, c.growth})
 	}
 
+	for length, growth := range map[int64]float64{1099: 0, 1100: 100} {
+		got := trendOf(state(1000, 1000, 1, 1000), state(length, 2000, 900, 2000))
+		equal(t, fmt.Sprint("growth from maxlen to ", length), got.growth, growth)
+	}
+
 	grown := state(200, 200, 1, 200)
 	paused := trendOf(state(100, 100, 1, 100), grown)
-	equal(t, "an older look", paused.Found(&Stream{Length: 1000}, start), false)
-	equal(t, "written in a pause", paused.Found(&grown, start.Add(time.Second+halfLife)), false)
+	equal(t, "an older look", paused.Found(&capped, &Stream{Length: 1000}, rules.Server{}, start), false)
+	equal(t, "written in a pause", paused.Found(&capped, &grown, rules.Server{}, start.Add(time.Second+halfLife)), false)
 	equal(t, "the rate after it", paused.growth, 50)
 }
 

@@ -33,14 +33,17 @@ func (t *Trend) Known() bool { return !t.at.IsZero() }
 func (t *Trend) Outdates(at time.Time) bool { return at.Before(t.at) }
 
 // Found takes in the state that a visit began with, and reports whether the stream has been written since the last.
-func (t *Trend) Found(s *Stream, at time.Time) (written bool) {
+func (t *Trend) Found(rule *rules.Rule, s *Stream, server rules.Server, at time.Time) (written bool) {
 	if !t.Known() || t.Outdates(at) {
 		return false
 	}
 	if elapsed := at.Sub(t.at); elapsed >= shortestSample {
 		faded, grown := math.Exp2(-float64(elapsed)/float64(halfLife)), float64(s.Length-t.length)
-		t.growth = max(t.growth*faded, grown/elapsed.Seconds())
 		t.writes = max(t.writes*faded, max(grown, t.addedSince(s))/elapsed.Seconds())
+		if carried := rule.Clause(server).MaxLen; carried > 0 && t.length >= carried && float64(s.Length-carried) < spare(rule) {
+			grown = 0 // under XADD's own clause, the length rises and falls by a node
+		}
+		t.growth = max(t.growth*faded, grown/elapsed.Seconds())
 	}
 	return s.Last != t.last
 }

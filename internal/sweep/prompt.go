@@ -115,7 +115,7 @@ func (p *dispatcher) visit(ctx context.Context, key traffic.Key) {
 func (v *visit) runFor(ctx context.Context, r *record) (*nextVisit, error) {
 	s, first := v.stream, !r.trend.Known()
 	v.lost, r.unlogged = r.unlogged, nil
-	written := r.trend.Found(&s.Stream, s.Asked)
+	written := s.Limited() && r.trend.Found(s.Rule, &s.Stream, s.DB.Server(), s.Asked)
 	err := v.run(ctx)
 	switch {
 	case err != nil:
@@ -131,18 +131,20 @@ func (v *visit) runFor(ctx context.Context, r *record) (*nextVisit, error) {
 	r.trend.Left(&s.Stream, s.Asked)
 	server := s.DB.Server()
 	busy := first && s.SeemsBusy(v.trimmed > 0, server.Now) // a second look will give its rate
+
+	// ACKED goes on behind a stuck entry, but reads every pending one in each visit to do so.
+	blocked := v.outcome.Obstacle != "" && (v.trimmed == 0 || s.Rule.References == rules.Acked)
 	return &nextVisit{
 		node: s.DB.Node, rule: s.Rule, room: retention.RoomOf(s.Rule, &s.Stream, r.trend, server),
-		written: written || busy || first && v.trimmed > 0, soon: busy, held: v.trimmed == 0 && v.outcome.Obstacle != "",
+		written: written || busy || first && v.trimmed > 0, soon: busy, blocked: blocked,
 	}, nil
 }
 
-// afterFailure has a visit tried again, though seldom if Redis refused it.
+// afterFailure has a visit tried again: soon if the fault may pass, as LOADING does, and seldom if it takes an operator.
 func afterFailure(s *keyspace.Stream, err error) *nextVisit {
 	cause := keyspace.CauseOf(err)
-	next := &nextVisit{node: s.DB.Node, rule: s.Rule, room: retention.Boundless, soon: true, pause: 30 * time.Second, gone: cause.Routine()}
-	if cause == keyspace.Unreachable {
-		next.pause = time.Second
+	return &nextVisit{
+		node: s.DB.Node, rule: s.Rule, room: retention.Boundless, soon: true,
+		blocked: true, denied: cause == keyspace.Denied || cause == keyspace.Suspended, gone: cause.Routine(),
 	}
-	return next
 }

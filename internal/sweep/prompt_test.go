@@ -3,6 +3,7 @@ package sweep
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -96,8 +97,8 @@ func TestAHeldStreamIsVisitedUntilItsGroupLetsGo(t *testing.T) {
 
 func TestANewGroupBringsAVisitForward(t *testing.T) {
 	f := start(t)
+	f.sweepOnceAndStay(rules.Rule{MaxLen: 100, Exact: true})
 	f.fill("s", 1, 1000, 1)
-	f.sweepOnceAndStay(rules.Rule{MaxLen: 100, Exact: true, ProtectUnacked: true})
 	f.do("XGROUP CREATE s g $")
 	f.tell(func(b *traffic.Batch) { b.NewGroup(0, []byte("s")) })
 	redistest.Eventually(t, "the trim", func() bool { return f.length("s") == 100 })
@@ -217,5 +218,18 @@ func TestPromptVisitsOutlastAnOutage(t *testing.T) {
 	redistest.Eventually(t, "a try", func() bool { return tries.Load() > 0 })
 	f.must(f.server.Restart())
 	f.send("s", 1, 10, 1)
+	redistest.Eventually(t, "the trim", func() bool { return f.length("s") == 1 })
+}
+
+func TestARefusedVisitIsTriedAgain(t *testing.T) {
+	f := start(t)
+	f.sweepOnceAndStay(keepOne)
+	f.fill("s", 1, 100, 1)
+	f.do("CONFIG SET min-replicas-to-write 1")
+	f.tell(func(b *traffic.Batch) { b.XAdd(0, []byte("s"), 1) })
+	redistest.Eventually(t, "a refusal", func() bool {
+		return strings.Contains(f.redis.Info(f.Context(), "errorstats").Val(), "errorstat_")
+	})
+	f.do("CONFIG SET min-replicas-to-write 0")
 	redistest.Eventually(t, "the trim", func() bool { return f.length("s") == 1 })
 }

@@ -18,9 +18,13 @@ import (
 const (
 	maxRecords = 20_000
 
-	// The least time from the start of a visit to the next prompt one, and the most while a hold is in the way.
+	// No prompt visit begins within a pause from the start of the visit before.
 	shortestPause = 200 * time.Millisecond
-	heldPause     = 2 * time.Second
+	blockedPause  = 2 * time.Second // the pause doubles up to this while visits are blocked, or is ten times their length
+	longestPause  = 30 * time.Second
+
+	// Under protect_unacked, the first group lets the sweeper trim. Others that are created with it get this long.
+	groupGrace = 5 * time.Second
 )
 
 // A schedule knows which streams are being written and when each needs its next visit, and
@@ -41,9 +45,9 @@ type record struct {
 	visited        time.Time     // when the last visit began, or else the record
 	pause          time.Duration // after that, in which no prompt visit begins
 	room           retention.Room
-	entries, bytes int64 // sent through the proxy since
-	soon           bool  // it is due whatever its room
-	writtenIn      int   // the last sweep during which it was
+	entries, bytes int64     // sent through the proxy since
+	dueAt          time.Time // whatever its room; zero if there is no such time
+	writtenIn      int       // the last sweep during which it was
 
 	// Only the visit that has the stream uses these, and needs no lock.
 	trend    retention.Trend
@@ -61,7 +65,7 @@ func newSchedule() *schedule {
 // urgency is 1 when a visit falls due, and rises from there as fast as the stream uses up its room.
 func (r *record) urgency(now time.Time) float64 {
 	used := r.room.Used(r.entries, r.bytes, now.Sub(r.visited))
-	if r.soon {
+	if !r.dueAt.IsZero() && !now.Before(r.dueAt) {
 		return max(1, used)
 	}
 	return used
@@ -82,7 +86,13 @@ func (s *schedule) note(written map[traffic.Key]*traffic.Writes, set *rules.Set,
 			s.records[key] = r
 		}
 		r.node, r.writtenIn = w.Node, s.sweep
-		r.entries, r.bytes, r.soon = r.entries+w.Entries, r.bytes+w.Bytes, r.soon || w.NewGroup
+		r.entries, r.bytes = r.entries+w.Entries, r.bytes+w.Bytes
+		if w.NewGroup && r.dueAt.IsZero() {
+			r.dueAt = now
+			if r.rule != nil && r.rule.ProtectUnacked {
+				r.dueAt = now.Add(groupGrace)
+			}
+		}
 	}
 	if len(s.records) > maxRecords {
 		byNeed := s.byUrgency(now.Add(time.Minute), 0) // ahead, since a busy stream may just have had its visit
@@ -99,7 +109,7 @@ func (s *schedule) reload(set *rules.Set) {
 	for key, r := range s.records {
 		rule := set.Match([]byte(key.Name), key.DB)
 		if !reflect.DeepEqual(rule, r.rule) {
-			r.soon, r.pause = true, 0
+			r.dueAt, r.pause = r.visited, 0
 		}
 		r.rule = rule
 	}
@@ -118,13 +128,22 @@ func (s *schedule) ready(key traffic.Key, now time.Time) bool {
 }
 
 func (s *schedule) byUrgency(now time.Time, least float64) []traffic.Key {
-	urgency := make(map[traffic.Key]float64)
+	type ranked struct {
+		key     traffic.Key
+		urgency float64
+	}
+	var list []ranked
 	for key, r := range s.records {
 		if u := r.urgency(now); u >= least {
-			urgency[key] = u
+			list = append(list, ranked{key, u})
 		}
 	}
-	return slices.SortedFunc(maps.Keys(urgency), func(a, b traffic.Key) int { return cmp.Compare(urgency[b], urgency[a]) })
+	slices.SortFunc(list, func(a, b ranked) int { return cmp.Compare(b.urgency, a.urgency) })
+	keys := make([]traffic.Key, len(list))
+	for i, r := range list {
+		keys[i] = r.key
+	}
+	return keys
 }
 
 // tryBegin gives a prompt visit the stream, unless it has had a visit meanwhile. end must follow.
@@ -150,7 +169,7 @@ func (s *schedule) begin(key traffic.Key) *record {
 
 func (s *schedule) take(key traffic.Key, now time.Time) *record {
 	r := cmp.Or(s.records[key], new(record))
-	r.visited, r.sent, r.entries, r.bytes, r.soon = now, r.entries, 0, 0, false
+	r.visited, r.sent, r.entries, r.bytes, r.dueAt = now, r.entries, 0, 0, time.Time{}
 	s.visiting[key] = true
 	return r
 }
@@ -162,9 +181,9 @@ type nextVisit struct {
 	room    retention.Room
 	written bool // since the visit before, as far as can be told
 	soon    bool
-	held    bool          // it removed nothing, since groups were in the way
-	pause   time.Duration // if it failed
-	gone    bool          // the record is of no more use
+	blocked bool // by a group or a failure, so that another visit may be of no use
+	denied  bool
+	gone    bool // the record is of no more use
 }
 
 // end lets go of the stream. next is nil if the visit has nothing to add to the record.
@@ -182,11 +201,17 @@ func (s *schedule) end(key traffic.Key, r *record, next *nextVisit) {
 	case next.written:
 		s.records[key], r.writtenIn = r, s.sweep
 	}
-	pause := max(shortestPause, next.pause)
-	if next.held { // under ACKED, such a visit reads every pending entry
-		pause = max(pause, min(2*r.pause, heldPause), 10*time.Since(r.visited))
+	pause := shortestPause
+	switch {
+	case next.denied:
+		pause = longestPause
+	case next.blocked:
+		pause = max(pause, min(2*r.pause, blockedPause), min(10*time.Since(r.visited), longestPause))
 	}
-	r.node, r.rule, r.room, r.soon, r.pause = next.node, next.rule, next.room, r.soon || next.soon, pause
+	r.node, r.rule, r.room, r.pause = next.node, next.rule, next.room, pause
+	if next.soon {
+		r.dueAt = r.visited
+	}
 }
 
 // endSweep forgets the streams that have not been written since the sweep before.

@@ -44,13 +44,26 @@ func TestTheMostUrgentStreamComesFirst(t *testing.T) {
 func TestAHoldInTheWaySlowsTheVisits(t *testing.T) {
 	s, key := newSchedule(), traffic.Key{Name: "s"}
 	var pauses []time.Duration
-	for _, held := range []bool{false, true, true, true, true, true, false} {
+	for _, blocked := range []bool{false, true, true, true, true, true, false} {
 		r := s.begin(key)
 		r.visited = time.Now().Add(time.Hour) // so that the test's own speed plays no part
-		s.end(key, r, &nextVisit{written: true, held: held})
+		s.end(key, r, &nextVisit{written: true, blocked: blocked})
 		pauses = append(pauses, r.pause/time.Millisecond)
 	}
 	equal(t, "milliseconds", pauses, []time.Duration{200, 400, 800, 1600, 2000, 2000, 200})
+
+	r := s.begin(key)
+	r.visited = time.Now().Add(-time.Minute)
+	s.end(key, r, &nextVisit{blocked: true})
+	equal(t, "after a long visit", r.pause, longestPause)
+}
+
+func TestTheFirstGroupWaitsForOthersUnderProtectUnacked(t *testing.T) {
+	s, now := newSchedule(), time.Now()
+	set := setOf(rules.Rule{Match: []string{"protected"}, MaxLen: 1, ProtectUnacked: true}, rules.Rule{MaxLen: 1})
+	s.note(map[traffic.Key]*traffic.Writes{{Name: "protected"}: {NewGroup: true}, {Name: "plain"}: {NewGroup: true}}, set, now)
+	equal(t, "due at once", names(s.due(now)), []string{"plain"})
+	equal(t, "due in the end", len(s.due(now.Add(groupGrace))), 2)
 }
 
 func TestRecordsAreBounded(t *testing.T) {
