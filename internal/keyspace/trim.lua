@@ -47,7 +47,7 @@ local function add(name, value)
 end
 
 local stream, groups, column
-local step = {removed = 0, work = 0}
+local step = {removed = 0, work = 0, trims = 0}
 local below = padded(cut.below)
 local copied = 0 -- bytes of entries that have come into the script
 
@@ -184,12 +184,12 @@ local function remove(stop, most, exact)
   return redis.call('XTRIM', key, 'MAXLEN', '=', stream.length - #page, unpack(options))
 end
 
--- Removes up to `most` entries below `limit`, and returns whether more may follow.
--- No trim crosses a group's position, so a group had read all of it or none of
--- it, and its loss is exact without counting entries.
-local function trim(limit, most)
-  local positions, ahead = positions_below(limit), 1
-  for _ = 1, cut.trims do
+-- Removes entries below `limit` until the step has removed `most`, and returns whether
+-- more may follow. No trim crosses one of the groups' `positions`, so a group had read
+-- all of it or none of it, and its loss is exact without counting entries.
+local function trim(limit, most, positions)
+  local ahead = 1
+  while step.trims < cut.trims do
     if not stream.first or stream.first >= limit then return false end
     if cut.max_bytes and stream.nodes == 1 then return false end -- part of a node frees nothing
     if step.removed == most then return true end -- LIMIT 0 would mean no limit
@@ -197,7 +197,7 @@ local function trim(limit, most)
     local stop = positions[ahead] and after(positions[ahead]) or limit
     local n = remove(stop, most - step.removed, cut.exact or stop < limit or stream.length - cut.keep >= SPARE)
     if n == 0 then return false end
-    step.removed = step.removed + n
+    step.removed, step.trims = step.removed + n, step.trims + 1
     add('trim-from', stream.first)
     add('trimmed', n)
     read_stream()
@@ -269,6 +269,18 @@ local function weigh(surplus, limit, most)
   return count, bytes
 end
 
+-- Removes up to `most` entries below `limit`, and returns the surplus that is left, at least.
+local function trim_surplus(surplus, limit, most)
+  local positions = positions_below(limit)
+  repeat
+    local nodes, count, bytes = stream.nodes, weigh(surplus, limit, most - step.removed)
+    local goal = step.removed + count
+    trim(limit, goal, positions)
+    surplus = surplus - 2 * bytes - (nodes - stream.nodes) * NODE_OVERHEAD
+  until surplus <= 0 or count == 0 or step.removed < goal or goal == most or copied >= PAGE_BYTES
+  return surplus
+end
+
 local function exceeds_limit()
   return stream.length > cut.keep and stream.first < below
 end
@@ -301,12 +313,9 @@ local function run()
   if stream.first >= limit then
     more = cut.thins and remove_acknowledged()
   elseif cut.max_bytes then
-    local nodes, count, bytes = stream.nodes, weigh(surplus, limit, most)
-    trim(limit, count)
-    step.surplus = surplus - 2 * bytes - (nodes - stream.nodes) * NODE_OVERHEAD
-    more = true
+    step.surplus, more = trim_surplus(surplus, limit, math.min(most, cut.page)), true
   else
-    more = trim(limit, most) or stream.first and stream.first >= limit
+    more = trim(limit, most, positions_below(limit)) or stream.first and stream.first >= limit
   end
 
   if not exceeds_limit() then return 'done' end

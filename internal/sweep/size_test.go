@@ -235,6 +235,22 @@ func TestMaxBytesKeepsEntriesThatFit(t *testing.T) {
 	}
 }
 
+// Each step reads every group, so a busy stream with many can afford only a few in a visit.
+func TestASmallSurplusTakesFewSteps(t *testing.T) {
+	f := start(t)
+	f.fill("s", 1, 12_000, 100)
+	limit := f.memory("s") - 256<<10
+	var steps int64
+	f.beforeEach(func(name string) {
+		if name == "evalsha" {
+			steps++
+		}
+	})
+	f.sweep(rules.Rule{MaxBytes: limit})
+	within(t, "memory", f.memory("s"), limit-16<<10, limit)
+	within(t, "steps", steps, 1, 35)
+}
+
 func TestMaxBytesKeepsTheNewestNode(t *testing.T) {
 	f := start(t)
 	f.fill("s", 1, 200, 10)
