@@ -22,6 +22,7 @@ var steadyTable = table{[]column{{"Greatest overshoot", "%.2f s"}, {"Entries/s",
 	{name: "Steady: max_bytes 1 MiB, from Lua", run: steady{maxBytes: 1 << 20, lua: true}.run},
 	{name: "Steady: max_bytes 32 MiB, through weir", run: steady{maxBytes: 32 << 20}.run},
 	{name: "Steady: max_bytes 32 MiB, from Lua", run: steady{maxBytes: 32 << 20, lua: true}.run},
+	{name: "Steady: max_bytes 1 MiB, with 1,000 idle groups", run: steady{maxBytes: 1 << 20, groups: 1000}.run},
 	{name: "Steady: protect_unacked, through weir", run: steady{}.run},
 	{name: "Steady: protect_unacked, from Lua", run: steady{lua: true}.run},
 	{name: "Steady: max_bytes 1 MiB, during a scan of 100,000 streams", run: steady{maxBytes: 1 << 20, quiet: 100_000}.run},
@@ -31,6 +32,7 @@ var steadyTable = table{[]column{{"Greatest overshoot", "%.2f s"}, {"Entries/s",
 type steady struct {
 	maxBytes int64 // if 0, the limit is maxlen with protect_unacked, and two consumers keep up
 	lua      bool  // write straight to Redis, from before weir starts; otherwise through weir, to a stream that it has not seen
+	groups   int   // that never read
 	quiet    int64 // other streams, which the first sweep is still scanning
 }
 
@@ -134,6 +136,11 @@ func (s steady) startWeir(t trial) (*daemon, error) {
 func (s steady) createStream(t trial, w *writer, history int64) error {
 	if s.maxBytes == 0 {
 		return w.client.XGroupCreateMkStream(t.ctx, sweptKey, group, "$").Err()
+	}
+	for i := range s.groups {
+		if err := t.client.XGroupCreateMkStream(t.ctx, sweptKey, fmt.Sprint(group, i), "0").Err(); err != nil {
+			return err
+		}
 	}
 	first := time.Now().Add(-time.Duration(history) * time.Second / steadyRate)
 	return t.fillStream(sweptKey, history, int64(len(smallValue)), first, steadyRate/1000)

@@ -28,7 +28,7 @@ func (w *writer) write(ctx context.Context, window time.Duration) (perSecond flo
 	started := time.Now()
 	for elapsed := time.Duration(0); elapsed < window && err == nil; elapsed = time.Since(started) {
 		// The cap keeps a writer that has fallen behind from making up for it in one burst.
-		if due := min(int64(elapsed.Seconds()*steadyRate)-w.written.Load(), steadyRate/100); due > 0 {
+		if due := min(int64(elapsed.Seconds()*steadyRate)-w.written.Load(), steadyRate/20); due > 0 {
 			err = w.add(ctx, due)
 			w.written.Add(due)
 		}
