@@ -31,7 +31,7 @@ func (r Room) Used(entries, bytes int64, elapsed time.Duration) float64 {
 // RoomIfFull returns the room of a stream of which nothing is known but its rule.
 func RoomIfFull(rule *rules.Rule) Room {
 	return Room{
-		Entries: max(spare(rule), slack(min(bound(rule.MaxLen), bound(rule.HardMaxLen)), mostSlackEntries)),
+		Entries: max(spare(rule, Spare), slack(min(bound(rule.MaxLen), bound(rule.HardMaxLen)), mostSlackEntries)),
 		Bytes:   slack(bound(rule.MaxBytes), mostSlackBytes),
 		Seconds: bound(rule.MaxAge) / 10 / float64(time.Second),
 	}
@@ -52,7 +52,7 @@ func RoomOf(rule *rules.Rule, s *Stream, trend Trend, server rules.Server) Room 
 	}
 	toLimit, toUncarried, carried := entriesTo(bySize, 0), entriesTo(bySize, 0), float64(rule.Clause(server).MaxLen)
 	for _, limit := range []float64{byLength, ceiling} {
-		entries := entriesTo(limit, spare(rule))
+		entries := entriesTo(limit, spare(rule, s.PerNode()))
 		toLimit = min(toLimit, entries)
 		if limit != carried {
 			toUncarried = min(toUncarried, entries)
@@ -92,11 +92,11 @@ func (s *Stream) entriesToLoss(kept float64) float64 {
 }
 
 // spare returns how far over a length a stream must be for a visit to remove anything.
-func spare(rule *rules.Rule) float64 {
+func spare(rule *rules.Rule, perNode int64) float64 {
 	if isExact(rule) {
 		return 1
 	}
-	return Spare
+	return float64(perNode)
 }
 
 // bound makes an unset limit infinite.

@@ -45,7 +45,8 @@ func TestRoom(t *testing.T) {
 		"a script passes it":             {rules.Rule{MaxLen: 1000}, full, growing, Room{never, never, 2}},
 		"a hold keeps it off XADD":       {rules.Rule{MaxLen: 1000, ProtectUnacked: true}, withGroups(900), Trend{}, Room{100, never, never}},
 		"less than a node frees nothing": {rules.Rule{MaxLen: 10, ProtectUnacked: true}, full, growing, Room{Spare, never, 2}},
-		"unless the rule is exact":       {rules.Rule{MaxLen: 10, ProtectUnacked: true, Exact: true}, full, growing, Room{1, never, 0.02}},
+		"large entries fill one each":    {rules.Rule{MaxLen: 10, ProtectUnacked: true}, Stream{Length: 10, Nodes: 10}, growing, Room{1, never, 0.02}},
+		"an exact rule":                  {rules.Rule{MaxLen: 10, ProtectUnacked: true, Exact: true}, full, growing, Room{1, never, 0.02}},
 		"far below":                      {rules.Rule{MaxLen: 1_000_000, ProtectUnacked: true}, full, growing, Room{1_001_500, never, 20_030}},
 		"max_bytes":                      {rules.Rule{MaxBytes: 100_000}, full, growing, Room{100, 10_000, 2}},
 		"the group that lags most":       {rules.Rule{MaxLen: 1000}, withGroups(0, 500), trimmed, Room{500, never, 10}},
@@ -86,6 +87,7 @@ func TestTrend(t *testing.T) {
 		got := trendOf(state(1000, 1000, 1, 1000), state(length, 2000, 900, 2000))
 		equal(t, fmt.Sprint("growth from maxlen to ", length), got.growth, growth)
 	}
+	equal(t, "growth from maxlen, with nothing trimmed", trendOf(state(1000, 1000, 1, 1000), state(1020, 1020, 1, 1020)).growth, 20)
 
 	grown := state(200, 200, 1, 200)
 	paused := trendOf(state(100, 100, 1, 100), grown)

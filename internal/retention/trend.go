@@ -23,7 +23,7 @@ type Trend struct {
 	// The stream as the last visit left it.
 	at            time.Time
 	length, added int64
-	last          rules.ID
+	first, last   rules.ID
 }
 
 // Known reports whether a visit has left the stream.
@@ -40,7 +40,8 @@ func (t *Trend) Found(rule *rules.Rule, s *Stream, server rules.Server, at time.
 	if elapsed := at.Sub(t.at); elapsed >= shortestSample {
 		faded, grown := math.Exp2(-float64(elapsed)/float64(halfLife)), float64(s.Length-t.length)
 		t.writes = max(t.writes*faded, max(grown, t.addedSince(s))/elapsed.Seconds())
-		if carried := rule.Clause(server).MaxLen; carried > 0 && t.length >= carried && float64(s.Length-carried) < spare(rule) {
+		carried, trimmed := rule.Clause(server).MaxLen, s.First != t.first
+		if carried > 0 && trimmed && t.length >= carried && float64(s.Length-carried) < spare(rule, Spare) {
 			grown = 0 // under XADD's own clause, the length rises and falls by a node
 		}
 		t.growth = max(t.growth*faded, grown/elapsed.Seconds())
@@ -66,7 +67,7 @@ func (t *Trend) Assume(rate float64) { t.writes, t.growth = rate, rate }
 
 // Left takes in the state that a visit ended with.
 func (t *Trend) Left(s *Stream, at time.Time) {
-	t.at, t.length, t.added, t.last = at, s.Length, s.Added, s.Last
+	t.at, t.length, t.added, t.first, t.last = at, s.Length, s.Added, s.First, s.Last
 }
 
 // SeemsBusy reports whether one look suggests that the stream is being written just now.

@@ -133,10 +133,11 @@ func (v *visit) runFor(ctx context.Context, r *record) (*nextVisit, error) {
 	busy := first && s.SeemsBusy(v.trimmed > 0, server.Now) // a second look will give its rate
 
 	// ACKED goes on behind a stuck entry, but reads every pending one in each visit to do so.
-	blocked := v.outcome.Obstacle != "" && (v.trimmed == 0 || s.Rule.References == rules.Acked)
+	futile := v.outcome.Obstacle != "" && v.trimmed == 0
+	held := futile || v.outcome.Obstacle != "" && s.Rule.References == rules.Acked
 	return &nextVisit{
 		node: s.DB.Node, rule: s.Rule, room: retention.RoomOf(s.Rule, &s.Stream, r.trend, server),
-		written: written || busy || first && v.trimmed > 0, soon: busy, blocked: blocked,
+		written: written || busy || first && v.trimmed > 0, soon: busy, futile: futile, held: held,
 	}, nil
 }
 
@@ -145,6 +146,6 @@ func afterFailure(s *keyspace.Stream, err error) *nextVisit {
 	cause := keyspace.CauseOf(err)
 	return &nextVisit{
 		node: s.DB.Node, rule: s.Rule, room: retention.Boundless, soon: true,
-		blocked: true, denied: cause == keyspace.Denied || cause == keyspace.Suspended, gone: cause.Routine(),
+		futile: true, denied: cause == keyspace.Denied || cause == keyspace.Suspended, gone: cause.Routine(),
 	}
 }

@@ -20,7 +20,7 @@ const (
 
 	// No prompt visit begins within a pause from the start of the visit before.
 	shortestPause = 200 * time.Millisecond
-	blockedPause  = 2 * time.Second // the pause doubles up to this while visits are blocked, or is ten times their length
+	futilePause   = 2 * time.Second // the pause doubles up to this while visits achieve nothing
 	longestPause  = 30 * time.Second
 
 	// Under protect_unacked, the first group lets the sweeper trim. Others that are created with it get this long.
@@ -181,7 +181,8 @@ type nextVisit struct {
 	room    retention.Room
 	written bool // since the visit before, as far as can be told
 	soon    bool
-	blocked bool // by a group or a failure, so that another visit may be of no use
+	futile  bool // a group or a failure kept it from removing anything
+	held    bool // the next may well do the same work again, so the pause is ten times its length
 	denied  bool
 	gone    bool // the record is of no more use
 }
@@ -202,11 +203,14 @@ func (s *schedule) end(key traffic.Key, r *record, next *nextVisit) {
 		s.records[key], r.writtenIn = r, s.sweep
 	}
 	pause := shortestPause
-	switch {
-	case next.denied:
+	if next.futile {
+		pause = max(pause, min(2*r.pause, futilePause))
+	}
+	if next.held {
+		pause = max(pause, min(10*time.Since(r.visited), longestPause))
+	}
+	if next.denied {
 		pause = longestPause
-	case next.blocked:
-		pause = max(pause, min(2*r.pause, blockedPause), min(10*time.Since(r.visited), longestPause))
 	}
 	r.node, r.rule, r.room, r.pause = next.node, next.rule, next.room, pause
 	if next.soon {

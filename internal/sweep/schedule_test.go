@@ -44,18 +44,21 @@ func TestTheMostUrgentStreamComesFirst(t *testing.T) {
 func TestAHoldInTheWaySlowsTheVisits(t *testing.T) {
 	s, key := newSchedule(), traffic.Key{Name: "s"}
 	var pauses []time.Duration
-	for _, blocked := range []bool{false, true, true, true, true, true, false} {
+	for _, futile := range []bool{false, true, true, true, true, true, false} {
 		r := s.begin(key)
 		r.visited = time.Now().Add(time.Hour) // so that the test's own speed plays no part
-		s.end(key, r, &nextVisit{written: true, blocked: blocked})
+		s.end(key, r, &nextVisit{written: true, futile: futile})
 		pauses = append(pauses, r.pause/time.Millisecond)
 	}
 	equal(t, "milliseconds", pauses, []time.Duration{200, 400, 800, 1600, 2000, 2000, 200})
 
-	r := s.begin(key)
-	r.visited = time.Now().Add(-time.Minute)
-	s.end(key, r, &nextVisit{blocked: true})
-	equal(t, "after a long visit", r.pause, longestPause)
+	for next, want := range map[nextVisit]time.Duration{{held: true}: longestPause, {denied: true}: longestPause, {futile: true}: shortestPause} {
+		s := newSchedule()
+		r := s.begin(key)
+		r.visited = time.Now().Add(-time.Minute)
+		s.end(key, r, &next)
+		equal(t, fmt.Sprintf("the pause after a long visit, %+v", next), r.pause, want)
+	}
 }
 
 func TestTheFirstGroupWaitsForOthersUnderProtectUnacked(t *testing.T) {
