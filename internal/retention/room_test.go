@@ -12,14 +12,14 @@ import (
 var (
 	never  = math.Inf(1)
 	start  = time.Unix(1, 0)
-	capped = rules.Rule{MaxLen: 1000}
+	capped = Carried{MaxLen: 1000}
 )
 
 // trendOf returns the trend of a stream that was in these states, a second apart.
 func trendOf(states ...Stream) (t Trend) {
 	for i, s := range states {
 		at := start.Add(time.Duration(i) * time.Second)
-		t.Found(&capped, &s, rules.Server{}, at)
+		t.Found(&s, capped, at)
 		t.Left(&s, at)
 	}
 	return t
@@ -89,10 +89,16 @@ func TestTrend(t *testing.T) {
 	}
 	equal(t, "growth from maxlen, with nothing trimmed", trendOf(state(1000, 1000, 1, 1000), state(1020, 1020, 1, 1020)).growth, 20)
 
+	for sent, growth := range map[int64]float64{0: 450, 1: 450, 1000: 0} {
+		filled, full := trendOf(state(100, 100, 1, 100), state(1000, 1000, 1, 1000)), state(1000, 2000, 1001, 2000)
+		filled.Found(&full, Carried{MaxLen: 1000, Sent: sent}, start.Add(time.Second+halfLife))
+		equal(t, fmt.Sprint("growth once it is full, with XADDs through weir: ", sent), filled.growth, growth)
+	}
+
 	grown := state(200, 200, 1, 200)
 	paused := trendOf(state(100, 100, 1, 100), grown)
-	equal(t, "an older look", paused.Found(&capped, &Stream{Length: 1000}, rules.Server{}, start), false)
-	equal(t, "written in a pause", paused.Found(&capped, &grown, rules.Server{}, start.Add(time.Second+halfLife)), false)
+	equal(t, "an older look", paused.Found(&Stream{Length: 1000}, capped, start), false)
+	equal(t, "written in a pause", paused.Found(&grown, capped, start.Add(time.Second+halfLife)), false)
 	equal(t, "the rate after it", paused.growth, 50)
 }
 

@@ -32,19 +32,30 @@ func (t *Trend) Known() bool { return !t.at.IsZero() }
 // Outdates reports whether the trend has seen the stream after that time.
 func (t *Trend) Outdates(at time.Time) bool { return at.Before(t.at) }
 
+// Carried is what XADDs through the proxy have done to a stream since its last visit.
+type Carried struct {
+	MaxLen int64 // in their clause, or 0
+	Sent   int64 // how many there were
+}
+
 // Found takes in the state that a visit began with, and reports whether the stream has been written since the last.
-func (t *Trend) Found(rule *rules.Rule, s *Stream, server rules.Server, at time.Time) (written bool) {
+func (t *Trend) Found(s *Stream, carried Carried, at time.Time) (written bool) {
 	if !t.Known() || t.Outdates(at) {
 		return false
 	}
 	if elapsed := at.Sub(t.at); elapsed >= shortestSample {
 		faded, grown := math.Exp2(-float64(elapsed)/float64(halfLife)), float64(s.Length-t.length)
-		t.writes = max(t.writes*faded, max(grown, t.addedSince(s))/elapsed.Seconds())
-		carried, trimmed := rule.Clause(server).MaxLen, s.First != t.first
-		if carried > 0 && trimmed && t.length >= carried && float64(s.Length-carried) < spare(rule, Spare) {
-			grown = 0 // under XADD's own clause, the length rises and falls by a node
+		added := max(grown, t.addedSince(s))
+		t.writes = max(t.writes*faded, added/elapsed.Seconds())
+		capped := carried.MaxLen > 0 && s.First != t.first && s.Length < carried.MaxLen+Spare
+		switch {
+		case capped && 2*float64(carried.Sent) >= added: // the clause will go on holding it
+			t.growth = 0
+		case capped && t.length >= carried.MaxLen: // under anyone's clause, the length rises and falls by a node
+			t.growth *= faded
+		default:
+			t.growth = max(t.growth*faded, grown/elapsed.Seconds())
 		}
-		t.growth = max(t.growth*faded, grown/elapsed.Seconds())
 	}
 	return s.Last != t.last
 }

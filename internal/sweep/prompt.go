@@ -115,7 +115,7 @@ func (p *dispatcher) visit(ctx context.Context, key traffic.Key) {
 func (v *visit) runFor(ctx context.Context, r *record) (*nextVisit, error) {
 	s, first := v.stream, !r.trend.Known()
 	v.lost, r.unlogged = r.unlogged, nil
-	written := s.Limited() && r.trend.Found(s.Rule, &s.Stream, s.DB.Server(), s.Asked)
+	written := s.Limited() && r.trend.Found(&s.Stream, retention.Carried{MaxLen: s.Rule.Clause(s.DB.Server()).MaxLen, Sent: r.sent}, s.Asked)
 	err := v.run(ctx)
 	switch {
 	case err != nil:
