@@ -3,6 +3,7 @@ package keyspace
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -42,8 +43,8 @@ type Walk struct {
 	exposed  bool // the server in hand has an [Exposure]
 	complete bool
 	seed     maphash.Seed
-	seen     map[uint64]struct{} // SCAN may repeat a key, and a key may move to another node
-	found    map[string]bool     // of the scope's keys
+	seen     map[keyHash]struct{} // SCAN may repeat a key, and a key may move to another node
+	found    map[string]bool      // of the scope's keys
 }
 
 // A place is a database of a server.
@@ -55,7 +56,7 @@ type place struct {
 // Run reports whether no database or server was passed over. It fails only if ctx ends.
 // It may be called again, and then goes on where a failure stopped it.
 func (w *Walk) Run(ctx context.Context, u *upstream.Upstream) (complete bool, err error) {
-	w.seed, w.seen, w.found = maphash.MakeSeed(), make(map[uint64]struct{}), make(map[string]bool)
+	w.seed, w.seen, w.found = maphash.MakeSeed(), make(map[keyHash]struct{}), make(map[string]bool)
 	defer func() { w.seen = nil }()
 	if w.cursors == nil {
 		w.cursors = make(map[place]string)
@@ -206,6 +207,10 @@ func (w *Walk) inspected(ctx context.Context, s *Stream, err error) error {
 	return nil
 }
 
-func (w *Walk) hash(d *Database, key string) uint64 {
-	return maphash.String(w.seed, key) + uint64(d.Index)
+// A keyHash is in bytes since a map pads a uint64 to twice its size, and a walk may see millions.
+type keyHash [8]byte
+
+func (w *Walk) hash(d *Database, key string) (h keyHash) {
+	binary.NativeEndian.PutUint64(h[:], maphash.String(w.seed, key)+uint64(d.Index))
+	return h
 }

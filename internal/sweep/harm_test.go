@@ -164,7 +164,11 @@ func TestRunningSweeperSparesAReplay(t *testing.T) {
 
 func TestIdleWatch(t *testing.T) {
 	w, s := newIdleWatch(), &keyspace.Stream{DB: new(keyspace.Database), Key: "s", Rule: &rules.Rule{ExpireIdle: day}}
-	at := func(elapsed time.Duration) bool { return w.active(s, w.started.Add(elapsed)) }
+	at := func(elapsed time.Duration) bool {
+		w.beginSweep()
+		w.active(s, w.started.Add(elapsed)) // a visit asks again if the rule changes
+		return w.active(s, w.started.Add(elapsed))
+	}
 	equal(t, "seen once, and then unchanged", []bool{at(time.Hour), at(time.Hour + settleTime)}, []bool{true, false})
 	s.Last.Seq++
 	equal(t, "seen to grow", []bool{at(2 * time.Hour), at(day), at(day + 2*time.Hour)}, []bool{true, true, false})

@@ -1,8 +1,9 @@
 package sweep
 
 import (
+	"cmp"
 	"hash/maphash"
-	"maps"
+	"slices"
 	"time"
 
 	"weir/internal/keyspace"
@@ -12,25 +13,26 @@ import (
 // settleTime is how long a stream must be seen to stand still before its last ID is believed.
 const settleTime = time.Second
 
-// An idleWatch keeps expire_idle from taking a stream that is being written with old
-// IDs, as in a replay. It holds a small record for each stream under that limit.
+// An idleWatch keeps expire_idle from taking a stream that is being written with old IDs, as in a replay.
+// It has a record of each stream under that limit. There may be millions, and a map would take three times the memory.
 type idleWatch struct {
 	seed    maphash.Seed
 	started time.Time
-	streams map[uint64]sighting // by a hash of database and key
-	sweep   uint32
+	streams []sighting
+	sorted  int // how many of them are in order; the rest are new in this sweep
 }
 
 type sighting struct {
-	state uint64        // a hash of the last ID and entries-added
-	since time.Duration // after started: when that state was first seen
-	sweep uint32        // when the stream was last seen
-	grew  bool          // it has been seen in another state
+	key    uint64        // a hash of database and key
+	since  time.Duration // after started: when the state was first seen
+	state  uint32        // a hash of the last ID and entries-added
+	missed uint8         // sweeps that have ended since the stream was last seen
+	grew   bool          // it has been seen in another state
 }
 
-func newIdleWatch() *idleWatch {
-	return &idleWatch{seed: maphash.MakeSeed(), started: time.Now(), streams: make(map[uint64]sighting)}
-}
+func (s sighting) compare(other sighting) int { return cmp.Compare(s.key, other.key) }
+
+func newIdleWatch() *idleWatch { return &idleWatch{seed: maphash.MakeSeed(), started: time.Now()} }
 
 // active notes the stream's state, and reports whether it may be in use. That is so until it
 // has stood still for settleTime or, once it has been seen to grow, for all of expire_idle.
@@ -39,24 +41,39 @@ func (w *idleWatch) active(s *keyspace.Stream, now time.Time) bool {
 		last  rules.ID
 		added int64
 	}
-	key, state := maphash.Comparable(w.seed, keyOf(s)), maphash.Comparable(w.seed, growth{s.Last, s.Added})
-	elapsed := now.Sub(w.started)
-	seen, known := w.streams[key]
-	if !known || seen.state != state {
-		seen = sighting{state: state, since: elapsed, grew: known}
+	found := sighting{
+		key: maphash.Comparable(w.seed, keyOf(s)), since: now.Sub(w.started),
+		state: uint32(maphash.Comparable(w.seed, growth{s.Last, s.Added})),
 	}
-	seen.sweep = w.sweep
-	w.streams[key] = seen
+	i, known := slices.BinarySearchFunc(w.streams[:w.sorted], found, sighting.compare)
+	if !known {
+		w.streams = append(w.streams, found)
+		return true
+	}
+	seen := &w.streams[i]
+	if seen.state != found.state {
+		seen.state, seen.since, seen.grew = found.state, found.since, true
+	}
+	seen.missed = 0
 
 	wait := s.Rule.ExpireIdle
 	if !seen.grew {
 		wait = min(wait, settleTime)
 	}
-	return elapsed-seen.since < wait
+	return found.since-seen.since < wait
 }
 
-// endSweep forgets the streams that have gone.
+// beginSweep takes in the streams that were new in the last.
+func (w *idleWatch) beginSweep() {
+	slices.SortFunc(w.streams, sighting.compare)
+	w.streams = slices.CompactFunc(w.streams, func(a, b sighting) bool { return a.key == b.key })
+	w.sorted = len(w.streams)
+}
+
+// endSweep forgets the streams that have gone. beginSweep must follow.
 func (w *idleWatch) endSweep() {
-	maps.DeleteFunc(w.streams, func(_ uint64, s sighting) bool { return w.sweep-s.sweep >= forgetAfter })
-	w.sweep++
+	for i := range w.streams {
+		w.streams[i].missed++
+	}
+	w.streams = slices.DeleteFunc(w.streams, func(s sighting) bool { return s.missed > forgetAfter })
 }

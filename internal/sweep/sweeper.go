@@ -72,6 +72,7 @@ func (w *Sweeper) Run(ctx context.Context, interval time.Duration, current func(
 
 	walk, idle := &keyspace.Walk{Pacer: pacer}, newIdleWatch()
 	for ctx.Err() == nil {
+		idle.beginSweep()
 		_, _ = (&sweep{Sweeper: w, current: current, walk: walk, idle: idle, schedule: p.schedule}).run(ctx) // it fails only with ctx
 		select {
 		case <-time.After(interval):
