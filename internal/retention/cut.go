@@ -33,7 +33,7 @@ type Cut struct {
 	References rules.References
 }
 
-// An inexact trim leaves fewer than Spare entries over. By default, that many fill a node.
+// Spare is more entries than an inexact trim leaves over. By default, that many fill a node.
 const Spare = 100
 
 func isExact(rule *rules.Rule) bool { return rule.Exact || rule.References.NeedsExact() }

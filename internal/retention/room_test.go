@@ -89,7 +89,7 @@ func TestTrend(t *testing.T) {
 	}
 	equal(t, "growth from maxlen, with nothing trimmed", trendOf(state(1000, 1000, 1, 1000), state(1020, 1020, 1, 1020)).growth, 20)
 
-	for sent, growth := range map[int64]float64{0: 450, 1: 450, 1000: 0} {
+	for sent, growth := range map[int64]float64{0: 450, 400: 60, 1000: 0} {
 		filled, full := trendOf(state(100, 100, 1, 100), state(1000, 1000, 1, 1000)), state(1000, 2000, 1001, 2000)
 		filled.Found(&full, Carried{MaxLen: 1000, Sent: sent}, start.Add(time.Second+halfLife))
 		equal(t, fmt.Sprint("growth once it is full, with XADDs through weir: ", sent), filled.growth, growth)

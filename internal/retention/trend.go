@@ -29,6 +29,9 @@ type Trend struct {
 // Known reports whether a visit has left the stream.
 func (t *Trend) Known() bool { return !t.at.IsZero() }
 
+// HasRate reports whether the stream has been seen to be written.
+func (t *Trend) HasRate() bool { return t.writes > 0 }
+
 // Outdates reports whether the trend has seen the stream after that time.
 func (t *Trend) Outdates(at time.Time) bool { return at.Before(t.at) }
 
@@ -49,8 +52,8 @@ func (t *Trend) Found(s *Stream, carried Carried, at time.Time) (written bool) {
 		t.writes = max(t.writes*faded, added/elapsed.Seconds())
 		capped := carried.MaxLen > 0 && s.First != t.first && s.Length < carried.MaxLen+Spare
 		switch {
-		case capped && 2*float64(carried.Sent) >= added: // the clause will go on holding it
-			t.growth = 0
+		case capped && carried.Sent > 0: // only other writers can make it grow
+			t.growth = max(0, added-float64(carried.Sent)) / elapsed.Seconds()
 		case capped && t.length >= carried.MaxLen: // under anyone's clause, the length rises and falls by a node
 			t.growth *= faded
 		default:

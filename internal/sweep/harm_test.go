@@ -177,6 +177,11 @@ func TestIdleWatch(t *testing.T) {
 		w.endSweep()
 	}
 	equal(t, "records once the stream is gone", len(w.streams), 0)
+
+	at(2 * day)
+	s.Last.Seq++
+	w.active(s, w.started.Add(2*day))
+	equal(t, "seen to grow within its first visit", at(2*day+time.Hour), true)
 }
 
 func TestExpireIdleSparesAStreamThatGrowsAfterTheLook(t *testing.T) {

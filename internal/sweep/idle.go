@@ -47,8 +47,9 @@ func (w *idleWatch) active(s *keyspace.Stream, now time.Time) bool {
 	}
 	i, known := slices.BinarySearchFunc(w.streams[:w.sorted], found, sighting.compare)
 	if !known {
-		w.streams = append(w.streams, found)
-		return true
+		if i = len(w.streams) - 1; i < w.sorted || w.streams[i].key != found.key { // one visit may ask twice
+			w.streams, i = append(w.streams, found), i+1
+		}
 	}
 	seen := &w.streams[i]
 	if seen.state != found.state {
@@ -66,7 +67,6 @@ func (w *idleWatch) active(s *keyspace.Stream, now time.Time) bool {
 // beginSweep takes in the streams that were new in the last.
 func (w *idleWatch) beginSweep() {
 	slices.SortFunc(w.streams, sighting.compare)
-	w.streams = slices.CompactFunc(w.streams, func(a, b sighting) bool { return a.key == b.key })
 	w.sorted = len(w.streams)
 }
 

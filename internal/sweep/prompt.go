@@ -130,14 +130,14 @@ func (v *visit) runFor(ctx context.Context, r *record) (*nextVisit, error) {
 	}
 	r.trend.Left(&s.Stream, s.Asked)
 	server := s.DB.Server()
-	busy := first && s.SeemsBusy(v.trimmed > 0, server.Now) // a second look will give its rate
+	busy := (first || !r.trend.HasRate()) && s.SeemsBusy(v.trimmed > 0, server.Now) // another look will give its rate
 
 	// ACKED goes on behind a stuck entry, but reads every pending one in each visit to do so.
 	futile := v.outcome.Obstacle != "" && v.trimmed == 0
 	held := futile || v.outcome.Obstacle != "" && s.Rule.References == rules.Acked
 	return &nextVisit{
 		node: s.DB.Node, rule: s.Rule, room: retention.RoomOf(s.Rule, &s.Stream, r.trend, server),
-		written: written || busy || first && v.trimmed > 0, soon: busy, futile: futile, held: held,
+		written: written || busy || first && v.trimmed > 0, soon: busy, futile: futile || busy && !first, held: held,
 	}, nil
 }
 

@@ -132,6 +132,19 @@ func TestAScriptsStreamIsFollowedOnceItIsFound(t *testing.T) {
 	}
 }
 
+func TestAStreamThatIsWrittenInBatchesIsLookedAtAgain(t *testing.T) {
+	f := start(t)
+	var looks atomic.Int64
+	f.beforeEach(func(name string) {
+		if name == "memory" && looks.Add(1) == 3 {
+			f.fill("s", ago(-20*time.Second), 500, 1)
+		}
+	})
+	f.fill("s", ago(-10*time.Second), 1, 1) // so that it still seems busy on a slow machine
+	f.sweepOnceAndStay(rules.Rule{MaxLen: 100, Exact: true})
+	redistest.Eventually(t, "the trim", func() bool { return f.length("s") == 100 })
+}
+
 func TestAQuietStreamCostsNothingBetweenSweeps(t *testing.T) {
 	f := start(t)
 	f.fill("quiet", ago(time.Hour), 500, 1)

@@ -181,7 +181,7 @@ type nextVisit struct {
 	room    retention.Room
 	written bool // since the visit before, as far as can be told
 	soon    bool
-	futile  bool // a group or a failure kept it from removing anything
+	futile  bool // it failed, a group kept it from removing anything, or it found no rate
 	held    bool // the next may well do the same work again, so the pause is ten times its length
 	denied  bool
 	gone    bool // the record is of no more use
