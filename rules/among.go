@@ -36,7 +36,8 @@ func (s *Set) DecideAmong(d *Decision, args [][]byte, argc int, dbs []int, serve
 			continue
 		}
 		guarding = d.Rule
-		c, _ := guarding.clauseFor(&x, &server)
+		var c clause
+		guarding.setThreshold(&c, &x, &server)
 		byLengthAlone := c.kind == byLength && x.trim.kind == byLength && guarding.References != Acked
 		if byLengthAlone && widest.kind == byLength {
 			widest.maxLen = max(widest.maxLen, c.maxLen)

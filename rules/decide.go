@@ -34,7 +34,8 @@ func (s *Set) Decide(d *Decision, args [][]byte, argc, db int, server Server) {
 	case x.trim.kind != noTrim && d.Rule.unbounded() && d.Rule.References == ProducerRefs:
 		d.Action, d.Reason = Kept, NoBound
 	default:
-		if c, refs, changed := d.choose(&x, &server); changed {
+		var c clause
+		if refs, changed := d.choose(&c, &x, &server); changed {
 			d.rewrite(&x, refs, &c)
 		}
 	}
@@ -50,14 +51,18 @@ type Clause struct {
 // Clause returns what the rule, once it is enforced, puts on an XADD with the ID * and no options.
 func (r *Rule) Clause(server Server) Clause {
 	d := Decision{Rule: r}
-	c, _, _ := d.choose(&xadd{autoID: true}, &server)
+	var c clause
+	if _, changed := d.choose(&c, &xadd{autoID: true}, &server); !changed {
+		return Clause{}
+	}
 	return Clause{c.maxLen, c.minID, c.exact}
 }
 
-// choose sets the action for a well-formed XADD, and returns its new options if it is to have any.
-func (d *Decision) choose(x *xadd, server *Server) (_ clause, _ References, changed bool) {
+// choose sets the action for a well-formed XADD. If its options are to change, c and the references are
+// the new ones. c is filled in place, since copying it shows in the cost of every XADD.
+func (d *Decision) choose(c *clause, x *xadd, server *Server) (_ References, changed bool) {
 	r := d.Rule
-	c, obstacle := r.clauseFor(x, server)
+	obstacle := r.setThreshold(c, x, server)
 	if obstacle == NoReason {
 		obstacle = server.lacks(r.References)
 	}
@@ -67,21 +72,21 @@ func (d *Decision) choose(x *xadd, server *Server) (_ clause, _ References, chan
 	}
 	if obstacle != NoReason {
 		d.Action, d.Reason = Skipped, obstacle
-		return x.trim, x.refs, false
+		return x.refs, false
 	}
 
 	switch theirs := &x.trim; {
 	case theirs.kind == noTrim && c.kind == noTrim:
 		d.Action = Deferred
-		return x.trim, x.refs, false
+		return x.refs, false
 	case theirs.kind == noTrim:
 		d.Action = Added
-	case (r.ProducerTrim == Stricter || r.unbounded()) && (c.kind == noTrim || !theirs.keepsMore(&c)):
+	case (r.ProducerTrim == Stricter || r.unbounded()) && (c.kind == noTrim || !theirs.keepsMore(c)):
 		d.Action, d.Reason = Kept, ProducerStricter
 		if theirs.kind == byID && x.mayFallBelow(theirs.minID, server) {
-			return x.trim, x.refs, false // a wider reach could get to the new entry
+			return x.refs, false // a wider reach could get to the new entry
 		}
-		c = clause{kind: theirs.kind, maxLen: theirs.maxLen, minID: theirs.minID, exact: theirs.exact}
+		*c = clause{kind: theirs.kind, maxLen: theirs.maxLen, minID: theirs.minID, exact: theirs.exact}
 	case c.keepsMore(theirs):
 		d.Action = Loosened
 	default:
@@ -95,40 +100,42 @@ func (d *Decision) choose(x *xadd, server *Server) (_ clause, _ References, chan
 	case refs == DelRef && (d.Action == Kept || r.References == ProducerRefs):
 		refs = ProducerRefs // without DELREF the same entries go, and only their pending records stay
 	case refs.NeedsExact():
-		d.Action, d.Reason, c = Loosened, UnsafeMinID, clause{}
+		d.Action, d.Reason, *c = Loosened, UnsafeMinID, clause{}
 		if x.trim.kind == noTrim {
 			d.Action = Deferred
-			return x.trim, x.refs, false
+			return x.refs, false
 		}
 	}
 	if r.Limit != nil && !c.exact {
 		c.hasLimit, c.limit = true, *r.Limit
 	}
-	return c, refs, d.Action != Kept || c != x.trim || refs != x.refs
+	return refs, d.Action != Kept || *c != x.trim || refs != x.refs
 }
 
-// clauseFor returns the threshold that r puts on x, or why it cannot.
-func (r *Rule) clauseFor(x *xadd, server *Server) (clause, Reason) {
+// setThreshold gives the empty clause c the threshold that r puts on x, or returns why it cannot.
+func (r *Rule) setThreshold(c *clause, x *xadd, server *Server) Reason {
 	length := r.MaxLen
 	if r.ProtectUnacked {
 		length = r.HardMaxLen
 	}
 	switch {
 	case length > 0:
-		return clause{kind: byLength, maxLen: length}, NoReason
+		c.kind, c.maxLen = byLength, length
+		return NoReason
 	case r.ProtectUnacked || r.MaxAge == 0 && r.MinID.IsZero():
-		return clause{}, NoReason
+		return NoReason
 	case server.Now == 0 && (r.MaxAge > 0 || x.autoID && r.MinID.Ms >= firstTimeID):
-		return clause{}, NoClock
+		return NoClock
 	}
 	floor := r.Floor(server.Now)
 	switch {
 	case x.mayFallBelow(floor, server):
-		return clause{}, BelowMinID
+		return BelowMinID
 	case r.MaxAge > 0 && !x.autoID && !x.id.IsTime(server.Now):
-		return clause{}, NotATime
+		return NotATime
 	}
-	return clause{kind: byID, minID: floor}, NoReason
+	c.kind, c.minID = byID, floor
+	return NoReason
 }
 
 // mayFallBelow reports whether the entry that x adds can get an ID below floor.
