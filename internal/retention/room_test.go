@@ -89,11 +89,30 @@ func TestTrend(t *testing.T) {
 	}
 	equal(t, "growth from maxlen, with nothing trimmed", trendOf(state(1000, 1000, 1, 1000), state(1020, 1020, 1, 1020)).growth, 20)
 
-	for sent, growth := range map[int64]float64{0: 450, 400: 60, 1000: 0} {
-		filled, full := trendOf(state(100, 100, 1, 100), state(1000, 1000, 1, 1000)), state(1000, 2000, 1001, 2000)
-		filled.Found(&full, Carried{MaxLen: 1000, Sent: sent}, start.Add(time.Second+halfLife))
-		equal(t, fmt.Sprint("growth once it is full, with XADDs through weir: ", sent), filled.growth, growth)
+	// 900 entries fill the stream in a second, and 1,000 more pass through it in a half-life.
+	for name, c := range map[string]struct {
+		sentFilling, sentFull int64
+		growth                float64
+	}{
+		"one proxy":                    {900, 1000, 0},
+		"three proxies":                {300, 333, 450},
+		"no proxy":                     {0, 0, 450},
+		"a script, and then the proxy": {0, 1000, 450},
+	} {
+		var trend Trend
+		low, filled, full := state(100, 100, 1, 100), state(1000, 1000, 1, 1000), state(1000, 2000, 1001, 2000)
+		trend.Left(&low, start)
+		trend.Found(&filled, Carried{MaxLen: 1000, Sent: c.sentFilling}, start.Add(time.Second))
+		trend.Left(&filled, start.Add(time.Second))
+		trend.Found(&full, Carried{MaxLen: 1000, Sent: c.sentFull}, start.Add(time.Second+halfLife))
+		equal(t, "growth once it is full, written through "+name, trend.growth, c.growth)
 	}
+
+	var shared Trend
+	before, after := state(1000, 1000, 1, 1000), state(1000, 4000, 3001, 4000)
+	shared.Left(&before, start)
+	shared.Found(&after, Carried{MaxLen: 1000, Sent: 1000}, start.Add(time.Second))
+	equal(t, "growth of a full stream that three proxies write", shared.growth, 0)
 
 	grown := state(200, 200, 1, 200)
 	paused := trendOf(state(100, 100, 1, 100), grown)

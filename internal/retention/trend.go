@@ -19,6 +19,7 @@ const (
 type Trend struct {
 	writes float64 // entries added each second
 	growth float64 // the rise in length each second, which is less if XADD trims or consumers delete
+	others bool    // it has grown by writes that did not come through the proxy, and may have had no clause
 
 	// The stream as the last visit left it.
 	at            time.Time
@@ -51,13 +52,15 @@ func (t *Trend) Found(s *Stream, carried Carried, at time.Time) (written bool) {
 		added := max(grown, t.addedSince(s))
 		t.writes = max(t.writes*faded, added/elapsed.Seconds())
 		capped := carried.MaxLen > 0 && s.First != t.first && s.Length < carried.MaxLen+Spare
+		proxied := 2*float64(carried.Sent) >= added
 		switch {
-		case capped && carried.Sent > 0: // only other writers can make it grow
-			t.growth = max(0, added-float64(carried.Sent)) / elapsed.Seconds()
+		case capped && proxied && !t.others: // the clause will go on holding it
+			t.growth = 0
 		case capped && t.length >= carried.MaxLen: // under anyone's clause, the length rises and falls by a node
 			t.growth *= faded
 		default:
 			t.growth = max(t.growth*faded, grown/elapsed.Seconds())
+			t.others = t.others || grown > 0 && !proxied
 		}
 	}
 	return s.Last != t.last

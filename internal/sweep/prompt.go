@@ -137,7 +137,7 @@ func (v *visit) runFor(ctx context.Context, r *record) (*nextVisit, error) {
 	held := futile || v.outcome.Obstacle != "" && s.Rule.References == rules.Acked
 	return &nextVisit{
 		node: s.DB.Node, rule: s.Rule, room: retention.RoomOf(s.Rule, &s.Stream, r.trend, server),
-		written: written || busy || first && v.trimmed > 0, soon: busy, futile: futile || busy && !first, held: held,
+		written: written || busy || first && v.trimmed > 0, unrated: busy, futile: futile, held: held,
 	}, nil
 }
 
@@ -145,7 +145,7 @@ func (v *visit) runFor(ctx context.Context, r *record) (*nextVisit, error) {
 func afterFailure(s *keyspace.Stream, err error) *nextVisit {
 	cause := keyspace.CauseOf(err)
 	return &nextVisit{
-		node: s.DB.Node, rule: s.Rule, room: retention.Boundless, soon: true,
+		node: s.DB.Node, rule: s.Rule, room: retention.Boundless, failed: true,
 		futile: true, denied: cause == keyspace.Denied || cause == keyspace.Suspended, gone: cause.Routine(),
 	}
 }

@@ -45,9 +45,10 @@ type record struct {
 	visited        time.Time     // when the last visit began, or else the record
 	pause          time.Duration // after that, in which no prompt visit begins
 	room           retention.Room
-	entries, bytes int64     // sent through the proxy since
-	dueAt          time.Time // whatever its room; zero if there is no such time
-	writtenIn      int       // the last sweep during which it was
+	entries, bytes int64         // sent through the proxy since
+	dueAt          time.Time     // whatever its room; zero if there is no such time
+	relook         time.Duration // between looks for its rate
+	writtenIn      int           // the last sweep during which it was
 
 	// Only the visit that has the stream uses these, and needs no lock.
 	trend    retention.Trend
@@ -180,8 +181,9 @@ type nextVisit struct {
 	rule    *rules.Rule
 	room    retention.Room
 	written bool // since the visit before, as far as can be told
-	soon    bool
-	futile  bool // it failed, a group kept it from removing anything, or it found no rate
+	failed  bool // the next is due once the pause is over
+	unrated bool // the stream seems busy, and another look may give its rate
+	futile  bool // it failed, or a group kept it from removing anything
 	held    bool // the next may well do the same work again, so the pause is ten times its length
 	denied  bool
 	gone    bool // the record is of no more use
@@ -213,8 +215,12 @@ func (s *schedule) end(key traffic.Key, r *record, next *nextVisit) {
 		pause = longestPause
 	}
 	r.node, r.rule, r.room, r.pause = next.node, next.rule, next.room, pause
-	if next.soon {
+	switch {
+	case next.failed:
 		r.dueAt = r.visited
+	case next.unrated: // not by the pause, which would also hold up a visit that XADDs have made due
+		r.relook = max(shortestPause, min(2*r.relook, futilePause))
+		r.dueAt = r.visited.Add(r.relook)
 	}
 }
 
