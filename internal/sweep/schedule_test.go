@@ -64,11 +64,11 @@ func TestAHoldInTheWaySlowsTheVisits(t *testing.T) {
 func TestLooksForARateSlowDownButHoldUpNoVisit(t *testing.T) {
 	s, key, rule := newSchedule(), traffic.Key{Name: "s"}, rules.Rule{MaxLen: 1000}
 	var r *record
-	for _, ms := range []time.Duration{200, 400, 800, 1600, 2000, 2000} {
+	for _, ms := range []int{200, 400, 800, 1600, 2000, 2000} {
 		r = s.begin(key)
 		s.end(key, r, &nextVisit{written: true, unrated: true, room: retention.RoomIfFull(&rule)})
-		at := r.visited.Add(ms * time.Millisecond)
-		equal(t, fmt.Sprint("due just before and at ", int(ms), " ms"), []int{len(s.due(at.Add(-1))), len(s.due(at))}, []int{0, 1})
+		at := r.visited.Add(time.Duration(ms) * time.Millisecond)
+		equal(t, fmt.Sprint("due just before and at ", ms, " ms"), []int{len(s.due(at.Add(-1))), len(s.due(at))}, []int{0, 1})
 	}
 	s.note(writes(map[string]int64{"s": 500}), setOf(rule), r.visited)
 	equal(t, "due after XADDs", names(s.due(r.visited.Add(shortestPause))), []string{"s"})
