@@ -96,6 +96,7 @@ func TestTrend(t *testing.T) {
 	}{
 		"one proxy":                    {900, 1000, 0},
 		"three proxies":                {300, 333, 450},
+		"the proxy, and then a script": {900, 1, 450},
 		"no proxy":                     {0, 0, 450},
 		"a script, and then the proxy": {0, 1000, 450},
 	} {

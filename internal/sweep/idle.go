@@ -45,13 +45,7 @@ func (w *idleWatch) active(s *keyspace.Stream, now time.Time) bool {
 		key: maphash.Comparable(w.seed, keyOf(s)), since: now.Sub(w.started),
 		state: uint32(maphash.Comparable(w.seed, growth{s.Last, s.Added})),
 	}
-	i, known := slices.BinarySearchFunc(w.streams[:w.sorted], found, sighting.compare)
-	if !known {
-		if i = len(w.streams) - 1; i < w.sorted || w.streams[i].key != found.key { // one visit may ask twice
-			w.streams, i = append(w.streams, found), i+1
-		}
-	}
-	seen := &w.streams[i]
+	seen := w.findOrAdd(found)
 	if seen.state != found.state {
 		seen.state, seen.since, seen.grew = found.state, found.since, true
 	}
@@ -62,6 +56,18 @@ func (w *idleWatch) active(s *keyspace.Stream, now time.Time) bool {
 		wait = min(wait, settleTime)
 	}
 	return found.since-seen.since < wait
+}
+
+// findOrAdd returns the record of the stream, which is found itself if there was none.
+func (w *idleWatch) findOrAdd(found sighting) *sighting {
+	if i, known := slices.BinarySearchFunc(w.streams[:w.sorted], found, sighting.compare); known {
+		return &w.streams[i]
+	}
+	// A sweep visits a stream once, so only the newest record can be this one's: a visit may ask twice.
+	if fresh := w.streams[w.sorted:]; len(fresh) == 0 || fresh[len(fresh)-1].key != found.key {
+		w.streams = append(w.streams, found)
+	}
+	return &w.streams[len(w.streams)-1]
 }
 
 // beginSweep takes in the streams that were new in the last.

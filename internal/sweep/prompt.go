@@ -146,6 +146,6 @@ func afterFailure(s *keyspace.Stream, err error) *nextVisit {
 	cause := keyspace.CauseOf(err)
 	return &nextVisit{
 		node: s.DB.Node, rule: s.Rule, room: retention.Boundless, failed: true,
-		futile: true, denied: cause == keyspace.Denied || cause == keyspace.Suspended, gone: cause.Routine(),
+		denied: cause == keyspace.Denied || cause == keyspace.Suspended, gone: cause.Routine(),
 	}
 }

@@ -183,7 +183,7 @@ type nextVisit struct {
 	written bool // since the visit before, as far as can be told
 	failed  bool // the next is due once the pause is over
 	unrated bool // the stream seems busy, and another look may give its rate
-	futile  bool // it failed, or a group kept it from removing anything
+	futile  bool // a group kept it from removing anything
 	held    bool // the next may well do the same work again, so the pause is ten times its length
 	denied  bool
 	gone    bool // the record is of no more use
@@ -205,8 +205,8 @@ func (s *schedule) end(key traffic.Key, r *record, next *nextVisit) {
 		s.records[key], r.writtenIn = r, s.sweep
 	}
 	pause := shortestPause
-	if next.futile {
-		pause = max(pause, min(2*r.pause, futilePause))
+	if next.futile || next.failed {
+		pause = backOff(r.pause)
 	}
 	if next.held {
 		pause = max(pause, min(10*time.Since(r.visited), longestPause))
@@ -219,10 +219,12 @@ func (s *schedule) end(key traffic.Key, r *record, next *nextVisit) {
 	case next.failed:
 		r.dueAt = r.visited
 	case next.unrated: // not by the pause, which would also hold up a visit that XADDs have made due
-		r.relook = max(shortestPause, min(2*r.relook, futilePause))
+		r.relook = backOff(r.relook)
 		r.dueAt = r.visited.Add(r.relook)
 	}
 }
+
+func backOff(last time.Duration) time.Duration { return max(shortestPause, min(2*last, futilePause)) }
 
 // endSweep forgets the streams that have not been written since the sweep before.
 func (s *schedule) endSweep() {

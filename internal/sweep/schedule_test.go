@@ -61,6 +61,16 @@ func TestAHoldInTheWaySlowsTheVisits(t *testing.T) {
 	}
 }
 
+func TestAFailedVisitIsTriedAgainLessAndLessOften(t *testing.T) {
+	s, key := newSchedule(), traffic.Key{Name: "s"}
+	for _, ms := range []int{200, 400, 800, 1600, 2000} {
+		r := s.begin(key)
+		s.end(key, r, &nextVisit{written: true, failed: true, room: retention.Boundless})
+		at := r.visited.Add(time.Duration(ms) * time.Millisecond)
+		equal(t, fmt.Sprint("due just before and at ", ms, " ms"), []int{len(s.due(at.Add(-1))), len(s.due(at))}, []int{0, 1})
+	}
+}
+
 func TestLooksForARateSlowDownButHoldUpNoVisit(t *testing.T) {
 	s, key, rule := newSchedule(), traffic.Key{Name: "s"}, rules.Rule{MaxLen: 1000}
 	var r *record
