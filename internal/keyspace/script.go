@@ -119,7 +119,7 @@ func (t *Trimmer) step(ctx context.Context, r *request) (stepReply, error) {
 		}
 	}
 	step := Step{Removed: removed}
-	if err == nil {
+	if err == nil && removed > 0 { // zeros would say that no one else has overtaken the groups either
 		step.Unread = unread(s.Groups, trims)
 	}
 	t.Stepped(step)

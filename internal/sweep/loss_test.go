@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"sync"
 	"testing"
 	"time"
 
@@ -83,6 +84,25 @@ func (f *fixture) promote(replica *redistest.Server) (follow func()) {
 		promoted := &fixture{TB: f.TB}
 		promoted.connect(upstream.Config{Address: replica.Addr})
 		f.server, f.redis, f.Upstream = replica, client, promoted.Upstream
+	}
+}
+
+func TestLossThatAStepIsFirstToSeeIsCounted(t *testing.T) {
+	f := start(t)
+	if !f.hasCounters() {
+		t.Skip("the server has no counters")
+	}
+	f.fill("s", 1, 200, 1) // two nodes, so the visit has a step, which removes nothing
+	f.group("s", "dead", 1, 1)
+	var once sync.Once
+	f.beforeEach(func(name string) {
+		if name == "evalsha" {
+			once.Do(func() { f.do("XTRIM s MAXLEN 50") })
+		}
+	})
+	for range 2 {
+		f.sweep(roomy)
+		equal(t, "lost", f.lost("dead"), 149)
 	}
 }
 
