@@ -1,7 +1,6 @@
 package sweep
 
 import (
-	"sync"
 	"testing"
 	"time"
 
@@ -94,12 +93,7 @@ func TestLossThatAStepIsFirstToSeeIsCounted(t *testing.T) {
 	}
 	f.fill("s", 1, 200, 1) // two nodes, so the visit has a step, which removes nothing
 	f.group("s", "dead", 1, 1)
-	var once sync.Once
-	f.beforeEach(func(name string) {
-		if name == "evalsha" {
-			once.Do(func() { f.do("XTRIM s MAXLEN 50") })
-		}
-	})
+	f.before("evalsha", func() { f.do("XTRIM s MAXLEN 50") })
 	for range 2 {
 		f.sweep(roomy)
 		equal(t, "lost", f.lost("dead"), 149)
