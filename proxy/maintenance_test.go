@@ -18,13 +18,14 @@ import (
 )
 
 // A cloud is a fake server that has CLIENT MAINT_NOTIFICATIONS. To a connection that has
-// turned them on, it sends MOVING and SMIGRATED ahead of each reply to GET. It answers
+// turned them on, it sends MOVING and SMIGRATED ahead of its first reply to GET. It answers
 // "ECHO text" with text as it is, one byte at a time.
 type cloud struct {
 	addr      string
 	elsewhere net.Listener // the address in its pushes
 	asked     atomic.Int64 // times that it was told ON
-	visited   atomic.Bool  // a client has come to the other address
+	pushed    atomic.Bool
+	visited   atomic.Bool // a client has sent GET to the other address
 }
 
 func startCloud(t *testing.T) *cloud {
@@ -41,9 +42,6 @@ func startCloud(t *testing.T) *cloud {
 	for _, ln := range []net.Listener{ln, c.elsewhere} {
 		serving.Go(func() {
 			for conn, err := ln.Accept(); err == nil; conn, err = ln.Accept() {
-				if ln == c.elsewhere {
-					c.visited.Store(true)
-				}
 				serving.Go(func() { c.serve(conn) })
 			}
 		})
@@ -90,7 +88,10 @@ func (c *cloud) serve(conn net.Conn) {
 			if notifies {
 				c.asked.Add(1)
 			}
-		case strings.HasPrefix(line, "GET ") && notifies:
+		case strings.HasPrefix(line, "GET ") && conn.LocalAddr().String() != c.addr:
+			c.visited.Store(true)
+			reply = "+value\r\n"
+		case strings.HasPrefix(line, "GET ") && notifies && !c.pushed.Swap(true):
 			reply = c.pushes() + "+value\r\n"
 		case strings.HasPrefix(line, "GET "):
 			reply = "+value\r\n"
@@ -130,7 +131,8 @@ func TestGoRedisStaysWithWeirDuringMaintenance(t *testing.T) {
 		t.Error("the server was asked for notifications")
 	}
 
-	direct := goredis.NewClient(&goredis.Options{Addr: c.addr})
+	// go-redis leaks a connection if it is closed while moving it, so the test waits for the move to end.
+	direct := goredis.NewClient(&goredis.Options{Addr: c.addr, PoolSize: 1, PoolFIFO: true})
 	defer direct.Close()
 	redistest.Eventually(t, "a direct client to follow MOVING", func() bool {
 		get(direct)
