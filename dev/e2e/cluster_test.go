@@ -13,10 +13,9 @@ import (
 
 // Of two primaries, the first has the slots of {b} and {f}, and the second that of {a}.
 const (
-	keyOnFirst, slotOnFirst   = "capped{b}", 3300
-	otherKeyOnFirst           = "capped{f}"
-	keyOnSecond, slotOnSecond = "capped{a}", 15495
-	lastSlot                  = 16383
+	keyOnFirst, slotOnFirst = "capped{b}", 3300
+	otherKeyOnFirst         = "capped{f}"
+	keyOnSecond             = "capped{a}"
 )
 
 // A clusterWeir has ports for a cluster's nodes.
@@ -63,9 +62,7 @@ func wantNoLeak(t *testing.T, c *redistest.Cluster, what, reply string) {
 	t.Helper()
 	leaks := `127\.0\.0\.1|node\.test`
 	for _, node := range c.Nodes {
-		if node.Port != slotOnSecond && node.Port != lastSlot { // replies hold these numbers as slots
-			leaks += `|\b` + strconv.Itoa(node.Port) + `\b`
-		}
+		leaks += `|\b` + strconv.Itoa(node.Port) + `\b`
 	}
 	if leak := regexp.MustCompile(leaks).FindString(reply); leak != "" {
 		t.Errorf("%s leaks %s: %q", what, leak, reply)
@@ -117,7 +114,7 @@ func TestNoNodeAddressReachesAClient(t *testing.T) {
 				}
 			}
 
-			moved := fmt.Sprintf("-MOVED %d %s\r\n", slotOnSecond, toSecond)
+			moved := "-MOVED 15495 " + toSecond + "\r\n"
 			client.wantCapped(t, otherKeyOnFirst) // the next XADD may ride a lane
 			client.want(t, "XADD "+keyOnSecond+" * f v", moved)
 			client.want(t, "XLEN "+keyOnSecond, moved)

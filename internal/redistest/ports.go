@@ -13,8 +13,9 @@ import (
 // Ports come from below the kernel's ephemeral range, so that no outgoing connection takes
 // the port of a server that is restarting. A cluster node's bus is 10,000 higher, and still below it.
 const (
-	lowestPort = 10_000
-	portCount  = 10_000
+	lowestPort       = 10_000
+	lowestServerPort = slotCount // so that no slot number in a reply looks like a node's port
+	portCount        = lowestServerPort - lowestPort
 )
 
 var handedOut sync.Map // ports that this process has been given
@@ -26,9 +27,11 @@ func FreeAddr() (string, error) {
 }
 
 // FreePorts returns the first of n consecutive loopback ports that nothing listens on.
-func FreePorts(n int) (int, error) {
+func FreePorts(n int) (int, error) { return freePortsFrom(lowestPort, n) }
+
+func freePortsFrom(lowest, n int) (int, error) {
 	for range 1000 {
-		if first := lowestPort + rand.IntN(portCount-n); claim(first, n) {
+		if first := lowest + rand.IntN(portCount-n); claim(first, n) {
 			return first, nil
 		}
 	}

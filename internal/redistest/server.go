@@ -60,7 +60,7 @@ func launch(conf, portFlag string, args []string) (s *Server, err error) {
 }
 
 func launchOnce(conf, portFlag string, args []string) (*Server, error) {
-	port, err := FreePorts(1)
+	port, err := freePortsFrom(lowestServerPort, 1)
 	if err != nil {
 		return nil, err
 	}
