@@ -18,14 +18,13 @@ import (
 )
 
 // A cloud is a fake server that has CLIENT MAINT_NOTIFICATIONS. To a connection that has
-// turned them on, it sends MOVING and SMIGRATED ahead of its first reply to GET. It answers
-// "ECHO text" with text as it is, one byte at a time.
+// turned them on, it sends MOVING and SMIGRATED ahead of each reply to GET, except at
+// the address that they name. It answers "ECHO text" with text as it is, one byte at a time.
 type cloud struct {
 	addr      string
 	elsewhere net.Listener // the address in its pushes
 	asked     atomic.Int64 // times that it was told ON
-	pushed    atomic.Bool
-	visited   atomic.Bool // a client has sent GET to the other address
+	visited   atomic.Bool  // a client has sent GET to the other address
 }
 
 func startCloud(t *testing.T) *cloud {
@@ -91,7 +90,7 @@ func (c *cloud) serve(conn net.Conn) {
 		case strings.HasPrefix(line, "GET ") && conn.LocalAddr().String() != c.addr:
 			c.visited.Store(true)
 			reply = "+value\r\n"
-		case strings.HasPrefix(line, "GET ") && notifies && !c.pushed.Swap(true):
+		case strings.HasPrefix(line, "GET ") && notifies:
 			reply = c.pushes() + "+value\r\n"
 		case strings.HasPrefix(line, "GET "):
 			reply = "+value\r\n"
@@ -132,7 +131,7 @@ func TestGoRedisStaysWithWeirDuringMaintenance(t *testing.T) {
 	}
 
 	// go-redis leaks a connection if it is closed while moving it, so the test waits for the move to end.
-	direct := goredis.NewClient(&goredis.Options{Addr: c.addr, PoolSize: 1, PoolFIFO: true})
+	direct := goredis.NewClient(&goredis.Options{Addr: c.addr, PoolSize: 1})
 	defer direct.Close()
 	redistest.Eventually(t, "a direct client to follow MOVING", func() bool {
 		get(direct)
