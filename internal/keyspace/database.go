@@ -33,17 +33,21 @@ func (d *Database) Server() rules.Server { return d.Node.Server(time.Now()) }
 // ask sends commands in one pipeline. It fails only if Redis does not answer
 // them all; an error reply is in its summary.
 func (d *Database) ask(ctx context.Context, commands ...command) ([]summary, error) {
+	replies := make([]summary, len(commands))
+	return replies, d.askInto(ctx, replies, commands...)
+}
+
+func (d *Database) askInto(ctx context.Context, replies []summary, commands ...command) error {
 	if err := d.Pacer.wait(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	d.Pacer.charge(len(commands))
-	replies := make([]summary, len(commands))
 	pipe := d.Node.Client(d.Index).Pipeline()
 	for i, args := range commands {
 		_ = pipe.Process(ctx, redis.NewRawWriteToCmd(ctx, &replies[i], args...)) // only queues
 	}
 	_, err := pipe.Exec(ctx)
-	return replies, d.narrow(ctx, err)
+	return d.narrow(ctx, err)
 }
 
 // narrow tells a failed exchange from a failed server. Redis drops the connection over

@@ -31,7 +31,11 @@ func (f fields) number(name string, absent int64) int64 {
 	if f.byName[name] == "" {
 		return absent
 	}
-	n, err := strconv.ParseInt(f.byName[name], 10, 64)
+	return f.parseNumber(f.byName[name])
+}
+
+func (f fields) parseNumber(word string) int64 {
+	n, err := strconv.ParseInt(word, 10, 64)
 	f.note(err)
 	return n
 }

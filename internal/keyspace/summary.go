@@ -18,6 +18,10 @@ type summary struct {
 	values []int64  // for each word, the least that the values which follow it take in Redis
 	err    error    // if the reply is an error
 
+	// In the reply to XINFO STREAM FULL, words lie at depths 1, 3 and 5, and a list among them is an empty word.
+	nested bool
+	depths []int // of each word, if nested
+
 	scanner resp.Scanner
 	unread  []byte // the start of a token
 	long    []byte // a word that comes in parts; nil between those
@@ -56,14 +60,17 @@ func (s *summary) Write(p []byte) (int, error) {
 func (s *summary) take(t *resp.Token) {
 	switch {
 	case t.Kind == resp.End && s.long != nil:
-		s.addWord(s.long[:len(s.long)-len("\r\n")])
+		s.addWord(s.long[:len(s.long)-len("\r\n")], t.Depth)
 		s.long = nil
 	case t.Kind == resp.End:
 	case t.Kind == resp.Error:
 		s.err = replyError(t.Text)
+	case s.nested && t.Depth != 1 && t.Depth != 3 && t.Depth != 5:
+	case s.nested && t.Kind == resp.Array:
+		s.addWord(nil, t.Depth)
 	case t.Kind == resp.Array:
 		s.isValue = false
-	case t.Depth > wordDepth:
+	case !s.nested && t.Depth > wordDepth:
 		if s.isValue && len(s.values) > 0 {
 			s.values[len(s.values)-1] += retention.LeastValueBytes(t.Len)
 		}
@@ -71,11 +78,14 @@ func (s *summary) take(t *resp.Token) {
 	case t.Open:
 		s.long = append(s.long, t.Text...)
 	default:
-		s.addWord(t.Text)
+		s.addWord(t.Text, t.Depth)
 	}
 }
 
-func (s *summary) addWord(word []byte) {
+func (s *summary) addWord(word []byte, depth int) {
+	if s.nested {
+		s.depths = append(s.depths, depth)
+	}
 	s.words, s.values = append(s.words, string(word)), append(s.values, 0)
 }
 

@@ -23,6 +23,7 @@ type server struct {
 	probed  chan struct{} // closed after the first probe
 
 	noTouchDenied atomic.Pointer[time.Time] // when a connection was last denied it
+	process       atomic.Pointer[process]
 
 	mu      sync.Mutex
 	clients map[int]*redis.Client
@@ -48,6 +49,7 @@ func (n *Node) newServer(addr string) *server {
 		close(s.probed)
 	}
 	s.facts.Store(&facts{status: status})
+	s.process.Store(&process{epoch: epochs.Add(1)})
 	return s
 }
 
@@ -138,6 +140,9 @@ func (s *server) client(db int) *redis.Client {
 	}
 	options := s.options(db)
 	options.OnConnect = func(ctx context.Context, conn *redis.Conn) error {
+		if err := s.noteProcess(ctx, conn); err != nil {
+			return err
+		}
 		_, err := s.askNoTouch(ctx, conn.Process)
 		return err
 	}
