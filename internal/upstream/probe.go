@@ -32,7 +32,8 @@ type facts struct {
 	clock        clock
 	capabilities rules.Server // but for Now
 	access       access
-	unfit        error // why the server, though up, must carry no clients
+	runID        string // empty if unknown
+	unfit        error  // why the server, though up, must carry no clients
 }
 
 // A prober questions one server over a connection that it keeps between probes.
@@ -44,10 +45,19 @@ type prober struct {
 	connected    time.Time
 	access       access
 	capabilities rules.Server // as learned on this connection
+
+	infoDenied time.Time // when INFO last was
+	tenure     tenure
 }
 
-// probe returns new facts. Those of a failure hold nothing that was known before.
+// probe returns new facts. Those of a failure hold nothing that was known before, but Since.
 func (p *prober) probe(ctx context.Context, suspected bool) *facts {
+	f := p.findOut(ctx, suspected)
+	f.status.Since = p.tenure.follow(f)
+	return f
+}
+
+func (p *prober) findOut(ctx context.Context, suspected bool) *facts {
 	kept := p.client != nil && !suspected && time.Since(p.connected) < redialInterval
 	f, err := p.attempt(ctx, !kept)
 	if err != nil && kept && !isTimeout(err) {
@@ -63,7 +73,7 @@ func (p *prober) probe(ctx context.Context, suspected bool) *facts {
 	case isTimeout(err):
 		err = errSilent
 	}
-	return &facts{status: Status{Address: p.server.addr, Error: describe(err)}, down: true}
+	return &facts{status: Status{Address: p.server.addr, Error: describe(err), Promoted: true}, down: true}
 }
 
 func (p *prober) attempt(ctx context.Context, redial bool) (*facts, error) {
@@ -112,7 +122,7 @@ func (p *prober) disconnect() {
 
 // ask fails only if the server does not answer. A refusal is an answer.
 func (p *prober) ask(ctx context.Context) (*facts, error) {
-	f := &facts{status: Status{Address: p.server.addr, Up: true}, access: p.access}
+	f := &facts{status: Status{Address: p.server.addr, Up: true, Promoted: true}, access: p.access}
 	for _, question := range []struct {
 		ask             func(context.Context, *facts) error
 		command, permit string
@@ -120,6 +130,7 @@ func (p *prober) ask(ctx context.Context) (*facts, error) {
 		{p.askRole, "HELLO", "+hello"},
 		{p.askClock, "TIME", "+time"},
 		{p.askCapabilities, "COMMAND DOCS", "+command|docs"},
+		{p.askInfo, "INFO", "+info"},
 	} {
 		err := question.ask(ctx, f)
 		if err == nil {

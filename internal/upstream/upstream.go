@@ -164,9 +164,22 @@ func (u *Upstream) Up() bool {
 	return len(primaries) > 0 && !slices.ContainsFunc(primaries, func(n *Node) bool { return !n.Status().Up })
 }
 
-// Usable reports whether every primary is up, and fit for weir to carry clients to.
+// Usable reports whether every primary is up, has loaded its data, and is fit for weir to carry clients to.
 func (u *Upstream) Usable() bool {
-	return u.Up() && !slices.ContainsFunc(u.roster.Load().primaries, func(n *Node) bool { return n.Status().Error != "" })
+	return u.Up() && !slices.ContainsFunc(u.roster.Load().primaries, func(n *Node) bool {
+		s := n.Status()
+		return s.Error != "" || s.Loading
+	})
+}
+
+// MemoryRatio returns the fullest primary's share of maxmemory, if any is known to have one.
+func (u *Upstream) MemoryRatio() (fullest float64, limited bool) {
+	for _, n := range u.roster.Load().primaries {
+		if ratio, ok := n.Status().Memory.Ratio(); ok {
+			fullest, limited = max(fullest, ratio), true
+		}
+	}
+	return fullest, limited
 }
 
 // DiscoveryError says why the Sentinels or the cluster could not be asked last time, or is nil.
