@@ -48,7 +48,8 @@ func checkRedis(ctx context.Context, cfg *config.Config) error {
 	sweeps := cfg.Sweeper != nil && cfg.Sweeper.Enabled
 	for _, node := range u.Primaries() {
 		found.checkNode(node.Status())
-		found.checkEviction(ctx, node, sweeps)
+		found.checkMemory(node.Status(), sweeps)
+		found.checkExposure(ctx, node, sweeps)
 	}
 	if c := cfg.Upstream.Cluster; c != nil {
 		found.checkPorts(len(u.Nodes()), c.LastPort-c.FirstPort+1)
@@ -102,8 +103,36 @@ func (f *findings) report(serious bool, subject, problem string) {
 	}
 }
 
-// checkEviction leaves an unknown policy unmentioned unless weir sweeps: a user that only serves needs no INFO.
-func (f *findings) checkEviction(ctx context.Context, node *upstream.Node, sweeps bool) {
+// checkMemory gives no warning of an unknown policy unless weir sweeps: a user that only serves needs no INFO.
+func (f *findings) checkMemory(status upstream.Status, sweeps bool) {
+	if status.Server == "" {
+		return
+	}
+	memory := status.Memory
+	if memory.NearlyFull() {
+		f.warn(status.Address, "Redis uses "+memory.Usage())
+	}
+	switch memory.Eviction() {
+	case upstream.EvictsAny:
+		f.warn(status.Address, "Redis can evict streams: "+memory.EvictionHazard())
+	case upstream.EvictsWithTTL:
+		fmt.Printf("%s can evict a stream that has a TTL (%s)\n", status.Address, memory.Policy)
+	case upstream.EvictionUnknown:
+		untold := "weir cannot tell whether Redis evicts streams: INFO does not say"
+		if status.InfoDenied {
+			untold = "weir cannot tell whether Redis evicts streams; allow INFO with ACL SETUSER <user> +info"
+		}
+		if sweeps {
+			f.warn(status.Address, untold)
+		} else {
+			fmt.Printf("%s: %s\n", status.Address, untold)
+		}
+	case upstream.EvictsNothing:
+	}
+}
+
+// checkExposure warns if weir's own reads can change what Redis evicts.
+func (f *findings) checkExposure(ctx context.Context, node *upstream.Node, sweeps bool) {
 	if status := node.Status(); status.Server != "" {
 		if exposure, _ := keyspace.ExposureOf(ctx, node); exposure != nil && (sweeps || exposure.Policy != "") {
 			f.warn(status.Address, exposure.String())
@@ -124,6 +153,9 @@ func (f *findings) checkNode(status upstream.Status) {
 	}
 	if status.Error != "" {
 		f.fail(status.Address, status.Error)
+	}
+	if status.Loading {
+		f.fail(status.Address, "Redis is loading its data; check again when it has finished")
 	}
 	if status.Warning != "" {
 		f.warn(status.Address, status.Warning)

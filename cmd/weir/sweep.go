@@ -73,7 +73,10 @@ func (r sweepResult) print() error {
 		for _, loss := range s.Lost {
 			lost = append(lost, fmt.Sprintf("%s: group %s lost %s", describeStream(s.Ref), loss.Group, humanize.Comma(loss.Entries)))
 		}
-		if s.Obstacle != "" && s.Obstacle != retention.Errored {
+		switch {
+		case s.Obstacle.IsRecords():
+			over = append(over, fmt.Sprintf("%s takes %s: %s", describeStream(s.Ref), humanize.IBytes(uint64(s.Bytes)), s.Obstacle.Explain(string(s.Blocker))))
+		case s.Obstacle != "" && s.Obstacle != retention.Errored:
 			over = append(over, describeStream(s.Ref)+": "+s.Obstacle.Explain(string(s.Blocker)))
 		}
 	}

@@ -34,7 +34,7 @@ var testRules = rules.NewSet([]rules.Rule{
 
 // cleanSweep returns the report of a sweep of testRules that has just found nothing wrong.
 func cleanSweep() *sweep.Report {
-	report := &sweep.Report{Started: time.Now().Add(-time.Second), Finished: time.Now(), Complete: true}
+	report := &sweep.Report{Started: time.Now(), Finished: time.Now(), Complete: true}
 	for _, rule := range testRules.Rules() {
 		report.Rules = append(report.Rules, &sweep.Totals{Rule: rule.Name, Streams: 1})
 	}

@@ -10,13 +10,14 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"weir/internal/retention"
+	"weir/internal/upstream"
 )
 
 // nearLoss is the backlog ratio from which a group is a worry, as in the alert rules.
 const nearLoss = 0.8
 
 // obstacles are the reasons for which an enforced limit is not met. Those that
-// protect_unacked asks for, or that end by themselves, are only warnings.
+// protect_unacked asks for, that end by themselves or that leave the entries bounded are only warnings.
 var obstacles = []struct {
 	obstacle retention.Obstacle
 	level    level
@@ -28,21 +29,27 @@ var obstacles = []struct {
 	{retention.Unacked, warning, "a group has yet to read or acknowledge the excess"},
 	{retention.NoGroups, warning, "protect_unacked keeps everything until there is a group"},
 	{retention.Observing, warning, "at the last sweep the rule only observed"},
+	{retention.PendingRecords, warning, "pending records outweigh max_bytes; acknowledge them, or raise it"},
+	{retention.GroupRecords, warning, "the records of consumers and groups outweigh max_bytes; remove unused ones, or raise it"},
+	{retention.ProducerRecords, warning, "the records of idempotent producers outweigh max_bytes; shorten them with XCFGSET, or raise it"},
 }
 
 // judgeRetention answers: does retention hold?
 func judgeRetention(st *status) verdict {
+	const unsure = "Retention is not confirmed"
 	var f findings
-	var enforced int
-	var streams int64
+	var enforced, streams, entries int64
 	for i := range st.Rules {
 		if r := &st.Rules[i]; r.enforced {
-			f.aboutRule(r)
+			f.aboutRule(r, st.OverLimit)
 			enforced++
 			if r.Swept != nil {
-				streams += r.Swept.Streams
+				streams, entries = streams+r.Swept.Streams, entries+r.Swept.Entries
 			}
 		}
+	}
+	for i := range st.Rules {
+		f.aboutLiftedCap(st, &st.Rules[i])
 	}
 	if enforced == 0 {
 		f.add(warning, "No rule is enforced", "No rule trims anything: each observes or exempts, or there are none.")
@@ -50,12 +57,25 @@ func judgeRetention(st *status) verdict {
 	if st.Config.ReloadFailed {
 		f.add(warning, "Old rules are in force", "The last reload was refused. The log says why.")
 	}
-	f.aboutSight(st, "Retention is not confirmed", "stream sizes")
-	return f.verdict("Retention holds", fmt.Sprintf("The last sweep found %s under %s, and none over its limit.",
-		count(streams, "stream"), count(int64(enforced), "enforced rule")))
+	f.aboutSight(st, unsure, "stream sizes")
+
+	var caveat string
+	for _, n := range st.Upstream.livePrimaries() {
+		switch memory := n.status.Memory; memory.Eviction() {
+		case upstream.EvictsAny:
+			f.add(warning, "Redis can evict streams", "Redis can evict streams: %s.", memory.EvictionHazard())
+		case upstream.EvictionUnknown:
+			f.addUntold(unsure, "whether Redis evicts streams", n.status)
+		case upstream.EvictsWithTTL:
+			caveat = " Under " + memory.Policy.String() + ", Redis can evict a stream that has a TTL."
+		case upstream.EvictsNothing:
+		}
+	}
+	return f.verdict("Retention holds", fmt.Sprintf("The last sweep found %s under %s, with %s in all, and none over its limit.%s",
+		count(streams, "stream"), count(enforced, "enforced rule"), count(entries, "entry"), caveat))
 }
 
-func (f *findings) aboutRule(r *ruleStatus) {
+func (f *findings) aboutRule(r *ruleStatus, overLimit []streamRow) {
 	if r.Suspended != "" {
 		f.add(critical, "A rule is suspended", "Rule %s is suspended: %s", r.Name, r.Suspended)
 	} else if r.Skipped > 0 {
@@ -66,10 +86,45 @@ func (f *findings) aboutRule(r *ruleStatus) {
 		return
 	}
 	for _, o := range obstacles {
-		if n := r.Swept.OverLimit[o.obstacle]; n > 0 {
-			f.add(o.level, "A limit is not met", "Rule %s has %s over its limit: %s.", r.Name, count(n, "stream"), o.because)
+		n := r.Swept.OverLimit[o.obstacle]
+		if n == 0 {
+			continue
+		}
+		detail := ": " + o.because
+		if i := slices.IndexFunc(overLimit, func(s streamRow) bool { return s.Rule == r.Name && s.Obstacle == o.obstacle }); i >= 0 {
+			switch s := overLimit[i]; {
+			case s.Obstacle.IsRecords():
+				detail = fmt.Sprintf(". %s takes %s: %s", s.Key, humanize.IBytes(uint64(s.Bytes)), s.Why)
+			case s.Excess > 0:
+				detail = fmt.Sprintf(". %s has %s too many: %s", s.Key, count(s.Excess, "entry"), s.Why)
+			}
+		}
+		f.add(o.level, "A limit is not met", "Rule %s has %s over its limit%s.", r.Name, count(n, "stream"), detail)
+	}
+}
+
+// aboutLiftedCap goes by the rule's count, since busier producers can crowd the one at fault out of Overridden.
+func (f *findings) aboutLiftedCap(st *status, r *ruleStatus) {
+	const named = 3
+	if !r.enforced || r.loosened == 0 {
+		return
+	}
+	var producers []string
+	for _, p := range st.Overridden {
+		switch {
+		case p.Rule != r.Name || !p.Loosened || st.Time.Sub(p.LastSeen) > recently:
+		case p.Name == "":
+			producers = append(producers, "the producer at "+string(p.Address))
+		default:
+			producers = append(producers, fmt.Sprintf("producer %s at %s", p.Name, p.Address))
 		}
 	}
+	if more := len(producers) - named; more > 0 {
+		producers = append(producers[:named], fmt.Sprint(more, " more"))
+	}
+	f.add(warning, "A producer's cap is lifted", "Rule %s lifted the cap on %s from %s in the last %s, so more may be kept than was asked for. "+
+		"Remove the producer's own clause, or let it stand as the log advises.",
+		r.Name, count(r.loosened, "XADD"), cmp.Or(english.OxfordWordSeries(producers, "and"), "a producer that the log names"), minutes(recently))
 }
 
 // judgeLoss answers: is anyone losing messages?
@@ -130,6 +185,9 @@ func (f *findings) aboutSight(st *status, summary, subject string) {
 	if !st.Upstream.Up {
 		f.add(unknown, summary, "Redis is unreachable.")
 	}
+	if st.Upstream.loading() {
+		f.add(unknown, summary, "Redis is loading its data.")
+	}
 	switch st.Sweep.State {
 	case sweepOff:
 		f.add(unknown, summary, "This weir does not sweep, so it cannot see %s.", subject)
@@ -138,10 +196,8 @@ func (f *findings) aboutSight(st *status, summary, subject string) {
 	case sweepIncomplete:
 		f.add(unknown, summary, "The last sweep did not reach every stream.")
 	case sweepStale:
-		if st.Sweep.otherRules {
-			f.add(unknown, summary, "The rules have changed since the last sweep.")
-		} else {
-			f.add(unknown, summary, "The last sweep ended %s; the next is overdue.", ago(st.Sweep.Finished, st.Time))
+		if st.Sweep.whyStale != "" {
+			f.add(unknown, summary, "%s", st.Sweep.whyStale)
 		}
 	case sweepCurrent:
 		if st.Sweep.Failed > 0 {
@@ -150,48 +206,9 @@ func (f *findings) aboutSight(st *status, summary, subject string) {
 	}
 }
 
-// judgeRedis answers: can weir carry clients to Redis?
-func judgeRedis(st *status, nodePorts int) verdict {
-	var f findings
-	u := &st.Upstream
-	trouble, summary := warning, "Redis is partly reachable"
-	if !u.Up {
-		trouble, summary = critical, "Redis is unreachable"
-	}
-	if u.Error != "" {
-		f.add(trouble, summary, "%s", u.Error)
-	}
-	for _, n := range u.Nodes {
-		switch {
-		case !n.Up && n.Error != "":
-			f.add(trouble, summary, "%s is down: %s", cmp.Or(n.Address, "The primary"), n.Error)
-		case n.Error != "":
-			f.add(critical, "Clients are turned away", "%s: %s", n.Address, n.Error)
-		}
-		if n.Warning != "" {
-			f.add(warning, "Clients can bypass weir", "%s", n.Warning)
-		}
-		for _, d := range n.Denied {
-			f.add(warning, "Redis refuses weir's queries", "%s: %s", d.What, d.Fix)
-		}
-	}
-	if nodePorts > 0 && len(u.Nodes) > nodePorts {
-		f.add(critical, "Clients are turned away", "The cluster has %d nodes and weir has %s for them. Widen ports in the cluster block, and restart.",
-			len(u.Nodes), count(int64(nodePorts), "port"))
-	}
-	if !u.Up && len(f) == 0 {
-		f.add(unknown, "Redis has not answered yet", "The first probe has not ended.")
-	}
-	if st.OutOfMemory > 0 {
-		f.add(critical, "Redis is out of memory", "Redis refused %s at maxmemory in the last %s.", count(st.OutOfMemory, "XADD"), minutes(recently))
-	}
-	if !st.Ready {
-		f.add(warning, "weir is not ready", "It is starting or draining.")
-	}
-	return f.verdict("Redis is up", fmt.Sprintf("Every primary answers. weir carries %s.", count(st.Clients, "client")))
+func count(n int64, noun string) string {
+	return humanize.Comma(n) + " " + english.PluralWord(int(n), noun, "")
 }
-
-func count(n int64, noun string) string { return english.Plural(int(n), noun, "") }
 
 func minutes(d time.Duration) string { return count(int64(d/time.Minute), "minute") }
 

@@ -73,12 +73,6 @@ func TestVerdicts(t *testing.T) {
 		{"incomplete sweep", swept(func(r *sweep.Report) { r.Complete = false }), "unknown unknown ok", "did not reach"},
 		{"failed stream", swept(func(r *sweep.Report) { r.Failed = 1 }), "unknown unknown ok", "1 failure"},
 		{"routine race", swept(func(r *sweep.Report) { r.Skipped = 1 }), "ok ok ok", ""},
-		{"stale sweep", swept(func(r *sweep.Report) {
-			r.Started, r.Finished = r.Started.Add(-3*time.Minute), r.Finished.Add(-3*time.Minute)
-		}), "unknown unknown ok", "3 minutes ago"},
-		{"slow sweeps are not stale", swept(func(r *sweep.Report) {
-			r.Started, r.Finished = r.Started.Add(-time.Hour), r.Finished.Add(-3*time.Minute)
-		}), "ok ok ok", ""},
 		{"rules newer than the sweep", func(o *Options) { o.RulesSince = time.Now }, "unknown unknown ok", "rules have changed"},
 		{"trim failed", over(1, retention.Errored), "critical ok ok", "orders has 2 streams over"},
 		{"counter IDs", over(4, retention.IDsNotTime), "critical ok ok", "not times"},
@@ -106,6 +100,19 @@ func TestVerdicts(t *testing.T) {
 			tc.edit(&opts)
 			wantVerdicts(t, listen(t, opts), tc.levels, tc.text)
 		})
+	}
+}
+
+func TestASweepIsStaleAfterTwoCycles(t *testing.T) {
+	opts := healthyOptions(startUpstream(t))
+	for took, want := range map[time.Duration]string{time.Second: "3 minutes ago; the next is overdue", time.Hour: "none over its limit"} {
+		report := cleanSweep()
+		report.Finished = report.Started.Add(took)
+		opts.LastSweep = func() *sweep.Report { return report }
+		v := listen(t, opts).status(report.Finished.Add(3 * time.Minute)).Verdicts
+		if !strings.Contains(v.Retention.Findings[0].Text, want) || v.Loss.Level != v.Retention.Level {
+			t.Errorf("after a sweep that took %s: %v, want %q", took, v, want)
+		}
 	}
 }
 

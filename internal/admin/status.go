@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"slices"
 	"time"
 
 	"weir/internal/metrics"
@@ -27,7 +28,7 @@ type status struct {
 	Rules     []ruleStatus `json:"rules"`
 	GraphStep float64      `json:"graph_step_seconds"`
 
-	// These three are nil until there is a sweep to report: unknown, as against empty.
+	// These three are nil unless a sweep has seen Redis as it is: unknown, as against empty.
 	Largest   []streamRow  `json:"largest"`
 	OverLimit []streamRow  `json:"over_limit"`
 	NearLoss  []backlogRow `json:"near_loss"`
@@ -61,6 +62,27 @@ type nodeStatus struct {
 	Error   string   `json:"error,omitempty"`
 	Denied  []denial `json:"denied,omitempty"`
 	Warning string   `json:"warning,omitempty"`
+
+	Loading        bool                    `json:"loading"`
+	MemoryRatio    *float64                `json:"memory_ratio,omitempty"`
+	EvictionPolicy upstream.EvictionPolicy `json:"eviction_policy,omitempty"`
+
+	primary bool // weir sweeps it, and counts on it for writes
+	status  upstream.Status
+}
+
+// livePrimaries returns the primaries that answer.
+func (u *upstreamStatus) livePrimaries() []nodeStatus {
+	return slices.DeleteFunc(slices.Clone(u.Nodes), func(n nodeStatus) bool { return !n.primary || !n.Up })
+}
+
+func (u *upstreamStatus) loading() bool {
+	return slices.ContainsFunc(u.livePrimaries(), func(n nodeStatus) bool { return n.Loading })
+}
+
+// renewedAfter reports whether a primary has restarted, loaded its data or taken over after t.
+func (u *upstreamStatus) renewedAfter(t time.Time) bool {
+	return slices.ContainsFunc(u.livePrimaries(), func(n nodeStatus) bool { return n.status.Since.After(t) })
 }
 
 type denial struct {
@@ -75,7 +97,7 @@ type sweepStatus struct {
 	Failed   int          `json:"failed"`
 	Failures []failureRow `json:"failures,omitempty"`
 
-	otherRules bool // it is stale because the rules have changed
+	whyStale string // a sentence; empty if the state of Redis says it all
 }
 
 // A sweepState says how far the last sweep can be trusted.
@@ -97,6 +119,7 @@ type ruleStatus struct {
 	Graph     graph       `json:"graph"`
 
 	enforced bool
+	loosened int64 // recent XADDs
 	worst    metrics.Backlog
 }
 
@@ -135,6 +158,7 @@ func (s *Server) status(now time.Time) *status {
 			Skipped:   latest.Rules[r.Name].Skipped - oldest.Rules[r.Name].Skipped,
 			Graph:     graphOf(samples, r.Name),
 			enforced:  r.Enforced(),
+			loosened:  latest.Rules[r.Name].Loosened - oldest.Rules[r.Name].Loosened,
 			worst:     latest.Backlogs[r.Name],
 		}
 	})
@@ -158,18 +182,34 @@ func (st *status) addSweep(report *sweep.Report, interval time.Duration, rulesSi
 		Failed:   report.Failed,
 		Failures: convert(report.Failures[:min(report.Failed, len(report.Failures))], newFailureRow),
 	}
+	renewed := st.Upstream.renewedAfter(report.Started)
+	away := !st.Upstream.Up || st.Upstream.loading()
+	outdated := renewed || away && !report.Partial // it tells of a Redis that is no longer there
 	switch {
-	case report.Started.Before(rulesSince):
-		st.Sweep.State, st.Sweep.otherRules = sweepStale, true
-	case st.Time.Sub(report.Finished) > 2*(interval+took)+time.Minute:
+	case renewed:
+		st.Sweep.State, st.Sweep.whyStale = sweepStale, "Redis has restarted, come back or failed over since the last sweep began."
+	case outdated:
 		st.Sweep.State = sweepStale
+	case report.Started.Before(rulesSince):
+		st.Sweep.State, st.Sweep.whyStale = sweepStale, "The rules have changed since the last sweep."
+	case st.Time.Sub(report.Finished) > 2*(interval+took)+time.Minute:
+		st.Sweep.State, st.Sweep.whyStale = sweepStale, "The last sweep ended "+ago(report.Finished, st.Time)+"; the next is overdue."
 	case !report.Complete:
 		st.Sweep.State = sweepIncomplete
 	}
 
-	st.Largest = convert(report.Largest, newStreamRow)
-	st.OverLimit = convert(report.OverLimit, newStreamRow)
-	st.NearLoss = convert(report.NearLoss, newBacklogRow)
+	// What a partial sweep found is true, but what it did not find may be there.
+	if !outdated && (!report.Partial || len(report.Largest) > 0) {
+		st.Largest = convert(report.Largest, newStreamRow)
+		st.OverLimit = convert(report.OverLimit, newStreamRow)
+		st.NearLoss = convert(report.NearLoss, newBacklogRow)
+	}
+	if outdated || report.Partial {
+		for i := range st.Rules {
+			st.Rules[i].worst = metrics.Backlog{}
+		}
+		return
+	}
 
 	totals := make(map[string]*ruleTotals, len(report.Rules))
 	for _, t := range report.Rules {
@@ -181,20 +221,28 @@ func (st *status) addSweep(report *sweep.Report, interval time.Duration, rulesSi
 }
 
 func describeUpstream(u *upstream.Upstream) upstreamStatus {
-	described := upstreamStatus{Topology: u.Topology().String(), Up: u.Up(), Nodes: convert(u.Nodes(), describeNode)}
+	primaries := u.Primaries()
+	described := upstreamStatus{
+		Topology: u.Topology().String(), Up: u.Up(),
+		Nodes: convert(u.Nodes(), func(n *upstream.Node) nodeStatus { return describeNode(n.Status(), slices.Contains(primaries, n)) }),
+	}
 	if err := u.DiscoveryError(); err != nil {
 		described.Error = err.Error()
 	}
 	return described
 }
 
-func describeNode(node *upstream.Node) nodeStatus {
-	s := node.Status()
-	return nodeStatus{
+func describeNode(s upstream.Status, primary bool) nodeStatus {
+	n := nodeStatus{
 		Address: s.Address, Up: s.Up, Role: s.Role.String(), Server: s.Server, Version: s.Version,
-		Error: s.Error, Warning: s.Warning,
-		Denied: convert(s.Denied, func(d upstream.Denial) denial { return denial(d) }),
+		Error: s.Error, Warning: s.Warning, Loading: s.Loading, EvictionPolicy: s.Memory.Policy,
+		Denied:  convert(s.Denied, func(d upstream.Denial) denial { return denial(d) }),
+		primary: primary, status: s,
 	}
+	if ratio, limited := s.Memory.Ratio(); limited {
+		n.MemoryRatio = &ratio
+	}
+	return n
 }
 
 // convert maps a list. The result is never nil, so that JSON has [] for an empty one.

@@ -56,5 +56,9 @@ func (f findings) verdict(summary, evidence string) verdict {
 		f.add(fine, summary, "%s", evidence)
 	}
 	slices.SortStableFunc(f, func(a, b finding) int { return cmp.Compare(b.Level, a.Level) })
-	return verdict{Level: f[0].Level, Summary: f[0].summary, Findings: f[:min(len(f), maxFindings)]}
+	if last := maxFindings - 1; len(f) > maxFindings {
+		f[last].Text = "There are " + count(int64(len(f)-last), "more finding") + "."
+		f = f[:maxFindings]
+	}
+	return verdict{Level: f[0].Level, Summary: f[0].summary, Findings: f}
 }

@@ -187,7 +187,7 @@ func (d *daemon) supervise(ctx context.Context) {
 	}
 	health := healthReport{metrics: d.metrics, log: d.Log}
 	report := func() {
-		health.update(d.upstream.Usable(), d.rules(), d.suspended())
+		health.update(d.upstream, d.rules(), d.suspended())
 		health.noteGaps(Gaps(d.upstream, d.current.Load()))
 	}
 	report()

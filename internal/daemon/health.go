@@ -4,7 +4,10 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"weir/internal/metrics"
+	"weir/internal/upstream"
 	"weir/rules"
 )
 
@@ -49,8 +52,13 @@ func (h *healthReport) noteGaps(gaps map[string]Gap) {
 	h.gaps = gaps
 }
 
-func (h *healthReport) update(up bool, set *rules.Set, suspended map[string]string) {
-	h.metrics.UpstreamUp.Set(oneIf(up))
+func (h *healthReport) update(u *upstream.Upstream, set *rules.Set, suspended map[string]string) {
+	h.metrics.UpstreamUp.Set(oneIf(u.Usable()))
+	ratio, limited := u.MemoryRatio()
+	setIfKnown(h.metrics.MemoryRatio, ratio, limited)
+	eviction := u.Eviction()
+	setIfKnown(h.metrics.Evicts, oneIf(eviction == upstream.EvictsAny), eviction != upstream.EvictionUnknown)
+
 	causes := make(map[string]string, len(h.causes))
 	for _, r := range set.Rules() {
 		cause := suspended[r.Name]
@@ -72,6 +80,14 @@ func (h *healthReport) update(up bool, set *rules.Set, suspended map[string]stri
 		}
 	}
 	h.causes = causes
+}
+
+func setIfKnown(gauge *prometheus.GaugeVec, value float64, known bool) {
+	if known {
+		gauge.WithLabelValues().Set(value)
+	} else {
+		gauge.Reset()
+	}
 }
 
 func oneIf(condition bool) float64 {

@@ -23,6 +23,8 @@ type Metrics struct {
 	Closed                   *prometheus.CounterVec // by reason
 
 	UpstreamUp       prometheus.Gauge
+	MemoryRatio      *prometheus.GaugeVec // with no label; it has no series while there is no ratio
+	Evicts           *prometheus.GaugeVec // the same, while that is not known
 	RuleActive       *prometheus.GaugeVec // by rule
 	ReloadSuccessful prometheus.Gauge
 	ConfigInfo       *prometheus.GaugeVec // by hash
@@ -61,7 +63,9 @@ func New() *Metrics {
 		Untracked:    counter("weir_untracked_connections_total", "Connections on which weir stopped pairing replies with requests.").WithLabelValues(),
 		Closed:       counter("weir_connections_closed_total", "Client connections closed or refused.", "reason"),
 
-		UpstreamUp:       gauge("weir_upstream_up", "1 if every primary answered its last probe and weir will carry clients to it.").WithLabelValues(),
+		UpstreamUp:       gauge("weir_upstream_up", "1 if every primary answered its last probe, is not loading, and weir will carry clients to it.").WithLabelValues(),
+		MemoryRatio:      gauge("weir_redis_memory_ratio", "The fullest primary's share of maxmemory."),
+		Evicts:           gauge("weir_redis_evicts_streams", "1 if a primary's maxmemory-policy can evict any stream."),
 		RuleActive:       gauge("weir_rule_active", "0 while the rule is suspended, else 1.", "rule"),
 		ReloadSuccessful: gauge("weir_config_last_reload_successful", "0 if the last reload was refused, else 1.").WithLabelValues(),
 		ConfigInfo:       gauge("weir_config_info", "Always 1; the label identifies the rules in force.", "hash"),

@@ -21,6 +21,7 @@ type Snapshot struct {
 type RuleCounts struct {
 	XAdds     int64
 	Rewritten int64 // XADDs that reached Redis as the rule had them rewritten
+	Loosened  int64 // those of them that may keep more than their producer asked
 	Skipped   int64 // XADDs that an enforced rule could not be applied to
 	Swept     int64 // entries that the sweeper trimmed
 }
@@ -44,8 +45,10 @@ func (m *Metrics) Snapshot() Snapshot {
 		c.XAdds += n
 		if labels["mode"] == rules.Enforce.String() {
 			switch labels["action"] {
-			case rules.Added.String(), rules.Replaced.String(), rules.Loosened.String():
+			case rules.Added.String(), rules.Replaced.String():
 				c.Rewritten += n
+			case rules.Loosened.String():
+				c.Rewritten, c.Loosened = c.Rewritten+n, c.Loosened+n
 			case rules.Skipped.String():
 				c.Skipped += n
 			}

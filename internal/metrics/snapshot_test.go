@@ -38,7 +38,7 @@ func TestSnapshot(t *testing.T) {
 	want := Snapshot{
 		Rules: map[string]RuleCounts{
 			"":       {XAdds: 5},
-			"orders": {XAdds: 3131, Rewritten: 7, Skipped: 16, Swept: 7},
+			"orders": {XAdds: 3131, Rewritten: 7, Loosened: 4, Skipped: 16, Swept: 7},
 			"jobs":   {Swept: 9},
 		},
 		Backlogs: map[string]Backlog{"orders": {"billing", 0.9}},

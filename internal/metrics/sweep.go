@@ -22,12 +22,14 @@ type Sweep struct {
 
 // A RuleState is the streams of one rule, as a sweep left them.
 type RuleState struct {
-	Rule                     string
-	Streams, Entries, Excess int64
-	OldestAge                float64            // in seconds
-	Unopened                 bool               // Entries and OldestAge are not known
-	OverLimit                map[string]int64   // streams, by reason
-	Backlog                  map[string]float64 // the worst ratio, by [Metrics.GroupLabel]
+	Rule                      string
+	Streams, Entries, Excess  int64
+	Bytes, Pending, Consumers int64
+	Unsized                   bool               // Bytes is not known
+	OldestAge                 float64            // in seconds
+	Unopened                  bool               // Entries, Pending, Consumers and OldestAge are not known
+	OverLimit                 map[string]int64   // streams, by reason
+	Backlog                   map[string]float64 // the worst ratio, by [Metrics.GroupLabel]
 }
 
 // NewSweep adds the sweeper's collectors to m.
@@ -53,6 +55,9 @@ func NewSweep(m *Metrics) *Sweep {
 			streams:   byRule("weir_streams", "Streams, as of the last sweep."),
 			entries:   byRule("weir_stream_entries", "Entries in all streams, as of the last sweep."),
 			excess:    byRule("weir_excess_entries", "Entries that the last sweep left over their limit."),
+			bytes:     byRule("weir_stream_bytes", "Memory that the streams take, as of the last sweep."),
+			pending:   byRule("weir_pending_entries", "Entries delivered and not acknowledged, as of the last sweep."),
+			consumers: byRule("weir_consumers", "Consumers in all groups, as of the last sweep."),
 			oldestAge: byRule("weir_oldest_entry_age_seconds", "Age of the oldest entry, as of the last sweep."),
 			overLimit: byRule("weir_streams_over_limit", "Streams that the last sweep left over their limit.", "reason"),
 			backlog:   byRule("weir_group_backlog_ratio", "Worst unread backlog as a share of what the rule retains; loss starts at 1.", "group"),
@@ -84,11 +89,13 @@ func (s *Sweep) Publish(states []RuleState) { s.gauges.states.Store(&states) }
 type sweepGauges struct {
 	states                                                  atomic.Pointer[[]RuleState]
 	streams, entries, excess, oldestAge, overLimit, backlog *prometheus.Desc
+
+	bytes, pending, consumers *prometheus.Desc
 }
 
 // Describe implements [prometheus.Collector].
 func (g *sweepGauges) Describe(ch chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{g.streams, g.entries, g.excess, g.oldestAge, g.overLimit, g.backlog} {
+	for _, desc := range []*prometheus.Desc{g.streams, g.entries, g.excess, g.oldestAge, g.overLimit, g.backlog, g.bytes, g.pending, g.consumers} {
 		ch <- desc
 	}
 }
@@ -104,6 +111,11 @@ func (g *sweepGauges) Collect(ch chan<- prometheus.Metric) {
 		if !state.Unopened {
 			gauge(g.entries, float64(state.Entries), state.Rule)
 			gauge(g.oldestAge, state.OldestAge, state.Rule)
+			gauge(g.pending, float64(state.Pending), state.Rule)
+			gauge(g.consumers, float64(state.Consumers), state.Rule)
+		}
+		if !state.Unsized {
+			gauge(g.bytes, float64(state.Bytes), state.Rule)
 		}
 		for reason, n := range state.OverLimit {
 			gauge(g.overLimit, float64(n), state.Rule, reason)

@@ -18,12 +18,22 @@ const (
 	AheadOfClock Obstacle = "ids_ahead"    // new entries get IDs in the future, and so outlive the rule
 	Observing    Obstacle = "observe"      // the rule only observes
 	Errored      Obstacle = "error"        // Redis refused the trim
+
+	// Records that no trim frees keep the stream above max_bytes.
+	PendingRecords  Obstacle = "pending_records"
+	GroupRecords    Obstacle = "group_records" // of consumers, or of the groups themselves
+	ProducerRecords Obstacle = "producer_records"
 )
 
 // Obstacles lists them all.
-var Obstacles = []Obstacle{Unacked, NoGroups, IDsNotTime, AheadOfClock, Observing, Errored}
+var Obstacles = []Obstacle{Unacked, NoGroups, IDsNotTime, AheadOfClock, Observing, Errored, PendingRecords, GroupRecords, ProducerRecords}
 
-// Explain returns the obstacle as a phrase for people. blocker is the group that goes with Unacked.
+// IsRecords reports whether the stream is over its limit by bytes that are not its entries'.
+func (o Obstacle) IsRecords() bool {
+	return o == PendingRecords || o == GroupRecords || o == ProducerRecords
+}
+
+// Explain returns the obstacle as a phrase for people. blocker is the group that goes with Unacked, PendingRecords or GroupRecords.
 func (o Obstacle) Explain(blocker string) string {
 	return map[Obstacle]string{
 		Unacked:      "group " + display.Quote(blocker) + " has yet to read or acknowledge the oldest entry",
@@ -32,6 +42,13 @@ func (o Obstacle) Explain(blocker string) string {
 		AheadOfClock: "its last ID is ahead of the clock, so its newer entries will outlive the rule",
 		Observing:    "the rule only observes",
 		Errored:      "it could not be swept",
+
+		PendingRecords: "pending records, which no trim frees, keep it above max_bytes; group " + display.Quote(blocker) +
+			" has the most: XACK them, or XAUTOCLAIM those whose entries are gone, or raise max_bytes",
+		GroupRecords: "the records of consumers and groups, which no trim frees, keep it above max_bytes; group " + display.Quote(blocker) +
+			" has the most: remove unused ones with XGROUP DELCONSUMER or DESTROY, or raise max_bytes",
+		ProducerRecords: "the records of idempotent producers, which no trim frees, keep it above max_bytes; " +
+			"lower IDMP-DURATION or IDMP-MAXSIZE with XCFGSET, or raise max_bytes",
 	}[o]
 }
 

@@ -1,6 +1,11 @@
 package retention
 
-import "weir/rules"
+import (
+	"cmp"
+	"slices"
+
+	"weir/rules"
+)
 
 // This file is about max_bytes, which limits a stream's entries. MEMORY USAGE also counts
 // the records of its groups and idempotent producers, which no trim frees.
@@ -36,6 +41,44 @@ func (s *Stream) Consumers() (n int64) {
 		n += g.Consumers
 	}
 	return n
+}
+
+// Pending returns how many pending records the groups have in all.
+func (s *Stream) Pending() (n int64) {
+	for _, g := range s.Groups {
+		n += g.Pending
+	}
+	return n
+}
+
+// BlameRecords names the records that keep the stream above limit, and the group that has the most of them.
+// nameBytes reads the length of the groups' and consumers' names, and is called only if the answer depends on it.
+//
+// It names none unless they can account for half of the surplus, which may also be a large
+// newest entry or what has been added since the cut. Nor does it for the few of a working
+// group, beside which the cut's caution leaves a stream somewhat above its limit.
+func (s *Stream) BlameRecords(limit int64, nameBytes func() (int64, error)) (Outcome, error) {
+	const leastRecordBytes = 64
+	surplus, pending, consumers := s.Bytes-limit, s.Pending(), s.Consumers()
+	few := (pending+consumers+int64(len(s.Groups)))*leastRecordBytes <= limit/10
+	if surplus <= limit/10 || few && surplus <= limit/2 {
+		return Outcome{}, nil
+	}
+	blame := func(o Obstacle, of func(Group) int64) Outcome {
+		return Outcome{Obstacle: o, Blocker: slices.MaxFunc(s.Groups, func(a, b Group) int { return cmp.Compare(of(a), of(b)) }).Name}
+	}
+	switch records := s.Bytes - s.EntryBytes(); {
+	case pending*PendingBytes > surplus/2 && pending >= consumers:
+		return blame(PendingRecords, func(g Group) int64 { return g.Pending }), nil
+	case records > surplus/2 || consumers > MostConsumers:
+	case s.Idempotent:
+		return Outcome{Obstacle: ProducerRecords}, nil
+	default:
+		if names, err := nameBytes(); err != nil || records+names*NameBytes <= surplus/2 {
+			return Outcome{}, err
+		}
+	}
+	return blame(GroupRecords, func(g Group) int64 { return g.Consumers }), nil
 }
 
 // EntryBytes returns about the least that the entries take. It knows no names and nothing

@@ -22,6 +22,7 @@ type Report struct {
 	Started  time.Time `json:"started"`
 	Finished time.Time `json:"finished"`
 	Complete bool      `json:"complete"` // every database of every primary was walked to its end
+	Partial  bool      `json:"-"`        // a primary was out of reach, or no stream could be seen: the totals mean nothing
 
 	Rules     []*Totals `json:"rules"`     // in rule order
 	Uncovered Totals    `json:"uncovered"` // the streams that no rule matches
@@ -46,6 +47,11 @@ type Totals struct {
 	OldestAge float64                      `json:"oldest_age_seconds"` // 0 if no first ID is a time
 	OverLimit map[retention.Obstacle]int64 `json:"over_limit,omitempty"`
 	Unopened  bool                         `json:"entries_unknown,omitempty"` // Entries and OldestAge leave some streams out: see [keyspace.Exposure]
+
+	Bytes     int64 `json:"-"`
+	Unsized   bool  `json:"-"` // Bytes leaves some streams out, since MEMORY USAGE was denied
+	Pending   int64 `json:"-"` // Unopened goes for these two as well
+	Consumers int64 `json:"-"`
 }
 
 // A Stream is one stream as a sweep left it.
@@ -65,7 +71,7 @@ type Stream struct {
 
 	Excess   int64              `json:"excess"` // entries still over the limit; an estimate when there are many
 	Obstacle retention.Obstacle `json:"obstacle,omitempty"`
-	Blocker  keyspace.Name      `json:"blocking_group,omitempty"` // with Unacked
+	Blocker  keyspace.Name      `json:"blocking_group,omitempty"` // with Unacked, or the records of groups
 }
 
 // A Loss is a number of entries that were trimmed before a group read them.
@@ -99,6 +105,7 @@ func (r *Report) addStream(t *Totals, s Stream) {
 	t.Unopened = t.Unopened || s.Unopened
 	t.Entries += s.Length
 	t.Excess += s.Excess
+	t.Bytes, t.Unsized = t.Bytes+s.Bytes, t.Unsized || s.Bytes == 0
 	t.OldestAge = max(t.OldestAge, s.OldestAge)
 
 	s.Ref, s.Blocker, s.Lost = s.Clipped(), s.Blocker.Clipped(), nil
@@ -110,7 +117,9 @@ func (r *Report) addStream(t *Totals, s Stream) {
 			t.OverLimit = make(map[retention.Obstacle]int64)
 		}
 		t.OverLimit[s.Obstacle]++
-		r.OverLimit = display.Rank(r.OverLimit, maxRanked, s, func(a, b Stream) int { return cmp.Compare(a.Excess, b.Excess) })
+		r.OverLimit = display.Rank(r.OverLimit, maxRanked, s, func(a, b Stream) int {
+			return cmp.Or(cmp.Compare(a.Excess, b.Excess), cmp.Compare(a.Bytes, b.Bytes))
+		})
 	}
 }
 

@@ -53,7 +53,8 @@ func (w *sweep) run(ctx context.Context) (*Report, error) {
 	}
 	// Streams that could not be seen are not gone. But one database that is always
 	// refused must not freeze the figures of the others.
-	if !w.unreachable && (complete || w.sawStream) {
+	w.report.Partial = w.unreachable || !complete && !w.sawStream
+	if !w.report.Partial {
 		w.counters.Publish(w.states())
 		if w.idle != nil {
 			w.idle.endSweep()
@@ -132,6 +133,7 @@ func (w *sweep) visit(ctx context.Context, s *keyspace.Stream, err error) error 
 		result.Fullness = retention.Fullness(s.Rule, &s.Stream, now)
 	}
 	w.report.addStream(totals, result)
+	totals.Pending, totals.Consumers = totals.Pending+s.Pending(), totals.Consumers+s.Consumers()
 	if w.each != nil {
 		w.each(result)
 	}
@@ -155,6 +157,13 @@ func (w *sweep) assess(ctx context.Context, v *visit, result *Stream) error {
 			result.Obstacle = retention.Observing
 		}
 		result.Excess = excess.N
+	}
+	if s.Rule.Enforced() && result.Obstacle == "" {
+		records, err := s.RecordsObstacle(ctx, result.Trimmed > 0)
+		if err != nil {
+			return err
+		}
+		result.Obstacle, result.Blocker = records.Obstacle, keyspace.Name(records.Blocker)
 	}
 	now := max(v.now, s.DB.Server().Now) // a long cut leaves v.now behind
 	result.Obstacle = cmp.Or(result.Obstacle, retention.AgeObstacle(s.Rule, &s.Stream, now))
@@ -183,6 +192,7 @@ func (w *sweep) states() []metrics.RuleState {
 	for _, t := range append([]*Totals{&w.report.Uncovered}, w.report.Rules...) {
 		state := metrics.RuleState{
 			Rule: t.Rule, Streams: t.Streams, Entries: t.Entries, Excess: t.Excess, OldestAge: t.OldestAge, Unopened: t.Unopened,
+			Bytes: t.Bytes, Pending: t.Pending, Consumers: t.Consumers, Unsized: t.Unsized,
 			OverLimit: make(map[string]int64), Backlog: w.backlogs[t.Rule],
 		}
 		if t.Rule != "" {

@@ -31,11 +31,11 @@ func (p EvictionPolicy) String() string { return display.Quote(string(p)) }
 // Eviction says which streams a server may delete to make room.
 type Eviction uint8
 
-// The kinds of eviction.
+// The kinds of eviction, the least worrying first.
 const (
-	EvictionUnknown Eviction = iota
-	EvictsNothing
-	EvictsWithTTL // only a stream that someone has given a TTL
+	EvictsNothing Eviction = iota
+	EvictsWithTTL          // only a stream that someone has given a TTL
+	EvictionUnknown
 	EvictsAny
 )
 

@@ -182,6 +182,18 @@ func (u *Upstream) MemoryRatio() (fullest float64, limited bool) {
 	return fullest, limited
 }
 
+// Eviction returns the most worrying of the primaries'.
+func (u *Upstream) Eviction() (worst Eviction) {
+	primaries := u.roster.Load().primaries
+	if len(primaries) == 0 {
+		return EvictionUnknown
+	}
+	for _, n := range primaries {
+		worst = max(worst, n.Status().Memory.Eviction())
+	}
+	return worst
+}
+
 // DiscoveryError says why the Sentinels or the cluster could not be asked last time, or is nil.
 // weir goes on using the nodes that it knows.
 func (u *Upstream) DiscoveryError() error {
