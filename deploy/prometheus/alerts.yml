@@ -4,15 +4,17 @@ groups:
   - name: weir
     rules:
       # A loss counter can first appear above zero, which increase() does not see;
-      # each `unless` catches that first loss.
+      # each `unless` catches that first loss. These four can tell of the same entry, so they are never added up.
       - alert: WeirMessagesLost
         expr: |
           group by (job, rule, group) (
                increase(weir_xautoclaim_deleted_total[10m]) > 0
             or increase(weir_unread_trimmed_entries_total[10m]) > 0
+            or increase(weir_pending_trimmed_entries_total[10m]) > 0
             or increase(weir_nil_entries_total[10m]) > 0
             or (weir_xautoclaim_deleted_total > 0 unless weir_xautoclaim_deleted_total offset 10m)
             or (weir_unread_trimmed_entries_total > 0 unless weir_unread_trimmed_entries_total offset 10m)
+            or (weir_pending_trimmed_entries_total > 0 unless weir_pending_trimmed_entries_total offset 10m)
             or (weir_nil_entries_total > 0 unless weir_nil_entries_total offset 10m)
           )
         labels:
@@ -20,6 +22,31 @@ groups:
         annotations:
           summary: Group {{ $labels.group }} lost messages {{ with $labels.rule }}under rule {{ . }}{{ else }}on a stream with no rule{{ end }}
           description: The status page and the log name the stream. Revive the consumers, raise the limit or set protect_unacked.
+
+      # Neither this nor the next pages: the one is no proof, and the other may have been meant.
+      - alert: WeirMessagesUnaccounted
+        expr: |
+          group by (job, rule, group) (
+               increase(weir_unaccounted_entries_total[10m]) > 0
+            or (weir_unaccounted_entries_total > 0 unless weir_unaccounted_entries_total offset 10m)
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: Group {{ $labels.group }} may have lost messages {{ with $labels.rule }}under rule {{ . }}{{ else }}on a stream with no rule{{ end }}
+          description: weir cannot tell whether they were read before they were trimmed. The status page says how many at most, and why.
+
+      - alert: WeirStreamVanished
+        expr: |
+          group by (job, rule) (
+               increase(weir_vanished_streams_total[10m]) > 0
+            or (weir_vanished_streams_total > 0 unless weir_vanished_streams_total offset 10m)
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: A stream or a group vanished with unfinished entries {{ with $labels.rule }}under rule {{ . }}{{ else }}under no rule{{ end }}
+          description: Eviction, a TTL, DEL, XGROUP DESTROY or a restart took it. The status page and the log name the stream.
 
       - alert: WeirGroupNearLoss
         expr: max by (job, rule, group) (weir_group_backlog_ratio) >= 0.8
@@ -29,6 +56,57 @@ groups:
         annotations:
           summary: Group {{ $labels.group }} is behind by {{ $value | humanizePercentage }} of what rule {{ $labels.rule }} retains
           description: Loss starts at 100%. Add consumers or raise the limit.
+
+      - alert: WeirPendingNearLoss
+        expr: max by (job, rule, group) (weir_group_pending_ratio) >= 0.8
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: The oldest pending entry of group {{ $labels.group }} is at {{ $value | humanizePercentage }} of what rule {{ $labels.rule }} retains
+          description: Loss starts at 100%. `weir inspect` names the entry and its consumer. Have it acknowledged or claimed, or set protect_unacked.
+
+      - alert: WeirWritesRefused
+        expr: |
+          group by (job) (
+               increase(weir_xadd_errors_total{code="OOM"}[10m]) > 0
+            or (weir_xadd_errors_total{code="OOM"} > 0 unless weir_xadd_errors_total{code="OOM"} offset 10m)
+          )
+        labels:
+          severity: critical
+        annotations:
+          summary: Redis refuses XADDs from the weirs in {{ $labels.job }} for want of memory
+          description: Redis is at maxmemory. `weir plan` shows what can go and what holds it back; or raise maxmemory.
+
+      - alert: WeirRedisNearlyFull
+        expr: max by (job) (weir_redis_memory_ratio) > 0.8
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A primary behind {{ $labels.job }} uses {{ $value | humanizePercentage }} of maxmemory
+          description: At 100% Redis refuses writes or evicts keys. weir_stream_bytes shows which rule has the memory.
+
+      - alert: WeirRedisEvictsStreams
+        expr: max by (job) (weir_redis_evicts_streams) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A primary behind {{ $labels.job }} can evict any stream
+          description: At maxmemory a stream can go whole, with all that its groups have not finished. Set maxmemory-policy to noeviction or a volatile- one.
+
+      - alert: WeirCapLifted
+        expr: |
+          group by (job, rule) (
+               increase(weir_xadd_total{mode="enforce", action="loosened"}[10m]) > 0
+            or (weir_xadd_total{mode="enforce", action="loosened"} > 0 unless weir_xadd_total{mode="enforce", action="loosened"} offset 10m)
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: Rule {{ $labels.rule }} keeps more than a producer asks for
+          description: The status page and the log name the producer. Remove its own trim clause, or let that stand with producer_trim.
 
       # An observed rule is not meant to hold.
       - alert: WeirLimitNotMet
@@ -74,8 +152,20 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: weir on {{ $labels.instance }} cannot reach Redis
-          description: The status page shows the node and its last error.
+          summary: weir on {{ $labels.instance }} cannot use Redis
+          description: A primary is down or still loading its data. The status page shows the node and its last error.
+
+      - alert: WeirJournalFailing
+        expr: |
+          group by (job, instance) (
+               increase(weir_journal_errors_total[10m]) > 0
+            or (weir_journal_errors_total > 0 unless weir_journal_errors_total offset 10m)
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: weir on {{ $labels.instance }} cannot write its journal
+          description: Trimming goes on without a record. The log says why.
 
       - alert: WeirReloadFailed
         expr: weir_config_last_reload_successful == 0

@@ -57,6 +57,156 @@ tests:
               summary: Group billing lost messages on a stream with no rule
               description: *loss
 
+  - name: the first entries trimmed while pending create their series
+    interval: 1m
+    input_series:
+      - { series: 'weir_pending_trimmed_entries_total{job="j",instance="a",rule="orders",group="billing"}', values: _x20 4x20 }
+    alert_rule_test: *loss-at-20m
+
+  - name: entries that are trimmed while pending and then reclaimed make one alert
+    interval: 1m
+    input_series:
+      - { series: 'weir_pending_trimmed_entries_total{job="j",instance="a",rule="orders",group="billing"}', values: 0x19 4x20 }
+      - { series: 'weir_xautoclaim_deleted_total{job="j",instance="b",rule="orders",group="billing"}', values: 0x20 4x20 }
+    alert_rule_test: *loss-at-20m
+
+  - name: what is unaccounted warns and does not page
+    interval: 1m
+    input_series:
+      - { series: 'weir_unaccounted_entries_total{job="j",instance="a",rule="orders",group="billing"}', values: 0x19 300x20 }
+      - { series: 'weir_unaccounted_entries_total{job="j",instance="b",group="mail"}', values: _x20 300x20 }
+    alert_rule_test:
+      - { alertname: WeirMessagesUnaccounted, eval_time: 19m }
+      - { alertname: WeirMessagesUnaccounted, eval_time: 31m }
+      - { alertname: WeirMessagesLost, eval_time: 20m }
+      - alertname: WeirMessagesUnaccounted
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: j, rule: orders, group: billing }
+            exp_annotations:
+              summary: Group billing may have lost messages under rule orders
+              description: weir cannot tell whether they were read before they were trimmed. The status page says how many at most, and why.
+          - exp_labels: { severity: warning, job: j, group: mail }
+            exp_annotations:
+              summary: Group mail may have lost messages on a stream with no rule
+              description: weir cannot tell whether they were read before they were trimmed. The status page says how many at most, and why.
+
+  - name: two sweepers see a stream vanish
+    interval: 1m
+    input_series:
+      - { series: 'weir_vanished_streams_total{job="j",instance="a",rule="orders"}', values: 0x19 1x20 }
+      - { series: 'weir_vanished_streams_total{job="j",instance="b",rule="orders"}', values: _x20 1x20 }
+    alert_rule_test:
+      - { alertname: WeirStreamVanished, eval_time: 19m }
+      - { alertname: WeirStreamVanished, eval_time: 31m }
+      - { alertname: WeirMessagesLost, eval_time: 20m }
+      - alertname: WeirStreamVanished
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: j, rule: orders }
+            exp_annotations:
+              summary: A stream or a group vanished with unfinished entries under rule orders
+              description: Eviction, a TTL, DEL, XGROUP DESTROY or a restart took it. The status page and the log name the stream.
+
+  - name: a pending entry nears the limit
+    interval: 1m
+    input_series:
+      - { series: 'weir_group_pending_ratio{job="j",instance="a",rule="orders",group="billing"}', values: 0.5x9 0.9x10 }
+      - { series: 'weir_group_pending_ratio{job="j",instance="b",rule="orders",group="billing"}', values: 0.5x9 0.85x10 }
+    alert_rule_test:
+      - { alertname: WeirPendingNearLoss, eval_time: 11m }
+      - alertname: WeirPendingNearLoss
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: j, rule: orders, group: billing }
+            exp_annotations:
+              summary: The oldest pending entry of group billing is at 90% of what rule orders retains
+              description: Loss starts at 100%. `weir inspect` names the entry and its consumer. Have it acknowledged or claimed, or set protect_unacked.
+
+  - name: the first refusal at maxmemory pages, and so do later ones; other errors do not
+    interval: 1m
+    input_series:
+      - { series: 'weir_xadd_errors_total{job="j",instance="a",rule="orders",code="OOM"}', values: _x20 1x20 }
+      - { series: 'weir_xadd_errors_total{job="k",instance="a",rule="orders",code="OOM"}', values: 1x19 7x20 }
+      - { series: 'weir_xadd_errors_total{job="j",instance="a",rule="orders",code="WRONGTYPE"}', values: 0+1x40 }
+    alert_rule_test:
+      - { alertname: WeirWritesRefused, eval_time: 19m }
+      - { alertname: WeirWritesRefused, eval_time: 31m }
+      - alertname: WeirWritesRefused
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: j }
+            exp_annotations:
+              summary: Redis refuses XADDs from the weirs in j for want of memory
+              description: Redis is at maxmemory. `weir plan` shows what can go and what holds it back; or raise maxmemory.
+          - exp_labels: { severity: critical, job: k }
+            exp_annotations:
+              summary: Redis refuses XADDs from the weirs in k for want of memory
+              description: Redis is at maxmemory. `weir plan` shows what can go and what holds it back; or raise maxmemory.
+
+  - name: Redis fills up
+    interval: 1m
+    input_series:
+      - { series: 'weir_redis_memory_ratio{job="j",instance="a"}', values: 0.8x9 0.85x10 }
+      - { series: 'weir_redis_memory_ratio{job="j",instance="b"}', values: 0.8x9 0.84x10 }
+    alert_rule_test:
+      - { alertname: WeirRedisNearlyFull, eval_time: 14m }
+      - alertname: WeirRedisNearlyFull
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: j }
+            exp_annotations:
+              summary: A primary behind j uses 85% of maxmemory
+              description: At 100% Redis refuses writes or evicts keys. weir_stream_bytes shows which rule has the memory.
+
+  - name: a policy can evict streams
+    interval: 1m
+    input_series:
+      - { series: 'weir_redis_evicts_streams{job="j",instance="a"}', values: 1x20 }
+      - { series: 'weir_redis_evicts_streams{job="safe",instance="a"}', values: 0x20 }
+    alert_rule_test:
+      - { alertname: WeirRedisEvictsStreams, eval_time: 14m }
+      - alertname: WeirRedisEvictsStreams
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: j }
+            exp_annotations:
+              summary: A primary behind j can evict any stream
+              description: At maxmemory a stream can go whole, with all that its groups have not finished. Set maxmemory-policy to noeviction or a volatile- one.
+
+  - name: a cap is lifted; one that is tightened or only observed does not count
+    interval: 1m
+    input_series:
+      - { series: 'weir_xadd_total{job="j",instance="a",rule="events",mode="enforce",action="loosened"}', values: _x20 500x20 }
+      - { series: 'weir_xadd_total{job="j",instance="a",rule="logs",mode="enforce",action="replaced"}', values: 0+9x40 }
+      - { series: 'weir_xadd_total{job="j",instance="a",rule="trial",mode="observe",action="loosened"}', values: 0+9x40 }
+    alert_rule_test:
+      - { alertname: WeirCapLifted, eval_time: 19m }
+      - { alertname: WeirCapLifted, eval_time: 31m }
+      - alertname: WeirCapLifted
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: j, rule: events }
+            exp_annotations:
+              summary: Rule events keeps more than a producer asks for
+              description: The status page and the log name the producer. Remove its own trim clause, or let that stand with producer_trim.
+
+  - name: one weir's journal fails
+    interval: 1m
+    input_series:
+      - { series: 'weir_journal_errors_total{job="j",instance="a"}', values: 0x19 3x20 }
+      - { series: 'weir_journal_errors_total{job="j",instance="b"}', values: 0x40 }
+    alert_rule_test:
+      - { alertname: WeirJournalFailing, eval_time: 19m }
+      - { alertname: WeirJournalFailing, eval_time: 31m }
+      - alertname: WeirJournalFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: j, instance: a }
+            exp_annotations:
+              summary: weir on a cannot write its journal
+              description: Trimming goes on without a record. The log says why.
+
   - name: a restart is not a loss
     interval: 1m
     input_series:
@@ -163,8 +313,8 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, job: j, instance: a }
             exp_annotations:
-              summary: weir on a cannot reach Redis
-              description: The status page shows the node and its last error.
+              summary: weir on a cannot use Redis
+              description: A primary is down or still loading its data. The status page shows the node and its last error.
 
   - name: a reload fails and is later mended
     interval: 1m

@@ -15,6 +15,7 @@ import (
 	"sort"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -75,8 +76,13 @@ func TestDashboardShowsTheDemo(t *testing.T) {
 		}
 	}
 	mayBeEmpty := map[string]bool{
-		"Sweep errors":           true,                                   // the demo has none
 		"Entries trimmed unread": !redistest.Start(t).Has(t, "spublish"), // Redis 6.2 does not reveal them
+	}
+	for _, lacking := range []string{ // the demo has no maxmemory, and none of these troubles
+		"Sweep errors", "Redis memory", "Memory against maxmemory", "XADDs refused at maxmemory", "Caps lifted",
+		"Entries unaccounted", "Streams vanished", "Entries added around weir", "Journal errors",
+	} {
+		mayBeEmpty[lacking] = true
 	}
 	for _, q := range queries {
 		if mayBeEmpty[q.panel] {
@@ -122,7 +128,9 @@ func TestDashboardWithSeveralWeirs(t *testing.T) {
 		"Weirs cut off":  3, // these two count weirs
 		"Failed reloads": 3,
 	}
-	needSweep := map[string]bool{"Groups losing messages": true, "Worst backlog": true, "Streams over limit": true, "Last sweep": true}
+	needSweep := map[string]bool{
+		"Groups losing messages": true, "Groups in doubt": true, "Worst backlog": true, "Worst pending entry": true, "Streams over limit": true, "Last sweep": true,
+	}
 	families := documented(t)
 	_, queries := readDashboard(t)
 	p := startPrometheus(t, serveFleets(t))
@@ -152,6 +160,9 @@ func TestDashboardWithSeveralWeirs(t *testing.T) {
 		if blind := p.query(t, q.forJob("blind"), at); needSweep[q.panel] && len(blind) > 0 {
 			t.Errorf("%s: shows %v though no sweep has got through", q.panel, blind)
 		}
+		if cutOff := p.query(t, q.forJob("cut-off"), at); needSweep[q.panel] && q.panel != "Last sweep" && len(cutOff) > 0 {
+			t.Errorf("%s: shows %v though Redis is down", q.panel, cutOff)
+		}
 		for _, label := range regexp.MustCompile(`{{(\w+)}}`).FindAllStringSubmatch(q.legend, -1) {
 			if !slices.ContainsFunc(one, func(s *model.Sample) bool { return s.Metric[model.LabelName(label[1])] != "" }) {
 				t.Errorf("%s: the legend has %s, but the result is %v", q.panel, label[0], one)
@@ -161,7 +172,8 @@ func TestDashboardWithSeveralWeirs(t *testing.T) {
 }
 
 // serveFleets exposes one weir's metrics once as the job "one" and thrice as "three",
-// all in one scrape so that their timestamps agree. The job "blind" has a sweeper that Redis turns away.
+// all in one scrape so that their timestamps agree. The job "blind" has a sweeper that Redis turns away,
+// and "cut-off" one that found all well before Redis went down.
 func serveFleets(t *testing.T) string {
 	weir, step := troubledWeir()
 	fleets := prometheus.NewRegistry()
@@ -169,8 +181,14 @@ func serveFleets(t *testing.T) string {
 		prometheus.WrapRegistererWith(prometheus.Labels{"job": job, "instance": instance}, fleets).MustRegister(weir)
 	}
 	blind := metrics.New()
+	blind.UpstreamUp.Set(1)
 	metrics.NewSweep(blind).Publish([]metrics.RuleState{{Rule: "orders", OverLimit: map[string]int64{"unacked": 0}}})
 	prometheus.WrapRegistererWith(prometheus.Labels{"job": "blind", "instance": "e"}, fleets).MustRegister(blind.Registry)
+	cutOff := metrics.New()
+	sweeper := metrics.NewSweep(cutOff)
+	sweeper.Publish([]metrics.RuleState{{Rule: "orders", OverLimit: map[string]int64{"unacked": 0}, Backlog: map[string]float64{"billing": 0.1}}})
+	sweeper.Finished(time.Second, true)
+	prometheus.WrapRegistererWith(prometheus.Labels{"job": "cut-off", "instance": "f"}, fleets).MustRegister(cutOff.Registry)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		step()
 		promhttp.HandlerFor(fleets, promhttp.HandlerOpts{}).ServeHTTP(w, r)

@@ -60,6 +60,7 @@ func troubledWeir() (registry *prometheus.Registry, step func()) {
 	sweeper, xadds := metrics.NewSweep(m), m.XAdds(&rules.Rule{Name: "orders"})
 	return m.Registry, func() {
 		xadds.Add(rules.Added, 1, 50)
+		xadds.Add(rules.Loosened, 1, 50)
 		xadds.Failed("OOM")
 		m.AutoClaimed("orders", "billing", 2, 1, true)
 		m.AutoClaimFailed("orders", "billing")
@@ -70,6 +71,8 @@ func troubledWeir() (registry *prometheus.Registry, step func()) {
 		m.Clients.Inc()
 		m.Untracked.Inc()
 		m.Closed.WithLabelValues("client").Inc()
+		m.MemoryRatio.WithLabelValues().Set(0.9)
+		m.Evicts.WithLabelValues().Set(1)
 		m.RuleActive.WithLabelValues("orders").Set(0)
 		m.ConfigInfo.WithLabelValues("0123").Set(1)
 		sweeper.Errors.WithLabelValues("denied").Inc()
@@ -77,7 +80,7 @@ func troubledWeir() (registry *prometheus.Registry, step func()) {
 		sweeper.Unread("orders", "billing", 1)
 		sweeper.Finished(time.Second, true)
 		sweeper.Publish([]metrics.RuleState{{
-			Rule: "orders", Streams: 2, Entries: 30, Excess: 4, OldestAge: 60,
+			Rule: "orders", Streams: 2, Entries: 30, Excess: 4, OldestAge: 60, Bytes: 4096, Pending: 3, Consumers: 2,
 			OverLimit: map[string]int64{"unacked": 1}, Backlog: map[string]float64{"billing": 0.9},
 		}})
 	}
