@@ -28,7 +28,7 @@ var schemas = map[string]schema{
 	"upstream.cluster":      {settings: []string{"seeds", "advertise_host", "ports"}},
 	"admin":                 {[]string{"address", "username", "password", "allow_reload"}, []string{"tls"}},
 	"admin.tls":             serverTLSSchema,
-	"sweeper":               {settings: []string{"interval", "commands_per_second", "enabled"}},
+	"sweeper":               {settings: []string{"interval", "commands_per_second", "enabled", "journal"}},
 	"rule": {settings: []string{
 		"match", "databases", "maxlen", "max_age", "minid", "exact", "limit", "producer_trim", "references",
 		"mode", "exempt", "annotate", "max_bytes", "protect_unacked", "hard_maxlen", "expire_idle",

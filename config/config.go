@@ -67,7 +67,8 @@ type Admin struct {
 type Sweeper struct {
 	Enabled           bool // false: another weir sweeps
 	Interval          time.Duration
-	CommandsPerSecond int // 0 leaves it to the sweeper
+	CommandsPerSecond int    // 0 leaves it to the sweeper
+	Journal           string // a file's path, or empty
 }
 
 // A Scope is the part of a file that Load reads. The rest is not evaluated,

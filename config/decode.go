@@ -186,6 +186,9 @@ func (d *decoder) sweeper(b *block) {
 		Interval:          cmp.Or(b.get("interval").duration(time.Millisecond), defaultSweepInterval),
 		CommandsPerSecond: b.get("commands_per_second").count(),
 	}
+	if v := b.get("journal"); v != nil {
+		d.Sweeper.Journal = b.resolve(v.nonEmpty())
+	}
 }
 
 func (d *decoder) checkAddresses(top *block) {

@@ -17,8 +17,8 @@ const maxSnippet = 160
 // because people write passwords into addresses and keys in place of paths. Nor are the settings
 // that stand beside a password, which a stray quote could swallow.
 var publicNames = slices.Concat(
-	[]string{"rule", "drain_timeout", "allow", "max_clients", "ports"},
-	schemas["rule"].settings, schemas["sweeper"].settings,
+	[]string{"rule", "drain_timeout", "allow", "max_clients", "ports", "interval", "commands_per_second", "enabled"},
+	schemas["rule"].settings,
 )
 
 // valueWords may start a line in the middle of a value.

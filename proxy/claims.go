@@ -11,6 +11,7 @@ import (
 
 	"weir/internal/display"
 	"weir/internal/metrics"
+	"weir/internal/retention"
 	"weir/proxy/internal/pairing"
 	"weir/rules"
 )
@@ -18,6 +19,7 @@ import (
 const (
 	lossEventsPerSecond = 5
 	lossEventBurst      = 50
+	loggedIDs           = 5
 	maxLoggedName       = 256
 )
 
@@ -47,7 +49,10 @@ func (r *claimReporter) annotates(key string, db int) bool {
 // report returns the name of the rule that it has counted c under.
 func (r *claimReporter) report(c *pairing.Claims, db int, autoClaim bool) (rule string) {
 	_, rule = r.ruleFor(c.Key, db)
-	loss := metrics.Loss{Rule: rule, DB: db, Stream: c.Key, Group: c.Group, Consumer: c.Consumer}
+	loss := metrics.Loss{Rule: rule, DB: db, Stream: c.Key, Group: c.Group, Consumer: c.Consumer, Live: true}
+	if len(c.Gone) > 0 { // they come in order
+		loss.From, loss.Below = rules.ID(c.Gone[0]), retention.After(rules.ID(c.Gone[len(c.Gone)-1]))
+	}
 	if autoClaim {
 		r.metrics.AutoClaimed(rule, c.Group, c.Live, c.Deleted, c.Cursor == "0-0")
 	}
@@ -58,7 +63,11 @@ func (r *claimReporter) report(c *pairing.Claims, db int, autoClaim bool) (rule 
 	}
 	if c.Deleted > 0 {
 		loss.Kind, loss.Count = metrics.Deleted, int64(c.Deleted)
-		r.reportLoss("XAUTOCLAIM found pending entries deleted", loss, "cursor", c.Cursor, "first_ids", strings.Join(c.DeletedIDs, ","))
+		var first []string
+		for _, id := range c.Gone[:min(len(c.Gone), loggedIDs)] {
+			first = append(first, rules.ID(id).String())
+		}
+		r.reportLoss("XAUTOCLAIM found pending entries deleted", loss, "cursor", c.Cursor, "first_ids", strings.Join(first, ","))
 	}
 	return rule
 }
@@ -69,6 +78,9 @@ func (r *claimReporter) reportLoss(message string, loss metrics.Loss, attrs ...a
 	if allowed := r.limiter.Allow(); !allowed {
 		r.unlogged.Add(1)
 		return
+	}
+	if !loss.Below.IsZero() {
+		attrs = append(attrs, "from", loss.From.String(), "below", loss.Below.String())
 	}
 	if n := r.unlogged.Swap(0); n > 0 {
 		attrs = append(attrs, "events_not_logged", n)

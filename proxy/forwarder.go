@@ -38,9 +38,11 @@ type forwarder struct {
 	paired  <-chan struct{} // signalled when the relay has paired more replies, and when it ends
 	metrics *metrics.Metrics
 	xadds   rewriter
+	asker   asker
 
 	guard       resp.Guard
 	names       nameCache
+	reads       readCache
 	intent      intent
 	state       pairing.State // as of this batch
 	batch       batch
@@ -206,7 +208,10 @@ func (f *forwarder) handle(r *resp.Request) error {
 	case name.kind == pairing.Plain:
 		f.batch.addOwn(r.Raw)
 		if name.xgroup {
-			f.xadds.noteGroup(r, f.intent.likelyDB(&f.state))
+			db := f.intent.likelyDB(&f.state)
+			f.xadds.noteGroup(r, db)
+			f.xadds.reportWrites() // a new group starts behind the XADDs before it
+			f.asker.noteGroup(r, db, f.xadds.now)
 		}
 	case name.kind == pairing.XAdd && !name.erratic:
 		err = f.handleXAdd(r, &req)
@@ -235,7 +240,17 @@ func (f *forwarder) handleNameless(r *resp.Request) {
 }
 
 func (f *forwarder) handleSpecial(r *resp.Request, req *request, name *name) {
-	req.Kind, req.Detail = pairing.Classify(name.kind, r)
+	if name.kind == pairing.XReadGroup {
+		req.Kind, req.Detail = f.reads.classify(r)
+	} else {
+		req.Kind, req.Detail = pairing.Classify(name.kind, r)
+	}
+	if req.Detail != nil && req.Detail.Read != nil {
+		if f.intent.lastSilencer > 0 {
+			f.asker.reader.Blind()
+		}
+		f.asker.ask(req.Detail.Read, f.intent.likelyDB(&f.state), f.intent.sent+1, f.xadds.now)
+	}
 	f.intent.note(&f.state, r, name.kind, req.Kind)
 	if req.Kind == pairing.Quit {
 		f.life.note(closedByClient)
@@ -343,10 +358,9 @@ func (f *forwarder) flush() error {
 	if len(b.bytes) == 0 {
 		return nil
 	}
+	f.xadds.reportWrites()
+	f.asker.flush(f.xadds.now)
 	err := f.send(b)
-	if err == nil {
-		f.xadds.reportWrites()
-	}
 	sock.PutBuffer(b.bytes)
 	clear(b.requests)
 	*b = batch{requests: sock.Recycle(b.requests)}

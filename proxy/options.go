@@ -25,7 +25,7 @@ type Options struct {
 	Lanes     bool
 	Listeners []Listener
 	Cluster   *Cluster       // required if Upstream is a cluster, and refused if not
-	Traffic   *traffic.Table // is told of XADD and XGROUP CREATE on the keys of enforced rules
+	Traffic   *traffic.Table // is told of XADD on the keys that a rule limits, and of what consumer groups do
 }
 
 // A Listener is a place where clients connect.

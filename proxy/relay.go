@@ -30,6 +30,7 @@ type relay struct {
 	addresses *readdress.Editor // nil unless the upstream is a cluster
 	claims    *claimReporter
 	metrics   *metrics.Metrics
+	reads     deliveryCounter
 
 	events pairing.Events[lane.Counters]
 	passed int    // the input before this offset has been written, or copied to edited
@@ -40,10 +41,12 @@ type relay struct {
 // replyWriter acquired, and all earlier replies written.
 func (r *relay) run() {
 	var p pairing.Progress
+	r.reads.reader.Rest()
 	for !p.Done {
 		if err := r.own.Fill(); err != nil {
 			break
 		}
+		r.reads.reader.Wake()
 		// The writer is taken before the last request is answered. From then on the client
 		// may use a lane, whose replies must not overtake these. It is kept up to the end
 		// of a reply, since a push can come while the client uses a lane.
@@ -55,8 +58,10 @@ func (r *relay) run() {
 		r.pass(p)
 		if !p.MidReply {
 			r.out.release()
+			r.reads.reader.Rest()
 		}
 	}
+	r.reads.reader.Blind()
 	r.life.hungUp.Store(true)
 	sock.Signal(r.paired)
 	if !p.MidReply {
@@ -74,7 +79,14 @@ func (r *relay) scan() (p pairing.Progress) {
 		for i := range r.events.Replies {
 			r.handle(&r.events.Replies[i], now)
 		}
+		for i := range r.events.Deliveries {
+			r.reads.count(&r.events.Deliveries[i], started.Add(now))
+		}
 		r.events.Reset()
+	}
+	r.reads.reader.Answered(p.Answered)
+	if p.Blind {
+		r.reads.reader.Blind()
 	}
 	if p.Broken {
 		r.life.note(closedUntracked)
@@ -128,8 +140,8 @@ func (r *relay) failed(e *pairing.Event[lane.Counters]) {
 	if xadds := e.Request.Tag.XAdds; xadds != nil {
 		xadds.Failed(code)
 	} else if e.Request.Kind == pairing.XAutoClaim {
-		_, rule := r.claims.ruleFor(e.Request.Detail.Args[2], e.DB)
-		r.metrics.AutoClaimFailed(rule, e.Request.Detail.Args[0])
+		_, rule := r.claims.ruleFor(e.Request.Detail.Read.Keys[0], e.DB)
+		r.metrics.AutoClaimFailed(rule, e.Request.Detail.Read.Group)
 	}
 	with, redirect := r.watcher.EditError(code, e.Text)
 	if redirect {

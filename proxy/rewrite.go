@@ -153,7 +153,7 @@ func (w *rewriter) flushCounts() {
 	}
 }
 
-// reportWrites passes on what has been noted, once its batch has been sent.
+// reportWrites passes on what has been noted, before its batch is sent: the sweeper must not find an entry that it has not been told of.
 func (w *rewriter) reportWrites() {
 	if w.traffic != nil {
 		w.traffic.Add(w.node, &w.writes)
@@ -162,7 +162,7 @@ func (w *rewriter) reportWrites() {
 
 // noteXAdd notes the XADD r, which has just been added. next is the input that follows it.
 func (w *rewriter) noteXAdd(r *resp.Request, db int, next []byte) {
-	if w.traffic == nil || db == rules.UnknownDB || !w.decision.Rule.Enforced() || w.decision.Action == rules.Malformed {
+	if w.traffic == nil || db == rules.UnknownDB || !limits(w.decision.Rule) || w.decision.Action == rules.Malformed {
 		return
 	}
 	var large int64
@@ -175,10 +175,12 @@ func (w *rewriter) noteXAdd(r *resp.Request, db int, next []byte) {
 
 // noteGroup notes the XGROUP r, if it creates a group.
 func (w *rewriter) noteGroup(r *resp.Request, db int) {
-	if w.traffic != nil && db != rules.UnknownDB && len(r.Args) > 2 && pairing.IsWord(r.Args[1], "create") && w.policy.Match(r.Args[2], db).Enforced() {
+	if w.traffic != nil && db != rules.UnknownDB && len(r.Args) > 2 && pairing.IsWord(r.Args[1], "create") && limits(w.policy.Match(r.Args[2], db)) {
 		w.writes.NewGroup(db, r.Args[2])
 	}
 }
+
+func limits(rule *rules.Rule) bool { return rule != nil && !rule.Exempt }
 
 // warn logs that the producer's own clause in r does not stand, at most once a minute for each rule.
 func (w *rewriter) warn(r *resp.Request, name string, unsafeAcked bool) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"weir/internal/traffic"
 	"weir/internal/upstream"
 	"weir/proxy/internal/lane"
 	"weir/proxy/internal/pairing"
@@ -57,8 +58,10 @@ func (s *session) run() {
 	defer context.AfterFunc(s.term, func() { s.abort(closedFailover) })()
 
 	server, paired, forwarded := s.server, make(chan struct{}, 1), make(chan struct{})
+	reader := new(traffic.Reader) // apart, since the table may outlive the session
 	f := &forwarder{
-		life: &s.lifetime, client: s.client, own: s.own.Conn, out: &s.out, tracker: s.tracker, paired: paired, metrics: server.metrics,
+		asker: asker{traffic: server.traffic, reader: reader},
+		life:  &s.lifetime, client: s.client, own: s.own.Conn, out: &s.out, tracker: s.tracker, paired: paired, metrics: server.metrics,
 		sender: lane.NewClient(s.ctx, server.lanes, s, &s.out, lane.Target{Node: s.node, Term: s.term}, s.own),
 		xadds:  rewriter{policies: &server.policy, node: s.node, metrics: server.metrics, log: server.log, traffic: server.traffic, client: s.conn.RemoteAddr()},
 	}
@@ -66,6 +69,7 @@ func (s *session) run() {
 	r := &relay{
 		life: &s.lifetime, own: s.own, out: &s.out, reader: pairing.NewReader(s.tracker, server.claims.annotates), paired: paired,
 		watcher: s, addresses: s.addresses, claims: server.claims, metrics: server.metrics,
+		reads: deliveryCounter{traffic: server.traffic, reader: reader, claims: server.claims, metrics: server.metrics},
 	}
 	r.run()
 

@@ -94,6 +94,15 @@ func (s *Scanner) Skip() {
 	}
 }
 
+// SkipSome passes over the next n elements of the innermost open aggregate, or all that it has left.
+func (s *Scanner) SkipSome(n int64) {
+	if s.depth > 0 && n > 0 {
+		n = min(n, s.left[s.depth-1])
+		s.skipValues += n
+		s.left[s.depth-1] -= n
+	}
+}
+
 // Between reports whether the input so far ends between two replies.
 func (s *Scanner) Between() bool { return s.depth == 0 && !s.skipping() }
 

@@ -35,12 +35,13 @@ type Options struct {
 	Upstream           *upstream.Upstream
 	Log                *slog.Logger
 
-	Rules      func() *rules.Set
-	RulesSince func() time.Time         // a sweep that started earlier went by other rules
-	Suspended  func() map[string]string // rule name to what weir lacks for it, and the fix
-	LastSweep  func() *sweep.Report     // nil: this weir does not sweep
-	Ready      func() bool
-	Reload     func(force bool) error // nil: not allowed
+	Rules        func() *rules.Set
+	RulesSince   func() time.Time         // a sweep that started earlier went by other rules
+	Suspended    func() map[string]string // rule name to what weir lacks for it, and the fix
+	LastSweep    func() *sweep.Report     // nil: this weir does not sweep
+	JournalError func() error             // nil: this weir does not sweep
+	Ready        func() bool
+	Reload       func(force bool) error // nil: not allowed
 
 	SweepInterval time.Duration // the pause between sweeps, by which a report is judged stale
 	NodePorts     int           // how many ports there are for a cluster's nodes; 0 without a cluster

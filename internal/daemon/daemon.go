@@ -67,7 +67,8 @@ func Run(opts Options) error {
 	var stopUpstream func()
 	d.upstream, stopUpstream = OpenUpstream(d.current.Load, d.Log)
 	if s := d.Config.Sweeper; s != nil && s.Enabled {
-		d.sweeper = sweep.New(sweep.Options{Upstream: d.upstream, Metrics: d.metrics, Log: d.Log, CommandsPerSecond: s.CommandsPerSecond})
+		d.sweeper = sweep.New(sweep.Options{Upstream: d.upstream, Metrics: d.metrics, Log: d.Log, Journal: s.Journal, CommandsPerSecond: s.CommandsPerSecond})
+		defer d.sweeper.Close() // the journal logs its own failures
 	}
 	if err := d.listen(); err != nil {
 		stopUpstream()
@@ -173,6 +174,7 @@ func (d *daemon) adminOptions() admin.Options {
 	}
 	if d.sweeper != nil {
 		opts.LastSweep, opts.SweepInterval = d.sweeper.Last, d.Config.Sweeper.Interval
+		opts.JournalError = d.sweeper.JournalError
 	}
 	return opts
 }

@@ -61,6 +61,9 @@ func (d *daemon) prepareReloads(ctx context.Context, proposals chan<- proposal) 
 			return
 		}
 		d.systemd.reloading()
+		if d.sweeper != nil {
+			d.sweeper.ReopenJournal() // whatever becomes of the reload
+		}
 		p := proposal{force: request.force, concluded: make(chan struct{})}
 		p.next, p.refused = loader.load(ctx)
 		if p.refused == nil {

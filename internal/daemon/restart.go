@@ -59,6 +59,7 @@ func needRestart(old, next *config.Config) []string {
 		same("sweeper.enabled", a.Enabled, b.Enabled)
 		same("sweeper.interval", a.Interval, b.Interval)
 		same("sweeper.commands_per_second", a.CommandsPerSecond, b.CommandsPerSecond)
+		same("sweeper.journal", a.Journal, b.Journal)
 	}
 	return changed
 }

@@ -63,10 +63,7 @@ func (c *Counter) Below(ctx context.Context, id rules.ID, most int64) (Count, er
 // between reads up to most entries, from one ID to just below another.
 func (c *Counter) between(ctx context.Context, from, to rules.ID, most int64) (span, error) {
 	var s span
-	size := min(max(1, retention.PageBytes*c.Length/max(1, c.Bytes)), retention.PageEntries)
-	if c.Bytes == 0 {
-		size = nodesPerPage * c.PerNode()
-	}
+	size := c.pageSize()
 	for page, next := 0, from; page < c.Pages; page++ {
 		count := min(size, most-s.read)
 		entries, err := c.entries(ctx, "XRANGE", next.String(), "("+to.String(), count)
@@ -87,6 +84,13 @@ func (c *Counter) between(ctx context.Context, from, to rules.ID, most int64) (s
 	}
 	s.Count = Count{min(max(s.read, c.Between(from, to)), most), true}
 	return s, nil
+}
+
+func (c *Counter) pageSize() int64 {
+	if c.Bytes == 0 {
+		return nodesPerPage * c.PerNode()
+	}
+	return min(max(1, retention.PageBytes*c.Length/c.Bytes), retention.PageEntries)
 }
 
 // entries sends an XRANGE or an XREVRANGE.

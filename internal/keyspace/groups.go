@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"weir/internal/loss"
 	"weir/internal/retention"
 	"weir/rules"
 )
@@ -53,6 +54,19 @@ func (c *Counter) Backlogs(ctx context.Context, trustLag bool) ([]retention.Back
 		backlogs[i] = ahead
 	}
 	return backlogs, nil
+}
+
+// PendingBacklogs returns, for each group, the entries from its oldest pending one on. look, which may be nil, names that.
+func (c *Counter) PendingBacklogs(ctx context.Context, look *loss.Look) ([]retention.Backlog, error) {
+	rewound := *c.Stream
+	rewound.Groups = make([]retention.Group, len(c.Groups))
+	for i, g := range c.Groups {
+		rewound.Groups[i] = retention.Group{Delivered: c.Last, Lag: retention.Unknown}
+		if g := look.Group(g.Name); g != nil && !g.OldestPending.IsZero() {
+			rewound.Groups[i].Delivered = retention.Before(g.OldestPending)
+		}
+	}
+	return (&Counter{Stream: &rewound, Pages: c.Pages}).Backlogs(ctx, false)
 }
 
 // Unfinished is how many of some entries a group has not read, and has read but not acknowledged.

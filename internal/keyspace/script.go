@@ -97,7 +97,7 @@ func (t *Trimmer) step(ctx context.Context, r *request) (stepReply, error) {
 	}
 
 	all := splitFields(raw.words, &err)
-	f, before := all[0], s.Length
+	f, before, first := all[0], s.Length, s.First
 	removed := f.number("removed", 0)
 	s.update(all, asked)
 	s.Bytes, s.measured = f.number("bytes", s.Bytes), s.measured || f.byName["bytes"] != ""
@@ -118,7 +118,10 @@ func (t *Trimmer) step(ctx context.Context, r *request) (stepReply, error) {
 			trims[len(trims)-1].n, _ = strconv.ParseInt(raw.words[i+1], 10, 64)
 		}
 	}
-	step := Step{Removed: removed}
+	step := Step{Removed: removed, From: first}
+	if len(trims) > 0 {
+		step.From = trims[0].from
+	}
 	if err == nil && removed > 0 { // zeros would say that no one else has overtaken the groups either
 		step.Unread = unread(s.Groups, trims)
 	}

@@ -24,6 +24,7 @@ type Stream struct {
 
 	retention.Stream
 	Asked    time.Time // the state is no older than this
+	Epoch    uint64    // that the state is from: see [upstream.Node.Epoch]
 	Unopened bool      // only Bytes is known: see [Exposure]
 
 	measured bool // Bytes is no sample
@@ -34,6 +35,11 @@ func (s *Stream) Limited() bool { return s.Rule != nil && !s.Rule.Exempt }
 
 // Ref returns the stream's name for a report.
 func (s *Stream) Ref() Ref { return NewRef(s.DB.Index, s.Key, s.Rule) }
+
+// AskedAt returns Asked by Redis's clock, or a little earlier; 0 if the clock is not known.
+func (s *Stream) AskedAt() int64 {
+	return max(0, s.DB.Server().Now-time.Since(s.Asked).Milliseconds()-1)
+}
 
 // Inspect reads the stream's state.
 func (s *Stream) Inspect(ctx context.Context) error {
@@ -78,6 +84,6 @@ func (s *Stream) update(all []fields, asked time.Time) {
 	}
 	s.DB.Pacer.chargeWork(workPerGroup * int64(len(next.Groups)))
 	if *f.err == nil {
-		s.Stream, s.Asked = next, asked
+		s.Stream, s.Asked, s.Epoch = next, asked, s.DB.Node.Epoch()
 	}
 }

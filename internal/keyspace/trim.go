@@ -27,7 +27,8 @@ type Trimmer struct {
 // A Step is what one command removed.
 type Step struct {
 	Removed int64
-	Unread  []int64 // how many of those each group had not read; nil if that is not known, or none was removed
+	From    rules.ID // the stream's first entry before it
+	Unread  []int64  // how many of those each group had not read; nil if that is not known, or none was removed
 }
 
 // Apply takes steps until the cut is made, or something stands in the way.

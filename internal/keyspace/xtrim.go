@@ -15,10 +15,10 @@ func (t *Trimmer) applyPlainly(ctx context.Context, cut retention.Cut) error {
 		if err != nil {
 			return err
 		}
-		before := s.Length
+		before, first := s.Length, s.First
 		s.took(removed, before)
 		err = s.DB.describe(ctx, []*Stream{s}, func(_ *Stream, err error) error { return err })
-		t.Stepped(Step{Removed: removed})
+		t.Stepped(Step{Removed: removed, From: first})
 		if err != nil || removed == 0 || cut.Keep > 0 && before-removed <= cut.Keep {
 			return err
 		}

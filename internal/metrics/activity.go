@@ -10,43 +10,20 @@ import (
 )
 
 const (
-	maxLosses  = 50
-	maxTracked = 64  // places in each ranking
-	maxNameLen = 256 // longer names are clipped
+	maxTracked  = 64   // places in each ranking
+	maxNameLen  = 256  // longer names are clipped
+	maxLossName = 1024 // but for those of a loss, which must lead to the stream
 )
 
 // Activity remembers a bounded amount of what happened lately, by name. Names
 // are users' bytes: they may hold anything, and need not be UTF-8.
 type Activity struct {
 	mu         sync.Mutex
-	losses     []Loss // oldest first
+	losses     []Loss                  // oldest first
+	dropped    [Vanished + 1]time.Time // of the last loss of each kind that has had to make room
 	uncovered  ranking[Stream]
 	overridden ranking[Producer]
 }
-
-// A Loss is a number of entries that one group will never get to finish.
-type Loss struct {
-	Time     time.Time
-	Kind     LossKind
-	Rule     string
-	DB       int
-	Stream   string
-	Group    string
-	Consumer string // empty for Unread
-	Count    int64
-}
-
-// LossKind says how a loss came to light.
-type LossKind uint8
-
-// The kinds of loss.
-const (
-	Deleted  LossKind = iota // XAUTOCLAIM reported pending entries as deleted
-	NilEntry                 // a reply had pending entries without a body
-	Unread                   // the sweeper found entries trimmed before delivery
-)
-
-func (k LossKind) String() string { return [...]string{"deleted", "nil", "unread"}[k] }
 
 // A Stream is a key in a database; DB is -1 if that was not certain.
 type Stream struct {
@@ -68,35 +45,6 @@ type Ranked[T comparable] struct {
 	Item     T
 	Count    int64
 	LastSeen time.Time
-}
-
-// RecordLoss adds a loss to the recent ones. It is merged with an earlier one of
-// the same kind, stream and group, so that one group cannot crowd out the rest.
-func (a *Activity) RecordLoss(loss Loss) {
-	loss.Stream, loss.Group, loss.Consumer = display.Clip(loss.Stream, maxNameLen), display.Clip(loss.Group, maxNameLen), display.Clip(loss.Consumer, maxNameLen)
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if i := slices.IndexFunc(a.losses, loss.continues); i >= 0 {
-		if loss.Kind != NilEntry { // those are the same entries, seen again
-			loss.Count += a.losses[i].Count
-		}
-		a.losses = slices.Delete(a.losses, i, i+1)
-	}
-	a.losses = append(a.losses[max(0, len(a.losses)+1-maxLosses):], loss)
-}
-
-func (l Loss) continues(earlier Loss) bool {
-	return l.Kind == earlier.Kind && l.DB == earlier.DB && l.Stream == earlier.Stream &&
-		l.Group == earlier.Group && l.Time.Truncate(time.Minute).Equal(earlier.Time.Truncate(time.Minute))
-}
-
-// Losses returns the recent losses, newest first.
-func (a *Activity) Losses() []Loss {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	losses := slices.Clone(a.losses)
-	slices.Reverse(losses)
-	return losses
 }
 
 // RecordUncovered notes n XADDs to a stream that no rule matches.

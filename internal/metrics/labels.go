@@ -15,20 +15,28 @@ const (
 	maxErrorCodes = 100  // pairs of rule and code
 )
 
-// GroupLabel returns the label for a consumer group under a rule. Only a group
-// that is known to exist can take one of the limited places.
-func (m *Metrics) GroupLabel(rule, group string, exists bool) string {
-	return m.groups.label(rule, group, exists)
+// A Standing is how good a consumer group's claim to a label is.
+type Standing int
+
+// Each standing is how many labels may have been taken for a group to get one more. So abandoned groups cannot crowd out the rest.
+const (
+	UnknownGroup Standing = 0 // it may not exist
+	QuietGroup   Standing = maxGroups
+	LiveGroup    Standing = 2 * maxGroups // it has been seen to read or claim
+)
+
+// GroupLabel returns the label for a consumer group under a rule.
+func (m *Metrics) GroupLabel(rule, group string, standing Standing) string {
+	return m.groups.label(rule, group, int(standing))
 }
 
 // A labelSet hands out a limited number of label values.
 type labelSet struct {
-	limit int
 	mu    sync.Mutex
 	taken map[[2]string]string
 }
 
-func (s *labelSet) label(rule, value string, admit bool) string {
+func (s *labelSet) label(rule, value string, limit int) string {
 	if len(value) > maxLabelLen {
 		return Other
 	}
@@ -37,7 +45,7 @@ func (s *labelSet) label(rule, value string, admit bool) string {
 	if label, ok := s.taken[[2]string{rule, value}]; ok {
 		return label
 	}
-	if !admit || len(s.taken) >= s.limit {
+	if len(s.taken) >= limit {
 		return Other
 	}
 	if s.taken == nil {

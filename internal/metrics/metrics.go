@@ -31,7 +31,7 @@ type Metrics struct {
 
 	xadds, xaddErrors, xaddBytes                       *prometheus.CounterVec
 	claimCalls, claimErrors, claimed, deleted, scanned *prometheus.CounterVec
-	nilEntries                                         *prometheus.CounterVec
+	nilEntries, delivered                              *prometheus.CounterVec
 
 	groups, errorCodes labelSet
 	sweep              atomic.Pointer[Sweep] // nil if this weir does not sweep
@@ -80,8 +80,6 @@ func New() *Metrics {
 		deleted:     counter("weir_xautoclaim_deleted_total", "Pending entries that XAUTOCLAIM reported as deleted.", "rule", "group"),
 		scanned:     counter("weir_xautoclaim_scans_completed_total", "XAUTOCLAIM replies with cursor 0-0.", "rule", "group"),
 		nilEntries:  counter("weir_nil_entries_total", "Sightings of pending entries that have no body any more.", "rule", "group", "command"),
-
-		groups:     labelSet{limit: maxGroups},
-		errorCodes: labelSet{limit: maxErrorCodes},
+		delivered:   counter("weir_delivered_entries_total", "New entries that XREADGROUP delivered through this weir.", "rule", "group"),
 	}
 }

@@ -26,7 +26,7 @@ type RuleCounts struct {
 	Swept     int64 // entries that the sweeper trimmed
 }
 
-// A Backlog is how far a group is behind, on whichever stream it is furthest.
+// A Backlog is how far a group is behind, in reading or in acknowledging, on whichever stream it is furthest.
 type Backlog struct {
 	Group string // its label
 	Ratio float64
@@ -76,6 +76,7 @@ func worstBacklogs(states []RuleState) map[string]Backlog {
 	worst := make(map[string]Backlog)
 	for _, state := range states {
 		for group, ratio := range state.Backlog {
+			ratio = max(ratio, state.PendingRatio[group])
 			if w := worst[state.Rule]; ratio > w.Ratio || ratio == w.Ratio && group < w.Group {
 				worst[state.Rule] = Backlog{group, ratio}
 			}

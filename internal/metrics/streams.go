@@ -39,12 +39,12 @@ func (x *XAdds) Add(action rules.Action, n, bytes int) {
 
 // Failed counts an error reply by its first word.
 func (x *XAdds) Failed(code string) {
-	x.metrics.xaddErrors.WithLabelValues(x.rule, x.metrics.errorCodes.label(x.rule, code, true)).Inc()
+	x.metrics.xaddErrors.WithLabelValues(x.rule, x.metrics.errorCodes.label(x.rule, code, maxErrorCodes)).Inc()
 }
 
 // AutoClaimed counts one successful XAUTOCLAIM.
 func (m *Metrics) AutoClaimed(rule, group string, claimed, deleted int, scanCompleted bool) {
-	group = m.GroupLabel(rule, group, true)
+	group = m.GroupLabel(rule, group, LiveGroup)
 	m.claimCalls.WithLabelValues(rule, group).Inc()
 	m.claimed.WithLabelValues(rule, group).Add(float64(claimed))
 	m.deleted.WithLabelValues(rule, group).Add(float64(deleted))
@@ -55,12 +55,12 @@ func (m *Metrics) AutoClaimed(rule, group string, claimed, deleted int, scanComp
 
 // AutoClaimFailed counts an error reply to XAUTOCLAIM.
 func (m *Metrics) AutoClaimFailed(rule, group string) {
-	group = m.GroupLabel(rule, group, false)
+	group = m.GroupLabel(rule, group, UnknownGroup)
 	m.claimCalls.WithLabelValues(rule, group).Inc()
 	m.claimErrors.WithLabelValues(rule, group).Inc()
 }
 
 // NilEntries counts n entries without a body in one reply to command.
 func (m *Metrics) NilEntries(rule, group, command string, n int) {
-	m.nilEntries.WithLabelValues(rule, m.GroupLabel(rule, group, true), command).Add(float64(n))
+	m.nilEntries.WithLabelValues(rule, m.GroupLabel(rule, group, LiveGroup), command).Add(float64(n))
 }

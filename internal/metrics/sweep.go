@@ -6,6 +6,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"weir/internal/loss"
 )
 
 // Sweep is the sweeper's collectors. A weir that does not sweep has none.
@@ -13,8 +15,11 @@ type Sweep struct {
 	Errors  *prometheus.CounterVec // by reason
 	Trimmed *prometheus.CounterVec // by rule
 
+	Vanished, Bypassed *prometheus.CounterVec // by rule
+	JournalErrors      prometheus.Counter
+
 	metrics     *Metrics
-	unread      *prometheus.CounterVec
+	lost        [loss.Unaccounted + 1]*prometheus.CounterVec
 	lastSuccess prometheus.Gauge
 	duration    prometheus.Gauge
 	gauges      sweepGauges
@@ -30,6 +35,7 @@ type RuleState struct {
 	Unopened                  bool               // Entries, Pending, Consumers and OldestAge are not known
 	OverLimit                 map[string]int64   // streams, by reason
 	Backlog                   map[string]float64 // the worst ratio, by [Metrics.GroupLabel]
+	PendingRatio              map[string]float64 // the same for the oldest pending entry
 }
 
 // NewSweep adds the sweeper's collectors to m.
@@ -45,33 +51,37 @@ func NewSweep(m *Metrics) *Sweep {
 		Errors:  counter("weir_sweep_errors_total", "Streams, databases and servers that a sweep passed over.", "reason"),
 		Trimmed: counter("weir_sweep_trimmed_entries_total", "Entries removed by the sweeper.", "rule"),
 
+		Vanished:      counter("weir_vanished_streams_total", "Streams that went, or lost a group, with unfinished entries.", "rule"),
+		Bypassed:      counter("weir_bypassed_entries_total", "Entries added by something other than an XADD through this weir.", "rule"),
+		JournalErrors: counter("weir_journal_errors_total", "Lines that could not be written to the journal.").WithLabelValues(),
+
 		metrics: m,
-		unread:  counter("weir_unread_trimmed_entries_total", "Entries trimmed before a group read them; a lower bound.", "rule", "group"),
+		lost: [...]*prometheus.CounterVec{
+			loss.Unread:      counter("weir_unread_trimmed_entries_total", "Entries that are proven to have been trimmed before a group read them.", "rule", "group"),
+			loss.Pending:     counter("weir_pending_trimmed_entries_total", "Entries trimmed after a group read them, and before it acknowledged them.", "rule", "group"),
+			loss.Unaccounted: counter("weir_unaccounted_entries_total", "Further entries that a group may have lost.", "rule", "group"),
+		},
 		lastSuccess: auto.NewGauge(prometheus.GaugeOpts{
 			Name: "weir_sweep_last_success_timestamp_seconds", Help: "When a sweep last got through every database; 0 before the first.",
 		}),
 		duration: auto.NewGauge(prometheus.GaugeOpts{Name: "weir_sweep_duration_seconds", Help: "How long the last sweep took."}),
 		gauges: sweepGauges{
-			streams:   byRule("weir_streams", "Streams, as of the last sweep."),
-			entries:   byRule("weir_stream_entries", "Entries in all streams, as of the last sweep."),
-			excess:    byRule("weir_excess_entries", "Entries that the last sweep left over their limit."),
-			bytes:     byRule("weir_stream_bytes", "Memory that the streams take, as of the last sweep."),
-			pending:   byRule("weir_pending_entries", "Entries delivered and not acknowledged, as of the last sweep."),
-			consumers: byRule("weir_consumers", "Consumers in all groups, as of the last sweep."),
-			oldestAge: byRule("weir_oldest_entry_age_seconds", "Age of the oldest entry, as of the last sweep."),
-			overLimit: byRule("weir_streams_over_limit", "Streams that the last sweep left over their limit.", "reason"),
-			backlog:   byRule("weir_group_backlog_ratio", "Worst unread backlog as a share of what the rule retains; loss starts at 1.", "group"),
+			streams:      byRule("weir_streams", "Streams, as of the last sweep."),
+			entries:      byRule("weir_stream_entries", "Entries in all streams, as of the last sweep."),
+			excess:       byRule("weir_excess_entries", "Entries that the last sweep left over their limit."),
+			bytes:        byRule("weir_stream_bytes", "Memory that the streams take, as of the last sweep."),
+			pending:      byRule("weir_pending_entries", "Entries delivered and not acknowledged, as of the last sweep."),
+			consumers:    byRule("weir_consumers", "Consumers in all groups, as of the last sweep."),
+			oldestAge:    byRule("weir_oldest_entry_age_seconds", "Age of the oldest entry, as of the last sweep."),
+			overLimit:    byRule("weir_streams_over_limit", "Streams that the last sweep left over their limit.", "reason"),
+			backlog:      byRule("weir_group_backlog_ratio", "Worst unread backlog as a share of what the rule retains; loss starts at 1.", "group"),
+			pendingRatio: byRule("weir_group_pending_ratio", "How near a group's oldest pending entry is to being trimmed; loss starts at 1.", "group"),
 		},
 	}
 	s.gauges.states.Store(new([]RuleState))
 	m.Registry.MustRegister(&s.gauges)
 	m.sweep.Store(s)
 	return s
-}
-
-// Unread counts entries that were trimmed before a group read them.
-func (s *Sweep) Unread(rule, group string, n int64) {
-	s.unread.WithLabelValues(rule, s.metrics.GroupLabel(rule, group, true)).Add(float64(n))
 }
 
 // Finished records the end of a sweep, and whether it got through every database.
@@ -90,12 +100,12 @@ type sweepGauges struct {
 	states                                                  atomic.Pointer[[]RuleState]
 	streams, entries, excess, oldestAge, overLimit, backlog *prometheus.Desc
 
-	bytes, pending, consumers *prometheus.Desc
+	bytes, pending, consumers, pendingRatio *prometheus.Desc
 }
 
 // Describe implements [prometheus.Collector].
 func (g *sweepGauges) Describe(ch chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{g.streams, g.entries, g.excess, g.oldestAge, g.overLimit, g.backlog, g.bytes, g.pending, g.consumers} {
+	for _, desc := range []*prometheus.Desc{g.streams, g.entries, g.excess, g.oldestAge, g.overLimit, g.backlog, g.bytes, g.pending, g.consumers, g.pendingRatio} {
 		ch <- desc
 	}
 }
@@ -122,6 +132,9 @@ func (g *sweepGauges) Collect(ch chan<- prometheus.Metric) {
 		}
 		for group, ratio := range state.Backlog {
 			gauge(g.backlog, ratio, state.Rule, group)
+		}
+		for group, ratio := range state.PendingRatio {
+			gauge(g.pendingRatio, ratio, state.Rule, group)
 		}
 	}
 }

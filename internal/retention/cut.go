@@ -38,6 +38,14 @@ const Spare = 100
 
 func isExact(rule *rules.Rule) bool { return rule.Exact || rule.References.NeedsExact() }
 
+// Setting returns the name of the rule's setting that the cut is for.
+func (c Cut) Setting(rule *rules.Rule) string {
+	if c.Limit == Floor && rule.MaxAge == 0 {
+		return "minid"
+	}
+	return [...]string{Idle: "expire_idle", Ceiling: "hard_maxlen", Floor: "max_age", Length: "maxlen", Size: "max_bytes"}[c.Limit]
+}
+
 // Held reports whether the cut spares what a group has yet to read or acknowledge.
 func (c Cut) Held() bool { return c.Protect || c.References == rules.Acked }
 

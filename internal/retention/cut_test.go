@@ -88,7 +88,7 @@ func TestEnforce(t *testing.T) {
 func TestNeighbouringIDs(t *testing.T) {
 	const top = math.MaxUint64
 	for id, next := range map[rules.ID]rules.ID{{}: {Seq: 1}, {Ms: 4, Seq: top}: {Ms: 5}, {Ms: top, Seq: top - 1}: {Ms: top, Seq: top}} {
-		equal(t, "after and before", []rules.ID{After(id), before(next)}, []rules.ID{next, id})
+		equal(t, "after and before", []rules.ID{After(id), Before(next)}, []rules.ID{next, id})
 	}
 	equal(t, "after the highest", After(rules.ID{Ms: top, Seq: top}), rules.ID{Ms: top, Seq: top})
 }

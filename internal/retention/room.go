@@ -62,7 +62,10 @@ func RoomOf(rule *rules.Rule, s *Stream, trend Trend, server rules.Server) Room 
 	if holds(rule) {
 		kept = ceiling
 	}
-	toLoss := s.entriesToLoss(kept)
+	if trend.trimmedTo > 0 {
+		kept = min(kept, float64(trend.trimmedTo))
+	}
+	toLoss := s.entriesToLook(kept)
 
 	room := Room{
 		Entries: min(toUncarried, toLoss),
@@ -75,18 +78,20 @@ func RoomOf(rule *rules.Rule, s *Stream, trend Trend, server rules.Server) Room 
 	return room
 }
 
-// entriesToLoss returns how many entries can come before a trim to kept reaches one that a group
-// has yet to read. It leaves out groups that are being overtaken already: there is no more to foresee.
-func (s *Stream) entriesToLoss(kept float64) float64 {
+// entriesToLook returns half of the entries that can come before a trim to kept reaches one that a group has yet
+// to read. Two looks within that prove that it has lost none. For a group that is being overtaken, it is half of kept.
+func (s *Stream) entriesToLook(kept float64) float64 {
 	entries := math.Inf(1)
 	for _, g := range s.Groups {
 		unread := g.Lag
 		if unread == Unknown || s.Behind(g) {
 			unread = s.Between(After(g.Delivered), After(s.Last))
 		}
-		if left := kept - float64(unread); left > 0 {
-			entries = min(entries, max(left, slack(kept, mostSlackEntries)))
+		left := kept - float64(unread)
+		if left <= 0 {
+			left = kept
 		}
+		entries = min(entries, max(left/2, slack(kept, mostSlackEntries)))
 	}
 	return entries
 }

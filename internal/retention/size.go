@@ -123,7 +123,7 @@ func (s *Stream) NewestToFill(limit int64, pages int, read func(from rules.ID, c
 			return length, rules.ID{}, err
 		}
 		for _, e := range entries {
-			n, bytes, from = n+1, bytes+e.Bytes, before(e.ID)
+			n, bytes, from = n+1, bytes+e.Bytes, Before(e.ID)
 			if bytes >= limit {
 				return n, e.ID, nil
 			}
@@ -134,13 +134,4 @@ func (s *Stream) NewestToFill(limit int64, pages int, read func(from rules.ID, c
 		}
 	}
 	return min(max(n, limit/mean), length), rules.ID{}, nil
-}
-
-// before returns the ID below that of an entry, which is never 0-0.
-func before(id rules.ID) rules.ID {
-	if id.Seq == 0 {
-		id.Ms--
-	}
-	id.Seq-- // from 0, to the highest
-	return id
 }

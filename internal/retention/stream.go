@@ -49,6 +49,14 @@ func isTime(id rules.ID) bool { return id.Compare(FirstTime) >= 0 && id.Compare(
 // newer ones that are ahead of the clock do not make the older ones any less old.
 func (s *Stream) timed() bool { return isTime(s.First) || isTime(s.Last) && s.Length == 0 }
 
+// Start returns the ID below which no entry is left.
+func (s *Stream) Start() rules.ID {
+	if s.Length == 0 {
+		return After(s.Last)
+	}
+	return s.First
+}
+
 // Behind reports whether the group has read none of the entries that are left.
 func (s *Stream) Behind(g Group) bool {
 	if s.Length == 0 {
@@ -97,9 +105,26 @@ func After(id rules.ID) rules.ID {
 	return id
 }
 
+// Before returns the ID below that of an entry, which is never 0-0.
+func Before(id rules.ID) rules.ID {
+	if id.Seq == 0 {
+		id.Ms--
+	}
+	id.Seq-- // from 0, to the highest
+	return id
+}
+
 // Lower returns the lower of two IDs.
 func Lower(a, b rules.ID) rules.ID {
 	if b.Compare(a) < 0 {
+		return b
+	}
+	return a
+}
+
+// Higher returns the higher of two IDs.
+func Higher(a, b rules.ID) rules.ID {
+	if b.Compare(a) > 0 {
 		return b
 	}
 	return a

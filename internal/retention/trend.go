@@ -21,10 +21,12 @@ type Trend struct {
 	growth float64 // the rise in length each second, which is less if XADD trims or consumers delete
 	others bool    // it has grown by writes that did not come through the proxy, and may have had no clause
 
+	trimmedTo int64 // the length at which anything but a visit last left it after a trim; 0 if none has
+
 	// The stream as the last visit left it.
-	at            time.Time
-	length, added int64
-	first, last   rules.ID
+	at                      time.Time
+	length, added           int64
+	first, last, maxDeleted rules.ID
 }
 
 // Known reports whether a visit has left the stream.
@@ -46,6 +48,9 @@ type Carried struct {
 func (t *Trend) Found(s *Stream, carried Carried, at time.Time) (written bool) {
 	if !t.Known() || t.Outdates(at) {
 		return false
+	}
+	if s.First != t.first && t.length > 0 && s.Added != Unknown && s.MaxDeleted == t.maxDeleted {
+		t.trimmedTo = max(1, s.Length)
 	}
 	if elapsed := at.Sub(t.at); elapsed >= shortestSample {
 		faded, grown := math.Exp2(-float64(elapsed)/float64(halfLife)), float64(s.Length-t.length)
@@ -84,7 +89,7 @@ func (t *Trend) Assume(rate float64) { t.writes, t.growth = rate, rate }
 
 // Left takes in the state that a visit ended with.
 func (t *Trend) Left(s *Stream, at time.Time) {
-	t.at, t.length, t.added, t.first, t.last = at, s.Length, s.Added, s.First, s.Last
+	t.at, t.length, t.added, t.first, t.last, t.maxDeleted = at, s.Length, s.Added, s.First, s.Last, s.MaxDeleted
 }
 
 // SeemsBusy reports whether one look suggests that the stream is being written just now.

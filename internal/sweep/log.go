@@ -51,16 +51,6 @@ func (w *Sweeper) logNews(r, before *Report) {
 	w.Log.Debug("sweep finished", "streams", streams, "trimmed", trimmed, "failed", r.Failed, "took", r.Finished.Sub(r.Started))
 }
 
-// logLoss logs one event for each group of a stream, however many steps the loss took.
-func (w *Sweeper) logLoss(s Stream) {
-	for _, l := range s.Lost {
-		if w.lossLog.Allow() {
-			w.Log.Warn("entries were trimmed before a group read them",
-				attrs(s.Clipped(), "group", string(l.Group.Clipped()), "count", l.Entries)...)
-		}
-	}
-}
-
 func sameStream(a, b keyspace.Ref) bool { return a.DB == b.DB && a.Key == b.Key }
 
 func attrs(r keyspace.Ref, more ...any) []any {

@@ -22,7 +22,6 @@ type dispatcher struct {
 	*Sweeper
 	current  func() *rules.Set
 	pacer    *keyspace.Pacer
-	interval time.Duration
 	schedule *schedule
 	reloaded chan struct{} // has a value once the rules have changed
 
@@ -30,9 +29,9 @@ type dispatcher struct {
 	hash string
 }
 
-func newDispatcher(w *Sweeper, current func() *rules.Set, pacer *keyspace.Pacer, interval time.Duration) *dispatcher {
+func newDispatcher(w *Sweeper, current func() *rules.Set, pacer *keyspace.Pacer) *dispatcher {
 	set := current()
-	return &dispatcher{w, current, pacer, interval, newSchedule(), make(chan struct{}, 1), set, set.Hash()}
+	return &dispatcher{w, current, pacer, newSchedule(), make(chan struct{}, 1), set, set.Hash()}
 }
 
 // run returns once ctx has ended, and its visits with it.
@@ -57,6 +56,8 @@ func (p *dispatcher) run(ctx context.Context) {
 			})
 		case <-ticker.C: // what is left of the list competes again with what has fallen due since
 			p.takeUpRules()
+			p.publish(p.ledger.settle(false))
+			p.lossLog.flush(time.Now(), false)
 			p.schedule.note(p.Traffic.Take(), p.set, time.Now())
 			due = p.schedule.due(time.Now())
 		case <-ctx.Done():
@@ -96,17 +97,10 @@ func (p *dispatcher) visit(ctx context.Context, key traffic.Key) {
 	v := &visit{Sweeper: p.Sweeper, stream: s, current: p.current, inUse: func(*keyspace.Stream) bool { return true }}
 	var next *nextVisit
 	if err := s.Inspect(ctx); err != nil {
+		p.noteAbsence(key, s.Rule, err)
 		next = afterFailure(s, err)
 	} else {
 		next, _ = v.runFor(ctx, r)
-	}
-
-	// A group that keeps losing entries gets no more lines in the log than sweeps alone would give it.
-	if len(v.lost) > 0 && time.Since(r.logged) < p.interval {
-		r.unlogged = v.lost
-	} else if len(v.lost) > 0 {
-		p.logLoss(v.result())
-		r.logged = time.Now()
 	}
 	p.schedule.end(key, r, next)
 }
@@ -114,13 +108,12 @@ func (p *dispatcher) visit(ctx context.Context, key traffic.Key) {
 // runFor runs the visit for a stream's record, and says what it means for the next.
 func (v *visit) runFor(ctx context.Context, r *record) (*nextVisit, error) {
 	s, first := v.stream, !r.trend.Known()
-	v.lost, r.unlogged = r.unlogged, nil
-	written := s.Limited() && r.trend.Found(&s.Stream, retention.Carried{MaxLen: s.Rule.Clause(s.DB.Server()).MaxLen, Sent: r.sent}, s.Asked)
+	written := r.trend.Found(&s.Stream, retention.Carried{MaxLen: inForce(s.Rule).Clause(s.DB.Server()).MaxLen, Sent: r.sent}, s.Asked)
 	err := v.run(ctx)
 	switch {
 	case err != nil:
 		return afterFailure(s, err), err
-	case !s.Rule.Enforced() || v.outcome.Expired:
+	case !s.Rule.Enforced() && len(s.Groups) == 0 || v.outcome.Expired:
 		return &nextVisit{gone: true}, nil
 	case r.trend.Outdates(s.Asked): // a prompt visit came after the sweep's look
 		return nil, nil
@@ -136,7 +129,7 @@ func (v *visit) runFor(ctx context.Context, r *record) (*nextVisit, error) {
 	futile := v.outcome.Obstacle != "" && v.trimmed == 0
 	held := futile || v.outcome.Obstacle != "" && s.Rule.References == rules.Acked
 	return &nextVisit{
-		node: s.DB.Node, rule: s.Rule, room: retention.RoomOf(s.Rule, &s.Stream, r.trend, server),
+		node: s.DB.Node, rule: s.Rule, room: retention.RoomOf(inForce(s.Rule), &s.Stream, r.trend, server),
 		written: written || busy || first && v.trimmed > 0, unrated: busy, futile: futile, held: held,
 	}, nil
 }

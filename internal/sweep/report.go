@@ -31,6 +31,8 @@ type Report struct {
 	OverLimit []Stream  `json:"over_limit"` // greatest excess first
 	NearLoss  []Backlog `json:"near_loss"`  // highest ratio first
 
+	Unwatched int `json:"unwatched,omitempty"` // streams whose loss is not counted: the ledger has no room, or they are unopened
+
 	Failed   int                `json:"failed"`   // streams, databases and servers that could not be swept
 	Skipped  int                `json:"skipped"`  // streams that were deleted, retyped or moved in mid-sweep
 	Failures []keyspace.Failure `json:"failures"` // the first of both, the failed ones first
@@ -87,7 +89,12 @@ type Backlog struct {
 	Unread  int64         `json:"unread"` // may be an estimate
 	Pending int64         `json:"pending"`
 	Ratio   float64       `json:"ratio"` // Unread as a share of what the rule retains; loss starts at 1
+
+	PendingRatio float64 `json:"pending_ratio"` // the same for all from the oldest pending entry on
 }
+
+// Worst returns the higher of the two ratios.
+func (b Backlog) Worst() float64 { return max(b.Ratio, b.PendingRatio) }
 
 func newReport() *Report {
 	return &Report{ // no list is null in JSON
@@ -124,9 +131,9 @@ func (r *Report) addStream(t *Totals, s Stream) {
 }
 
 func (r *Report) addBacklog(b Backlog) {
-	if b.Ratio > 0 {
+	if b.Worst() > 0 {
 		b.Ref, b.Group = b.Clipped(), b.Group.Clipped()
-		r.NearLoss = display.Rank(r.NearLoss, maxRanked, b, func(a, b Backlog) int { return cmp.Compare(a.Ratio, b.Ratio) })
+		r.NearLoss = display.Rank(r.NearLoss, maxRanked, b, func(a, b Backlog) int { return cmp.Compare(a.Worst(), b.Worst()) })
 	}
 }
 

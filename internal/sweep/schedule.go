@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"weir/internal/keyspace"
 	"weir/internal/retention"
 	"weir/internal/traffic"
 	"weir/internal/upstream"
@@ -51,10 +50,8 @@ type record struct {
 	writtenIn      int           // the last sweep during which it was
 
 	// Only the visit that has the stream uses these, and needs no lock.
-	trend    retention.Trend
-	sent     int64                   // what entries was when the visit began
-	unlogged map[keyspace.Name]int64 // losses, by group
-	logged   time.Time
+	trend retention.Trend
+	sent  int64 // what entries was when the visit began
 }
 
 func newSchedule() *schedule {
@@ -80,17 +77,17 @@ func (s *schedule) note(written map[traffic.Key]*traffic.Writes, set *rules.Set,
 		r := s.records[key]
 		if r == nil {
 			rule := set.Match([]byte(key.Name), key.DB)
-			if !rule.Enforced() {
+			if !rule.Enforced() && !w.NewGroup {
 				continue
 			}
-			r = &record{rule: rule, visited: now, room: retention.RoomIfFull(rule)}
+			r = &record{rule: rule, visited: now, room: retention.RoomIfFull(inForce(rule))}
 			s.records[key] = r
 		}
 		r.node, r.writtenIn = w.Node, s.sweep
 		r.entries, r.bytes = r.entries+w.Entries, r.bytes+w.Bytes
 		if w.NewGroup && r.dueAt.IsZero() {
 			r.dueAt = now
-			if r.rule != nil && r.rule.ProtectUnacked {
+			if inForce(r.rule).ProtectUnacked {
 				r.dueAt = now.Add(groupGrace)
 			}
 		}
@@ -101,6 +98,14 @@ func (s *schedule) note(written map[traffic.Key]*traffic.Writes, set *rules.Set,
 			delete(s.records, key)
 		}
 	}
+}
+
+// inForce returns the limits that are enforced by a rule, which may be nil.
+func inForce(rule *rules.Rule) *rules.Rule {
+	if rule.Enforced() {
+		return rule
+	}
+	return new(rules.Rule)
 }
 
 // reload brings forward the visits to streams whose rule has changed.
@@ -162,10 +167,22 @@ func (s *schedule) tryBegin(key traffic.Key, now time.Time) (r *record, node *up
 func (s *schedule) begin(key traffic.Key) *record {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.await(key)
+	return s.take(key, time.Now())
+}
+
+// hold is like begin, for what is no visit. end must follow.
+func (s *schedule) hold(key traffic.Key) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.await(key)
+	s.visiting[key] = true
+}
+
+func (s *schedule) await(key traffic.Key) {
 	for s.visiting[key] {
 		s.left.Wait()
 	}
-	return s.take(key, time.Now())
 }
 
 func (s *schedule) take(key traffic.Key, now time.Time) *record {

@@ -22,20 +22,20 @@ type sweep struct {
 	idle     *idleWatch
 	schedule *schedule
 
-	set         *rules.Set // the latest that it has taken up
-	report      *Report
-	totals      map[string]*Totals            // by rule name
-	backlogs    map[string]map[string]float64 // the worst ratio, by rule name and group label
-	sawStream   bool
-	unreachable bool
+	set               *rules.Set // the latest that it has taken up
+	report            *Report
+	totals            map[string]*Totals // by rule name
+	backlogs, pending ratios
+	sawStream         bool
+	unreachable       bool
 }
 
 func (w *sweep) run(ctx context.Context) (*Report, error) {
-	w.report, w.backlogs = newReport(), make(map[string]map[string]float64)
+	w.report, w.backlogs, w.pending = newReport(), make(ratios), make(ratios)
 	w.totals = map[string]*Totals{"": &w.report.Uncovered}
 	w.abilities.forget()
 	w.walk.Rules, w.walk.Each, w.walk.Fail = func() *rules.Set { return w.rules(ctx) }, w.visit, w.failed
-	w.rules(ctx)
+	first := w.rules(ctx)
 
 	complete, err := w.walk.Run(ctx, w.Upstream)
 	w.report.Finished, w.report.Complete = time.Now(), complete
@@ -45,9 +45,11 @@ func (w *sweep) run(ctx context.Context) (*Report, error) {
 	if err != nil {
 		return w.report, err
 	}
+	w.findVanished(ctx, complete)
 	if complete {
-		w.ledger.endSweep()
+		w.ledger.endSweep(w.report.Started, first)
 	}
+	w.Traffic.EndSweep()
 	if w.schedule != nil {
 		w.schedule.endSweep()
 	}
@@ -102,8 +104,9 @@ func (w *sweep) totalsOf(rule string) *Totals {
 func (w *sweep) visit(ctx context.Context, s *keyspace.Stream, err error) error {
 	v := &visit{Sweeper: w.Sweeper, stream: s, current: w.current, inUse: w.inUse}
 	switch {
+	case err != nil && keyspace.CauseOf(err).Routine():
 	case err != nil || s.Unopened:
-		w.ledger.keep(s)
+		w.ledger.open(s)
 	case w.schedule == nil:
 		err = v.run(ctx)
 	default:
@@ -113,7 +116,9 @@ func (w *sweep) visit(ctx context.Context, s *keyspace.Stream, err error) error 
 		w.schedule.end(keyOf(s), r, next)
 	}
 	result := v.result()
-	w.logLoss(result)
+	if s.Unopened || err == nil && v.account == nil && len(s.Groups) > 0 {
+		w.report.Unwatched++
+	}
 	if err == nil && s.Limited() && !s.Unopened && !result.Expired {
 		err = w.assess(ctx, v, &result)
 	}
@@ -168,17 +173,7 @@ func (w *sweep) assess(ctx context.Context, v *visit, result *Stream) error {
 	now := max(v.now, s.DB.Server().Now) // a long cut leaves v.now behind
 	result.Obstacle = cmp.Or(result.Obstacle, retention.AgeObstacle(s.Rule, &s.Stream, now))
 
-	backlogs, err := c.Backlogs(ctx, v.able.SkipsGaps)
-	for i, b := range backlogs {
-		g, ratio := s.Groups[i], retention.Risk(s.Rule, &s.Stream, b, v.now)
-		w.report.addBacklog(Backlog{Ref: result.Ref, Group: keyspace.Name(g.Name), Unread: b.Entries, Pending: g.Pending, Ratio: ratio})
-		if w.backlogs[result.Rule] == nil {
-			w.backlogs[result.Rule] = make(map[string]float64)
-		}
-		worst, label := w.backlogs[result.Rule], w.Metrics.GroupLabel(result.Rule, g.Name, true)
-		worst[label] = max(worst[label], ratio)
-	}
-	return err
+	return w.assessGroups(ctx, v, c)
 }
 
 func (w *sweep) failed(f keyspace.Failure) {
@@ -193,7 +188,7 @@ func (w *sweep) states() []metrics.RuleState {
 		state := metrics.RuleState{
 			Rule: t.Rule, Streams: t.Streams, Entries: t.Entries, Excess: t.Excess, OldestAge: t.OldestAge, Unopened: t.Unopened,
 			Bytes: t.Bytes, Pending: t.Pending, Consumers: t.Consumers, Unsized: t.Unsized,
-			OverLimit: make(map[string]int64), Backlog: w.backlogs[t.Rule],
+			OverLimit: make(map[string]int64), Backlog: w.backlogs[t.Rule], PendingRatio: w.pending[t.Rule],
 		}
 		if t.Rule != "" {
 			for _, obstacle := range retention.Obstacles {

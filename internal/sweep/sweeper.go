@@ -11,8 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
+	"weir/internal/journal"
 	"weir/internal/keyspace"
 	"weir/internal/metrics"
 	"weir/internal/traffic"
@@ -25,7 +24,8 @@ type Options struct {
 	Upstream          *upstream.Upstream
 	Metrics           *metrics.Metrics // for one Sweeper only
 	Log               *slog.Logger
-	CommandsPerSecond int // 0 means [keyspace.DefaultCommandsPerSecond]
+	Journal           string // the path of its file; empty for none
+	CommandsPerSecond int    // 0 means [keyspace.DefaultCommandsPerSecond]
 }
 
 // A Sweeper serves one call of Run or Once at a time. Its other methods may be called beside that.
@@ -36,19 +36,24 @@ type Sweeper struct {
 	counters  *metrics.Sweep
 	ledger    ledger
 	abilities abilityCache
-	lossLog   *rate.Limiter
+	lossLog   *lossLog
+	journal   *journal.Journal // may be nil
 
 	last      atomic.Pointer[Report]
 	suspended atomic.Pointer[map[string]string]
 }
 
-// New returns a Sweeper, and registers its metrics.
+// New returns a Sweeper, and registers its metrics. If it has a journal, Close must follow.
 func New(o Options) *Sweeper {
 	w := &Sweeper{
 		Options:  o,
 		counters: metrics.NewSweep(o.Metrics),
-		ledger:   ledger{streams: make(map[traffic.Key]*accounts)},
-		lossLog:  rate.NewLimiter(1, maxRanked),
+		ledger:   ledger{accounts: make(map[traffic.Key]*account), unsettled: make(map[*account]struct{})},
+		lossLog:  newLossLog(o.Log),
+	}
+	w.ledger.traffic = &w.Traffic
+	if o.Journal != "" {
+		w.journal = journal.Open(o.Journal, w.counters.JournalErrors, o.Log)
 	}
 	w.suspended.Store(new(map[string]string))
 	for _, cause := range keyspace.Causes {
@@ -65,7 +70,8 @@ func (w *Sweeper) Run(ctx context.Context, interval time.Duration, current func(
 	case <-ctx.Done():
 	}
 	pacer := keyspace.NewPacer(w.CommandsPerSecond)
-	p := newDispatcher(w, current, pacer.Half(), interval)
+	p := newDispatcher(w, current, pacer.Half())
+	defer w.finish()
 	var prompting sync.WaitGroup
 	defer prompting.Wait()
 	prompting.Go(func() { p.run(ctx) })
@@ -86,9 +92,25 @@ func (w *Sweeper) Run(ctx context.Context, interval time.Duration, current func(
 // every stream as it is finished. With one look at each stream, expire_idle goes by the
 // last ID alone. If ctx ends, the report covers what was done until then.
 func (w *Sweeper) Once(ctx context.Context, set *rules.Set, scope keyspace.Scope, each func(Stream)) (*Report, error) {
+	defer w.finish()
 	walk := &keyspace.Walk{Scope: scope, Pacer: keyspace.NewPacer(w.CommandsPerSecond)}
 	return (&sweep{Sweeper: w, current: func() *rules.Set { return set }, walk: walk, each: each}).run(ctx)
 }
+
+// finish reports all that has been found.
+func (w *Sweeper) finish() {
+	w.publish(w.ledger.settle(true))
+	w.lossLog.flush(time.Now(), true)
+}
+
+// ReopenJournal has the journal go on in whatever file its path names now.
+func (w *Sweeper) ReopenJournal() { w.journal.Reopen() }
+
+// JournalError returns why the journal's lines are being dropped, if they are.
+func (w *Sweeper) JournalError() error { return w.journal.Err() }
+
+// Close ends the journal, and returns [Sweeper.JournalError].
+func (w *Sweeper) Close() error { return w.journal.Close() }
 
 // Last returns the report of the latest sweep that finished, or nil before the first.
 func (w *Sweeper) Last() *Report { return w.last.Load() }

@@ -6,10 +6,10 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"time"
 
+	"weir/internal/journal"
 	"weir/internal/keyspace"
-	"weir/internal/metrics"
+	"weir/internal/loss"
 	"weir/internal/retention"
 	"weir/rules"
 )
@@ -30,12 +30,56 @@ type visit struct {
 	able *keyspace.Abilities
 	now  int64
 
+	account *account   // nil if the ledger has no room
+	looked  *loss.Look // the account's latest
 	outcome retention.Outcome
 	trimmed int64
 	lost    map[keyspace.Name]int64 // by group
 }
 
+// run looks at the stream after it has trimmed it, and at first sight before that too.
 func (v *visit) run(ctx context.Context) error {
+	v.account = v.ledger.open(v.stream)
+	if v.account != nil && v.account.last == nil {
+		if err := v.look(ctx); err != nil {
+			return err
+		}
+	}
+	err := v.trim(ctx)
+	switch {
+	case v.outcome.Expired:
+		v.publish(v.ledger.vanish(keyOf(v.stream), v.stream.Rule))
+	case v.account == nil:
+	case err == nil:
+		return v.look(ctx)
+	case keyspace.CauseOf(err) != keyspace.Unreachable: // others may be trimming where the sweeper cannot
+		_ = v.look(ctx)
+	}
+	return err
+}
+
+func (v *visit) look(ctx context.Context) error {
+	settled, err := v.ledger.look(ctx, v.account, v.stream)
+	v.looked = v.account.last
+	v.publish(settled)
+	for _, s := range settled {
+		for _, f := range s.Findings {
+			v.noteLoss(f)
+		}
+	}
+	return err
+}
+
+func (v *visit) noteLoss(f loss.Finding) {
+	if f.Kind == loss.Unread {
+		if v.lost == nil {
+			v.lost = make(map[keyspace.Name]int64)
+		}
+		v.lost[keyspace.Name(f.Group)] += f.Count
+	}
+}
+
+func (v *visit) trim(ctx context.Context) error {
 	for replacements := 0; ; {
 		err := v.enforce(ctx)
 		switch {
@@ -47,9 +91,6 @@ func (v *visit) run(ctx context.Context) error {
 			if err == nil {
 				continue
 			}
-		}
-		if err != nil {
-			v.ledger.keep(v.stream)
 		}
 		return err
 	}
@@ -63,7 +104,6 @@ func (v *visit) enforce(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	v.countLoss(nil)
 	if !s.Limited() {
 		return nil
 	}
@@ -75,12 +115,13 @@ func (v *visit) enforce(ctx context.Context) (err error) {
 		return nil
 	}
 
-	t := keyspace.Trimmer{Stream: s, Scripts: v.able.Scripts, Proceed: v.checkRule, Stepped: v.countStep}
-	outcome, err := retention.Enforce(s.Rule, &s.Stream, v.now, func(cut retention.Cut) (retention.Outcome, error) { return t.Apply(ctx, cut) })
+	t := keyspace.Trimmer{Stream: s, Scripts: v.able.Scripts, Proceed: v.checkRule}
+	outcome, err := retention.Enforce(s.Rule, &s.Stream, v.now, func(cut retention.Cut) (retention.Outcome, error) { return v.apply(ctx, &t, cut) })
 	if err != nil {
 		return err
 	}
 	v.outcome = outcome
+	t.Stepped = func(keyspace.Step) {} // it removes no entry
 	return t.DropEmptyNode(ctx)
 }
 
@@ -94,29 +135,46 @@ func (v *visit) checkRule() error {
 	return nil
 }
 
-func (v *visit) countStep(step keyspace.Step) {
-	v.trimmed += step.Removed
-	v.counters.Trimmed.WithLabelValues(v.stream.Rule.Name).Add(float64(step.Removed))
-	v.countLoss(step.Unread)
-}
-
-func (v *visit) countLoss(unread []int64) {
-	ref := v.stream.Ref()
-	for _, loss := range v.ledger.settle(v.stream, unread, v.able.SkipsGaps) {
-		group := string(loss.Group)
-		v.counters.Unread(ref.Rule, group, loss.Entries)
-		if loss.Entries == 0 {
-			continue
+// apply makes a cut, and reports what that has removed, and which groups had not read it, even if it fails halfway.
+func (v *visit) apply(ctx context.Context, t *keyspace.Trimmer, cut retention.Cut) (retention.Outcome, error) {
+	s := v.stream
+	var removed loss.Entries
+	unread := make(map[string]loss.Finding) // by group
+	t.Stepped = func(step keyspace.Step) {
+		if step.Removed == 0 {
+			return
 		}
-		v.Metrics.Activity.RecordLoss(metrics.Loss{
-			Time: time.Now(), Kind: metrics.Unread,
-			Rule: ref.Rule, DB: ref.DB, Stream: v.stream.Key, Group: group, Count: loss.Entries,
-		})
-		if v.lost == nil {
-			v.lost = make(map[keyspace.Name]int64)
+		v.trimmed += step.Removed
+		v.counters.Trimmed.WithLabelValues(s.Rule.Name).Add(float64(step.Removed))
+		below := s.Start()
+		if cut.Thins() && below == step.From { // it has gone on behind a pending entry
+			below = cut.Below
 		}
-		v.lost[loss.Group] += loss.Entries
+		removed.Add(loss.Entries{Count: step.Removed, From: step.From, Below: below})
+		for i, n := range step.Unread {
+			if g := s.Groups[i]; n > 0 {
+				f := loss.Finding{Kind: loss.Unread, Group: g.Name, Entries: unread[g.Name].Entries, Live: v.account.hasMoved(g)}
+				f.Add(loss.Entries{Count: n, From: retention.Higher(step.From, retention.After(g.Delivered)), Below: below})
+				unread[g.Name] = f
+			}
+		}
+		if v.account != nil {
+			v.account.noteStep(s, step, cut.Held(), t.Scripts)
+		}
 	}
+	outcome, err := t.Apply(ctx, cut)
+
+	by := removal{journal.Sweeper, cut.Setting(s.Rule)}
+	if outcome.Expired {
+		v.journalRemoval(journal.Expiry, s.Ref(), by, removed)
+	} else if removed.Count > 0 {
+		v.journalRemoval(journal.Trim, s.Ref(), by, removed)
+	}
+	for _, f := range unread {
+		v.publishLoss(s.Ref(), f, by)
+		v.noteLoss(f)
+	}
+	return outcome, err
 }
 
 // result returns what the visit has done.

@@ -1,11 +1,12 @@
 // Package traffic tells the sweeper what has passed through the proxy for each stream.
 //
-// It holds requests, which Redis may yet refuse, and drops what it has no room for.
-// So it can say when a stream is worth a look, and never what the stream holds.
+// Writes are requests, which Redis may yet refuse, so they say when a stream is worth a look, and never what it
+// holds. Deliveries are replies. The table drops what it has no room for, and a [Window] says when it has.
 package traffic
 
 import (
 	"sync"
+	"time"
 
 	"weir/internal/upstream"
 )
@@ -30,13 +31,18 @@ type Writes struct {
 	NewGroup       bool           // there was an XGROUP CREATE
 }
 
-// A Table sums up writes until they are taken. It is safe for concurrent use, and the zero value is ready.
+// A Table sums up traffic until it is taken. It is safe for concurrent use, and the zero value is ready.
 type Table struct {
 	mu      sync.Mutex
-	streams map[Key]*Writes
+	streams map[Key]*Writes // for the schedule
+	passed  map[Key]*stream // for the looks
+
+	items  int       // in passed
+	fullAt time.Time // when something was last dropped
+	sweep  int       // how many have ended
 }
 
-// Add moves a batch that was sent to node into the table, and leaves the batch empty.
+// Add moves a batch that is about to be sent to node into the table, and leaves the batch empty.
 func (t *Table) Add(node *upstream.Node, b *Batch) {
 	if len(b.runs) == 0 {
 		return
@@ -52,6 +58,7 @@ func (t *Table) Add(node *upstream.Node, b *Batch) {
 		w := t.streams[Key{r.db, string(name)}]
 		if w == nil {
 			if len(t.streams) == maxStreams {
+				t.fullAt = time.Now()
 				continue
 			}
 			w = new(Writes)
@@ -65,7 +72,12 @@ func (t *Table) Add(node *upstream.Node, b *Batch) {
 func (t *Table) Take() map[Key]*Writes {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	taken := t.streams
+	taken, now := t.streams, time.Now()
 	t.streams = nil
+	for key, w := range taken {
+		if s := t.streamFor(key, now); s != nil {
+			s.sent += w.Entries
+		}
+	}
 	return taken
 }

@@ -1,83 +1,175 @@
 package pairing
 
 import (
-	"strings"
-
 	"weir/resp"
 )
 
-const keptIDs = 5
+// maxIDs is how many IDs of entries that are gone are kept from one reply.
+const maxIDs = 1 << 16
 
 // Claims is what a reply to XAUTOCLAIM, XCLAIM or XREADGROUP says about one stream's entries.
 // The last two are reported only if there are Nils.
 type Claims struct {
 	Command              string
 	Key, Group, Consumer string
-	Live, Nils           int // entries with a body, and without
+	Live, Nils           int  // entries with a body, and without
+	Gone                 []ID // of the Nils and the Deleted, as far as the reply names them
 
 	// XAUTOCLAIM's other two elements.
-	Cursor     string
-	Deleted    int
-	DeletedIDs []string // the first few
-
-	keys       []string // of the streams that may still come
-	entryDepth int      // where the entries stand
+	Cursor  string
+	Deleted int
 }
 
-// newClaims starts on the reply that t opens.
-func newClaims(k Kind, args []string, t *resp.Token) *Claims {
-	c := &Claims{Group: args[0], Consumer: args[1], keys: args[2:]}
+// A Delivery is what a reply to a read or a claim has given a consumer of one stream.
+type Delivery struct {
+	*Read
+	Key string
+	DB  int
+
+	Count       int64 // entries that are new to the group
+	First, Last ID    // of those
+
+	Gone              []ID // as in [Claims]
+	Claimed, Withheld []ID // of those that XCLAIM named
+}
+
+// A claimsReader reads one reply to a read or a claim.
+type claimsReader struct {
+	Claims
+	delivery Delivery
+	open     bool // a stream's entries have begun, and not been reported
+
+	kind       Kind
+	entryDepth int   // where the entries stand
+	next       int   // the index of the first key that may still come
+	fresh      bool  // this stream's entries were asked for with ">"
+	between    int64 // of its entries, those after the first and before the last
+	id         ID    // of the entry in hand
+	part       int   // how many of its elements have begun
+}
+
+// begin starts on the reply that t opens.
+func (c *claimsReader) begin(k Kind, read *Read, t *resp.Token) {
+	*c = claimsReader{Claims: Claims{Group: read.Group, Consumer: read.Consumer}, delivery: Delivery{Read: read}, kind: k}
 	switch {
 	case k == XAutoClaim: // [cursor, [entry...], [id...]]
-		c.Command, c.Key, c.entryDepth = "xautoclaim", args[2], t.Depth+2
+		c.Command, c.Key, c.open, c.entryDepth = "xautoclaim", read.Keys[0], true, t.Depth+2
 	case k == xclaim: // [entry...]
-		c.Command, c.Key, c.entryDepth = "xclaim", args[2], t.Depth+1
+		c.Command, c.Key, c.open, c.entryDepth = "xclaim", read.Keys[0], true, t.Depth+1
 	case t.Kind == resp.Map: // {key: [entry...]}
 		c.Command, c.entryDepth = "xreadgroup", t.Depth+2
 	default: // [[key, [entry...]]...]
 		c.Command, c.entryDepth = "xreadgroup", t.Depth+3
 	}
-	return c
 }
 
-// read takes a token that stands in the given element of the reply, counting from 1. It returns
-// the previous stream's Claims if they are to be reported, and whether to skip what t opens.
-func (c *Claims) read(k Kind, element int, t *resp.Token) (previous *Claims, skip bool) {
+// take reads a token that stands in the given element of the reply, counting from 1, and has s skip what does not matter.
+func (c *claimsReader) take(s *resp.Scanner, element int, t *resp.Token) {
+	onlyNew := c.fresh && !c.delivery.claims
 	switch {
-	case t.Depth < c.entryDepth && t.Kind == resp.Bulk && k == XAutoClaim:
-		c.Cursor = string(t.Text)
-	case t.Depth < c.entryDepth && t.Kind == resp.Bulk:
-		if c.Nils > 0 {
-			previous = new(*c)
+	case t.Kind == resp.End:
+		if t.Depth == c.entryDepth && onlyNew {
+			s.SkipSome(c.between)
+			c.between = 0
 		}
-		c.turnTo(t)
 	case t.Depth < c.entryDepth:
-	case k == XAutoClaim && element == 3:
+		c.takeOuter(t)
+	case c.kind == XAutoClaim && element == 3:
 		c.Deleted++
-		if len(c.DeletedIDs) < keptIDs {
-			c.DeletedIDs = append(c.DeletedIDs, string(t.Text))
-		}
+		c.noteGone(parseID(t.Text))
 	case t.Depth == c.entryDepth && t.Kind == resp.Null:
 		c.Nils++
-	case t.Depth == c.entryDepth: // [id, fields], or with JUSTID the ID
+	case t.Depth == c.entryDepth && t.Kind == resp.Bulk: // with JUSTID
 		c.Live++
+		c.takeID(t)
+	case t.Depth == c.entryDepth: // [id, fields], and with CLAIM the idle time and the earlier deliveries
+		c.Live, c.part = c.Live+1, 0
+	default:
+		c.takePart(s, t, onlyNew)
+	}
+}
+
+func (c *claimsReader) takeOuter(t *resp.Token) {
+	switch {
+	case t.Kind == resp.Bulk && c.kind == XAutoClaim:
+		c.Cursor = string(t.Text)
+	case c.kind != XReadGroup || t.Depth < c.entryDepth-1:
+	case t.Kind == resp.Bulk:
+		c.turnTo(t)
+	default:
+		c.open, c.between = true, t.Len-2
+		if c.fresh && !c.delivery.claims {
+			c.delivery.Count = t.Len
+		}
+	}
+}
+
+func (c *claimsReader) takePart(s *resp.Scanner, t *resp.Token, onlyNew bool) {
+	switch c.part++; {
+	case c.part == 1:
+		c.takeID(t)
+		if onlyNew {
+			c.noteNew()
+			s.Skip()
+		}
 	case t.Kind == resp.Null: // in place of the fields
 		c.Live--
 		c.Nils++
-	default:
-		skip = t.Open
+		c.noteGone(c.id, true)
+	case t.Open:
+		s.Skip()
+	case c.part == 4 && c.fresh && string(t.Text) == "0":
+		c.delivery.Count++
+		c.noteNew()
 	}
-	return previous, skip
+}
+
+func (c *claimsReader) takeID(t *resp.Token) {
+	c.id, _ = parseID(t.Text)
+	if c.kind == xclaim && len(c.delivery.Claimed) < len(c.delivery.ids) {
+		c.delivery.Claimed = append(c.delivery.Claimed, c.id)
+	}
+}
+
+func (c *claimsReader) noteNew() {
+	if c.delivery.First == (ID{}) {
+		c.delivery.First = c.id
+	}
+	c.delivery.Last = c.id
+}
+
+func (c *claimsReader) noteGone(id ID, ok bool) {
+	if ok && len(c.Gone) < maxIDs {
+		c.Gone = append(c.Gone, id)
+	}
 }
 
 // turnTo starts on the stream that t names. A token shows only the start of a long
 // key, so the key comes from the request.
-func (c *Claims) turnTo(t *resp.Token) {
-	c.Key, c.Live, c.Nils = string(t.Text), 0, 0
-	for i, key := range c.keys {
-		if int64(len(key)) == t.Len && strings.HasPrefix(key, c.Key) {
-			c.Key, c.keys = key, c.keys[i+1:]
+func (c *claimsReader) turnTo(t *resp.Token) {
+	read := c.delivery.Read
+	c.delivery, c.Live, c.Nils, c.Gone = Delivery{Read: read}, 0, 0, nil
+	for i := c.next; i < len(read.Keys); i++ {
+		if key := read.Keys[i]; int64(len(key)) == t.Len && key[:len(t.Text)] == string(t.Text) {
+			c.Key, c.fresh, c.next = key, read.fresh[i], i+1
 			return
 		}
 	}
+	c.Key, c.fresh = string(t.Text), false
+}
+
+// end returns the Delivery of the stream in hand.
+func (c *claimsReader) end(db int) Delivery {
+	d := c.delivery
+	c.open, d.Key, d.DB, d.Gone = false, c.Key, db, c.Gone
+	// XCLAIM returns entries in the order that it was given them.
+	returned := d.Claimed
+	for _, id := range d.ids {
+		if len(returned) > 0 && returned[0] == id {
+			returned = returned[1:]
+		} else {
+			d.Withheld = append(d.Withheld, id)
+		}
+	}
+	return d
 }

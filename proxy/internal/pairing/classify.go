@@ -8,7 +8,7 @@ import (
 )
 
 var kindsByName = map[string]Kind{
-	"xadd": XAdd, "xautoclaim": XAutoClaim, "xclaim": xclaim, "xreadgroup": xreadgroup,
+	"xadd": XAdd, "xautoclaim": XAutoClaim, "xclaim": xclaim, "xreadgroup": XReadGroup,
 	"wait": Wait, "waitaof": Wait, "quit": Quit,
 	"auth": auth, "hello": hello, "reset": Reset, "select": Select,
 	"multi": Multi, "exec": Exec, "discard": Discard, "watch": Watch, "unwatch": Unwatch,
@@ -38,11 +38,8 @@ func Classify(byName Kind, r *resp.Request) (Kind, *Detail) {
 	case hello:
 		return hello, &Detail{Args: helloArgs(args)}
 	case XAutoClaim, xclaim:
-		if len(args) < 3 {
-			return Plain, nil
-		}
-		return byName, &Detail{Args: toStrings(args[1], args[2], args[0])}
-	case xreadgroup:
+		return classifyClaim(byName, args)
+	case XReadGroup:
 		return classifyReadGroup(args, r.Argc-1)
 	case customize:
 		return classifyClient(args)
@@ -66,29 +63,6 @@ func helloArgs(args [][]byte) []string {
 		}
 	}
 	return found
-}
-
-// classifyReadGroup picks out the reads of a consumer's history: only those can
-// return an entry without a body.
-func classifyReadGroup(args [][]byte, argc int) (Kind, *Detail) {
-	var group, consumer []byte
-	i := 0
-	for ; i < len(args) && !IsWord(args[i], "streams"); i++ {
-		if IsWord(args[i], "group") && i+2 < len(args) {
-			group, consumer = args[i+1], args[i+2]
-			i += 2
-		}
-	}
-	if len(args) < argc || i == len(args) {
-		return Plain, nil
-	}
-	streams := args[i+1:]
-	for _, id := range streams[len(streams)/2:] {
-		if string(id) != ">" {
-			return xreadgroup, &Detail{Args: append(toStrings(group, consumer), toStrings(streams[:len(streams)/2]...)...)}
-		}
-	}
-	return Plain, nil
 }
 
 func classifyClient(args [][]byte) (Kind, *Detail) {

@@ -2,15 +2,18 @@ package pairing
 
 // Events is what calls have found. The caller acts on it, and then calls Reset.
 type Events[T comparable] struct {
-	Replies   []Event[T]   // in the order of the input
-	Unseen    []Request[T] // requests whose replies will not be seen
-	Untracked bool         // pairing has just been given up
+	Replies    []Event[T]   // in the order of the input
+	Deliveries []Delivery   // one for each stream in a reply to a read or a claim
+	Unseen     []Request[T] // requests whose replies will not be seen
+	Untracked  bool         // pairing has just been given up
 }
 
 // Reset empties e. It keeps a little memory, and no reference to the input.
 func (e *Events[T]) Reset() {
 	clear(e.Replies)
 	clear(e.Unseen)
+	clear(e.Deliveries)
+	e.Deliveries = e.Deliveries[:0]
 	e.Replies, e.Unseen, e.Untracked = e.Replies[:0], recycle(e.Unseen), false
 }
 

@@ -21,6 +21,7 @@ type Reader[T comparable] struct {
 	annotates func(key string, db int) bool
 	scanner   resp.Scanner
 	token     resp.Token
+	complete  uint64 // see [Progress.Answered]
 
 	// Offsets in the input.
 	scanned int
@@ -30,6 +31,7 @@ type Reader[T comparable] struct {
 	// What the scanner is inside of; see pair.
 	inExec bool
 	reply  openReply[T]
+	claims claimsReader // if the reply is to a read or a claim
 	push   openPush
 }
 
@@ -39,7 +41,6 @@ type openReply[T comparable] struct {
 	request  Request[T]
 	depth    int // of the reply itself: 1 inside EXEC
 	elements int // its own elements so far
-	claims   *Claims
 }
 
 // An openPush is the progress through a push, or an array that stands for one in RESP2.
@@ -58,6 +59,9 @@ type Progress struct {
 	MidReply bool // what has come ends inside a reply, so nothing else may be written to the client
 	Done     bool // no reply is left to wait for
 	Broken   bool // that is because replies need edits, and can no longer be paired
+	Blind    bool // no further reply will be paired
+
+	Answered uint64 // so many requests have had their whole replies; one that is queued has its reply with EXEC
 }
 
 // NewReader returns t's one Reader. annotates says whether a RESP3 reply to XAUTOCLAIM on a
@@ -80,11 +84,15 @@ func (r *Reader[T]) Scan(input []byte, passed int, findGap bool, events *Events[
 			t.stop(Piped)
 			break
 		}
-		atGap := findGap && r.scanner.Between() && passed <= r.scanned
+		between := r.scanner.Between()
+		if between && !t.inMulti {
+			r.complete = t.answered
+		}
+		atGap := findGap && between && passed <= r.scanned
 		if atGap {
 			r.emit(Event[T]{Type: Gap, From: r.scanned})
 		}
-		if atGap || len(events.Replies) >= maxEvents {
+		if atGap || max(len(events.Replies), len(events.Deliveries)) >= maxEvents {
 			t.midReply = true
 			return Progress{More: true}
 		}
@@ -115,6 +123,7 @@ func (r *Reader[T]) finish(size, safe int) Progress {
 	t.midReply = t.Tracking == Tracked && (!r.scanner.Between() || r.scanned < size)
 
 	p := Progress{Pass: size, MidReply: t.midReply, Done: t.broken() || t.sealed && t.idle(), Broken: t.broken()}
+	p.Blind, p.Answered = t.Tracking != Tracked, r.complete
 	switch {
 	case t.Tracking != Tracked && !p.Broken:
 		r.scanned, r.held = size, NoEdit
@@ -249,9 +258,9 @@ func (r *Reader[T]) beginReply(req Request[T], token *resp.Token) {
 	r.reply = openReply[T]{open: true, request: req, depth: token.Depth}
 	switch {
 	case token.Kind == resp.Error:
-	case req.Kind == XAutoClaim, req.Kind == xclaim, req.Kind == xreadgroup:
-		r.reply.claims = newClaims(req.Kind, req.Detail.Args, token)
-		if req.Kind == XAutoClaim && t.Protocol == 3 && !r.inExec && r.annotates(r.reply.claims.Key, t.DB) {
+	case req.Kind.reads():
+		r.claims.begin(req.Kind, req.Detail.Read, token)
+		if req.Kind == XAutoClaim && t.Protocol == 3 && !r.inExec && r.annotates(r.claims.Key, t.DB) {
 			r.held = r.tokenStart()
 		}
 		return
@@ -284,39 +293,43 @@ func (r *Reader[T]) succeeded(req *Request[T], token *resp.Token) {
 
 func (r *Reader[T]) continueReply(token *resp.Token) {
 	reply := &r.reply
-	if token.Kind == resp.End {
-		if token.Depth == reply.depth {
-			r.endReply()
-		}
+	if token.Kind == resp.End && token.Depth == reply.depth {
+		r.endReply()
 		return
 	}
-	if token.Depth == reply.depth+1 {
+	if token.Kind != resp.End && token.Depth == reply.depth+1 {
 		reply.elements++
 	}
-	if reply.claims == nil { // every other reply has been skipped
+	switch k := reply.request.Kind; {
+	case k == XReadGroup && token.Kind == resp.End && token.Depth == r.claims.entryDepth-1:
+		r.endClaims(NoEdit)
+	case k.reads():
+		r.claims.take(&r.scanner, reply.elements, token)
+	case token.Kind != resp.End: // every other reply has been skipped
 		r.lowerWait(reply.request.Detail.Bounds, reply.elements-1, token)
-		return
-	}
-	previous, skip := reply.claims.read(reply.request.Kind, reply.elements, token)
-	if previous != nil {
-		r.emit(Event[T]{Type: Claimed, Request: reply.request, Claims: previous, From: NoEdit})
-	}
-	if skip {
-		r.scanner.Skip()
 	}
 }
 
 func (r *Reader[T]) endReply() {
-	switch c, req := r.reply.claims, r.reply.request; {
-	case c != nil && (req.Kind == XAutoClaim || c.Nils > 0):
+	switch req := r.reply.request; {
+	case req.Kind.reads() && r.claims.open:
 		if r.scanned-r.held > maxAnnotated {
 			r.held = NoEdit
 		}
-		r.emit(Event[T]{Type: Claimed, Request: req, Claims: c, From: r.held})
+		r.endClaims(r.held)
 	case r.held != NoEdit:
 		r.emit(Event[T]{Type: NodeList, Request: req, From: r.held})
 	}
-	r.reply, r.held = openReply[T]{}, NoEdit
+	r.reply, r.claims, r.held = openReply[T]{}, claimsReader{}, NoEdit
+}
+
+// endClaims reports on the stream whose entries have ended. An annotation goes in at from.
+func (r *Reader[T]) endClaims(from int) {
+	c, events := &r.claims, r.tracker.events
+	events.Deliveries = append(events.Deliveries, c.end(r.tracker.DB))
+	if c.kind == XAutoClaim || c.Nils > 0 {
+		r.emit(Event[T]{Type: Claimed, Request: r.reply.request, Claims: new(c.Claims), From: from})
+	}
 }
 
 // lowerWait bounds the i'th number of a reply to WAIT or WAITAOF.

@@ -15,6 +15,7 @@ type Request[T comparable] struct {
 type Detail struct {
 	Name   string   // the command's, if the caller needs it back
 	Args   []string // as the kind says
+	Read   *Read    // of a read or a claim
 	Bounds []int64  // the most that a WAIT or WAITAOF may answer
 	frames int      // confirmations still due to a subscription command; 0 for "all"
 }
@@ -32,6 +33,7 @@ func (r *Request[T]) size() int {
 		for _, arg := range r.Detail.Args {
 			size += 16 + len(arg)
 		}
+		size += r.Detail.Read.size()
 	}
 	return size
 }
@@ -45,9 +47,9 @@ const (
 	Blank      // not a command; it has no reply, but uses up a CLIENT REPLY SKIP
 	XAdd
 	XAddIdempotent
-	XAutoClaim // Args: group, consumer, key
-	xclaim     // the same
-	xreadgroup // Args: group, consumer, keys
+	XAutoClaim
+	xclaim
+	XReadGroup
 	Wait
 	ClusterSlots
 	ClusterShards
@@ -87,5 +89,6 @@ const (
 
 func (k Kind) changesState() bool  { return k >= auth }
 func (k Kind) breaksPairing() bool { return k >= ReplyOn }
+func (k Kind) reads() bool         { return k >= XAutoClaim && k <= XReadGroup }
 func (k Kind) listsNodes() bool    { return k >= ClusterSlots && k <= ClusterNodes }
 func (k Kind) isPubSub() bool      { return k >= subscribe }

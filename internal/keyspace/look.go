@@ -1,0 +1,122 @@
+package keyspace
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"weir/internal/loss"
+	"weir/internal/retention"
+	"weir/rules"
+)
+
+// maxBodiless is how many IDs of one group's pending records a look keeps. It only counts the rest.
+const maxBodiless = 100_000
+
+// Look reads all that package loss needs, and brings the stream up to date. before is the last look, or nil.
+// A stream that has no group is taken as it was inspected.
+func (s *Stream) Look(ctx context.Context, before *loss.Look) (look *loss.Look, err error) {
+	const tries = 3
+	for range tries {
+		if look, err = s.look(ctx, before); !errors.Is(err, errOvertaken) {
+			return look, err
+		}
+	}
+	return look, nil // with bounds for the counts that it lacks
+}
+
+func (s *Stream) look(ctx context.Context, before *loss.Look) (*loss.Look, error) {
+	listed := s.Consumers() <= retention.MostConsumers
+	var details []Detail
+	var err error
+	switch {
+	case len(s.Groups) == 0:
+	case listed:
+		details, err = s.InspectFull(ctx)
+	default:
+		err = s.DB.describe(ctx, []*Stream{s}, func(_ *Stream, err error) error { return err })
+	}
+	if err != nil {
+		return nil, err
+	}
+	status := s.DB.Node.Status()
+	look := loss.NewLook(&s.Stream, loss.Server{Epoch: s.Epoch, Reads: readCounter(status), Promoted: status.Promoted}, before)
+	look.Asked, look.Now = s.Asked, s.AskedAt()
+	if before != nil && !look.Follows(before) {
+		before = nil
+	}
+
+	overtaken := s.countUnread(ctx, look, before)
+	if overtaken != nil && !errors.Is(overtaken, errOvertaken) {
+		return nil, overtaken
+	}
+	for i, state := range s.Groups {
+		g := look.Group(state.Name)
+		g.Unlisted = !listed
+		if details != nil {
+			g.OldestPending, g.Active = details[i].Oldest.ID, activeSince(details[i].Consumers, before)
+		}
+		if err := s.readPending(ctx, look, g, before); err != nil {
+			return nil, err
+		}
+	}
+	return look, overtaken
+}
+
+func activeSince(consumers []Consumer, before *loss.Look) (names []string) {
+	for _, c := range consumers {
+		if before == nil && c.Active >= 0 || before != nil && c.Active >= before.Now {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
+// readPending finds the group's records that the stream's start has passed since the look before, and the first one
+// above those. If XPENDING is denied, all that it knows is the oldest record.
+func (s *Stream) readPending(ctx context.Context, look *loss.Look, g *loss.Group, before *loss.Look) error {
+	const wordsPerRecord = 4 // ID, consumer, idle time, deliveries
+	start, oldest := look.Start(), g.OldestPending
+	if g.Pending == 0 || oldest.Compare(start) >= 0 {
+		return nil
+	}
+	var from rules.ID
+	if before != nil {
+		from = before.Start()
+	}
+	g.OldestPending = rules.ID{}
+	for size := int64(16); ; size = retention.PageEntries { // as a rule there are few
+		reply, err := s.DB.do(ctx, "XPENDING", s.Key, g.Name, from.String(), "+", size)
+		switch {
+		case err == nil:
+		case CauseOf(err) == Denied:
+			if g.PendingUnknown = true; !oldest.IsZero() && oldest.Compare(from) >= 0 {
+				g.Bodiless = []rules.ID{oldest}
+			}
+			return nil
+		case CauseOf(err) == Deleted: // the next look tells what has gone
+			return nil
+		default:
+			return err
+		}
+		s.DB.Pacer.chargeWork(int64(len(reply.words) / wordsPerRecord))
+		for record := range slices.Chunk(reply.words, wordsPerRecord) {
+			id := fields{err: &err}.parseID(record[0])
+			switch {
+			case err != nil:
+				return err
+			case id.Compare(start) >= 0:
+				g.OldestPending = id
+				return nil
+			case len(g.Bodiless) < maxBodiless:
+				g.Bodiless = append(g.Bodiless, id)
+			default:
+				g.More++
+			}
+			from = retention.After(id)
+		}
+		if int64(len(reply.words)) < size*wordsPerRecord {
+			return nil
+		}
+	}
+}

@@ -1,0 +1,121 @@
+package keyspace
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"weir/internal/loss"
+	"weir/internal/retention"
+	"weir/internal/upstream"
+	"weir/rules"
+)
+
+// The most pages that one look reads to find where groups stand.
+const (
+	routinePages = 5
+	lossPages    = 1000 // when a trim may have passed one of them
+)
+
+// errOvertaken means that a trim has removed entries before they were counted.
+var errOvertaken = errors.New("a trim overtook the count")
+
+// readCounter goes by version, since no command tells.
+func readCounter(server upstream.Status) loss.ReadCounter {
+	switch {
+	case skipsGaps(server):
+		return loss.SkipsGaps
+	case server.Server == "redis" && server.AtLeast(7, 0) && !server.AtLeast(7, 1):
+		return loss.CountsReads
+	}
+	return loss.MayFallShort
+}
+
+// countUnread counts the unread entries that the look does not show, from the nearer end of the stream.
+// Each count goes on from the one before, so no entry is read again for every group.
+func (s *Stream) countUnread(ctx context.Context, look, before *loss.Look) error {
+	var groups []*loss.Group
+	c := tally{Counter: Counter{Stream: s, Pages: routinePages}}
+	for i := range look.Groups {
+		if g := &look.Groups[i]; !g.Unread.Exact() {
+			groups = append(groups, g)
+			if was := before.Group(g.Name); was != nil && look.Added != retention.Unknown && !look.Spares(before, was) {
+				c.Pages = lossPages
+			}
+		}
+	}
+	slices.SortFunc(groups, func(a, b *loss.Group) int { return a.Delivered.Compare(b.Delivered) })
+
+	// Consumers delete what they have read, so after an XDEL only the other end holds still.
+	var read int64
+	for from := s.First; len(groups) > 0 && s.MaxDeleted.IsZero() && s.Length > c.pageSize(); groups = groups[1:] {
+		g := groups[0]
+		if 2*s.Between(s.First, g.Delivered) > s.Length || 2*g.Unread.Most < s.Length {
+			break
+		}
+		n, last, err := c.after(ctx, from, g.Delivered)
+		if errors.Is(err, errOvertaken) {
+			break
+		}
+		if err != nil || n == retention.Unknown {
+			return err
+		}
+		read, from = read+n, last
+		g.Unread = loss.Exactly(s.Length - 1 - read)
+	}
+
+	var unread int64
+	to := s.Last
+	for _, g := range slices.Backward(groups) {
+		n, _, err := c.after(ctx, g.Delivered, to)
+		if err != nil || n == retention.Unknown {
+			return err
+		}
+		unread, to = unread+n, g.Delivered
+		g.Unread = loss.Exactly(unread)
+	}
+	return nil
+}
+
+// A tally is a Counter whose pages are for all questions together, and which never estimates.
+type tally struct{ Counter }
+
+// after counts the entries above one ID and up to another, and returns the last one's ID, or else the first ID.
+// The count is [retention.Unknown] if the pages run out, or XRANGE is denied.
+func (c *tally) after(ctx context.Context, from, to rules.ID) (n int64, last rules.ID, err error) {
+	for size := c.pageSize() + 1; from.Compare(to) < 0; {
+		if c.Pages == 0 {
+			return retention.Unknown, from, nil
+		}
+		// Each page begins with the last entry of the one before, which shows that no trim has come between.
+		entries, err := c.entries(ctx, "XRANGE", from.String(), to.String(), size)
+		if err == nil && (len(entries) == 0 || entries[0].ID != from) {
+			err = c.reaches(ctx, from)
+		}
+		if err != nil && !errors.Is(err, errOvertaken) && CauseOf(err) == Denied {
+			return retention.Unknown, from, nil
+		}
+		if err != nil {
+			return 0, from, err
+		}
+		for _, e := range entries {
+			if e.ID != from {
+				n, from = n+1, e.ID
+			}
+		}
+		if int64(len(entries)) < size {
+			break
+		}
+		c.Pages--
+	}
+	return n, from, nil
+}
+
+// reaches fails unless the stream still goes back to an ID.
+func (c *tally) reaches(ctx context.Context, id rules.ID) error {
+	entries, err := c.entries(ctx, "XRANGE", "-", id.String(), 1)
+	if err == nil && len(entries) == 0 {
+		return errOvertaken
+	}
+	return err
+}

@@ -1,0 +1,199 @@
+package loss
+
+import (
+	"time"
+
+	"weir/internal/retention"
+	"weir/rules"
+)
+
+// inFlightFor is how long an XADD that has been sent is expected to take effect. After that it is taken to have failed.
+const inFlightFor = time.Minute
+
+// A Book is one stream's account. The zero value has seen nothing of the stream.
+type Book struct {
+	last   *Look
+	memory map[string]memory // by group; most need none
+
+	inFlight      int64 // XADDs that have been sent, and that no look has shown yet
+	inFlightSince time.Time
+}
+
+// memory is what a group's past means for its next interval.
+type memory struct {
+	sharedUntil time.Time // see sharedFor
+	losing      bool
+	unsureRead  bool // entries-read may be short by more than the group has lost
+
+	// See account.withoutCounters.
+	doubt   int64
+	exposed bool
+}
+
+// NewBook returns the Book of a stream that is known not to have existed at that time.
+func NewBook(at time.Time) Book { return Book{last: &Look{Asked: at}} }
+
+// Unfinished reports whether some group has entries to finish, once so many more have been added.
+func (b *Book) Unfinished(added int64) bool {
+	if b.last == nil {
+		return false
+	}
+	for _, g := range b.last.Groups {
+		if g.Unread.Most+g.Pending+added > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// Settle takes the next look, and returns what has happened since the last. The Book keeps the look.
+func (b *Book) Settle(look *Look, iv Interval) Result {
+	var r Result
+	before := b.last
+	if before != nil {
+		follows := look.Follows(before)
+		r.Findings = vanished(before, look, follows, iv)
+		if !follows {
+			iv.SentKnown = iv.SentKnown && (!before.Exists() || iv.Sent == 0) // else some went to the old stream
+			before, b.memory = &Look{Asked: before.Asked, Now: before.Now, Server: look.Server}, nil
+		}
+	}
+	s := newSpan(before, look, iv)
+	if s.comparable() {
+		r.Removed = s.removed()
+	}
+	r.ByClause, r.Bypassed = before != nil && s.byClause(), b.bypassed(s)
+
+	memories := make(map[string]memory)
+	for i := range look.Groups {
+		g := &look.Groups[i]
+		a := account{span: s, now: g, was: before.Group(g.Name), reads: iv.Reads[g.Name], memory: b.memory[g.Name]}
+		if a.was == nil {
+			r.Watched = append(r.Watched, g.Name)
+		}
+		a.settle()
+		r.Findings = append(r.Findings, a.findings...)
+		if a.losing && 2*(g.Unread.Most+g.Pending) <= look.Length {
+			r.Recovered, a.losing = append(r.Recovered, g.Name), false
+		}
+		if a.memory != (memory{}) {
+			memories[g.Name] = a.memory
+		}
+		g.Active, g.Bodiless = nil, nil
+	}
+	b.last, b.memory = look, nil
+	if len(memories) > 0 {
+		b.memory = memories
+	}
+	return r
+}
+
+// Doubts reports whether another look is wanted although the stream may not have changed.
+func (b *Book) Doubts() bool {
+	for _, m := range b.memory {
+		if m.exposed {
+			return true
+		}
+	}
+	return false
+}
+
+// bypassed never says too much: an XADD counts as sent from before Redis can have run it.
+func (b *Book) bypassed(s span) int64 {
+	if !s.SentKnown || !s.comparable() {
+		b.inFlight, b.inFlightSince = s.Sent, s.after.Asked
+		return 0
+	}
+	if b.inFlight == 0 {
+		b.inFlightSince = s.after.Asked
+	}
+	surplus := s.added - s.Sent - b.inFlight
+	b.inFlight = max(0, -surplus)
+	if s.after.Asked.Sub(b.inFlightSince) > inFlightFor {
+		b.inFlight, b.inFlightSince = min(b.inFlight, s.Sent), s.after.Asked
+	}
+	return max(0, surplus)
+}
+
+// vanished finds the groups that have gone, by themselves or with their stream, and had not finished.
+func vanished(before, look *Look, follows bool, iv Interval) (findings []Finding) {
+	for i := range before.Groups {
+		g := &before.Groups[i]
+		if follows && look.Group(g.Name) != nil {
+			continue
+		}
+		f, added := Finding{Kind: Vanished, Group: g.Name, Why: GroupGone}, int64(0)
+		if !follows {
+			f.Why = StreamGone
+		}
+		if !follows && look.Group(g.Name) == nil { // of the XADDs since, those that the key's new stream holds came too late
+			added = max(0, iv.Sent-max(look.Added, look.Length))
+		}
+		f.Count = g.Pending + max(0, g.Unread.Most+added-iv.Reads[g.Name].Count-iv.Reads[g.Name].Swept)
+		if added == 0 { // else weir does not know their IDs
+			f.From, f.Below = before.nextFor(g), retention.After(before.Last)
+			if !g.OldestPending.IsZero() {
+				f.From = g.OldestPending
+			}
+		}
+		if f.Count > 0 {
+			findings = append(findings, f)
+		}
+	}
+	return findings
+}
+
+// A span is a stream from one look to the next.
+type span struct {
+	Interval
+	before, after *Look // before is nil at first sight
+
+	added  int64 // where there are no counters, as the XADDs through weir suggest
+	others int64 // entries that went, but not by the sweeper's script
+}
+
+func newSpan(before, after *Look, iv Interval) span {
+	s := span{Interval: iv, before: before, after: after}
+	if before == nil {
+		return s
+	}
+	grown := after.Length - before.Length + iv.Swept
+	s.added = max(iv.Sent, grown)
+	if s.counted() {
+		s.added = after.Added - before.Added
+	}
+	s.others = s.added - grown
+	return s
+}
+
+func (s span) counted() bool    { return s.before.counted() && s.after.counted() }
+func (s span) sameEpoch() bool  { return s.before.Epoch == s.after.Epoch }
+func (s span) comparable() bool { return s.before != nil && s.counted() && s.sameEpoch() }
+
+func (s span) removed() Entries {
+	if s.others <= s.Plain {
+		return Entries{}
+	}
+	e := Entries{s.others - s.Plain, s.before.Start(), s.after.Start()}
+	if s.deleted() || s.Acked {
+		e.Below = retention.After(s.after.Last)
+	}
+	return e
+}
+
+// deleted reports whether XDEL has been seen at work. One below the highest ID that it has ever taken leaves no sign.
+func (s span) deleted() bool { return s.after.MaxDeleted != s.before.MaxDeleted }
+
+func (s span) byClause() bool {
+	full := s.Clause.MaxLen > 0 && s.after.Length >= s.Clause.MaxLen
+	return s.Sent > 0 && !s.deleted() && (full || s.Clause.MinID.Compare(s.before.Start()) > 0)
+}
+
+// clauseReaches reports whether the clause on an XADD can have trimmed an entry of that ID.
+func (s span) clauseReaches(id rules.ID) bool {
+	length := s.after.Length
+	if s.before != nil {
+		length = s.before.Length + s.added
+	}
+	return !s.Acked && (s.Clause.MaxLen > 0 && length >= s.Clause.MaxLen || id.Compare(s.Clause.MinID) < 0)
+}

@@ -1,0 +1,68 @@
+package loss
+
+import "weir/rules"
+
+// An Interval is what weir has seen of a stream between two looks, beside the looks themselves.
+type Interval struct {
+	Clause    rules.Clause // what the rule puts on an XADD, as of the later look
+	DelRef    bool         // a trim takes the pending records along
+	Acked     bool         // a trim takes only what all groups have finished, and leaves holes
+	Sent      int64        // XADDs through weir, whatever Redis made of them
+	SentKnown bool         // none is left out of Sent
+	Swept     int64        // entries that the sweeper's script removed
+	Unheld    int64        // of those, the ones that no hold protected
+	SweptTo   rules.ID     // how far those alone have moved the stream's start
+	Plain     int64        // entries that it removed without the script, of which it is not known who had read them
+
+	Reads map[string]Reads // by group
+}
+
+// Reads is what has passed through weir for one group.
+type Reads struct {
+	Count       int64    // new entries that were delivered, up to the later look
+	First, Last rules.ID // of those
+	Swept       int64    // unread entries that the sweeper's script removed, which are counted already
+
+	Consumers map[string]bool // who has read or claimed
+	Bodiless  []rules.ID      // pending entries that a reply showed to be gone
+	Blind     bool            // some replies were not seen
+	Repeated  bool            // some entries came twice
+	Moved     bool            // there was an XGROUP SETID or DESTROY
+	Created   Creation
+}
+
+// A Creation is an XGROUP CREATE.
+type Creation struct {
+	At   Place // Nowhere if there was none
+	Sent int64 // XADDs of the interval that came before it
+}
+
+// A Place is where a new group starts.
+type Place uint8
+
+// The places.
+const (
+	Nowhere Place = iota // or anywhere but these
+	AtStart
+	AtEnd
+)
+
+// NoteSwept adds unread entries of a group that the sweeper's script has removed.
+func (iv *Interval) NoteSwept(group string, n int64) {
+	reads := iv.Reads[group]
+	reads.Swept += n
+	iv.set(group, reads)
+}
+
+// NoteReads takes in a group's traffic.
+func (iv *Interval) NoteReads(group string, reads Reads) {
+	reads.Swept = iv.Reads[group].Swept
+	iv.set(group, reads)
+}
+
+func (iv *Interval) set(group string, reads Reads) {
+	if iv.Reads == nil {
+		iv.Reads = make(map[string]Reads)
+	}
+	iv.Reads[group] = reads
+}

@@ -1,0 +1,200 @@
+// Package loss works out what a stream's consumer groups have lost between two looks at it. It does no I/O and reads no clock.
+//
+// Entries are numbered in the order that they were added. Of the first N, so many are gone, and a
+// group's position is N less the entries that it has yet to read. A position rises by one for each entry
+// that the group is given, and by one for each that is removed before that. So what the deliveries do not
+// explain is missing. It is lost if nothing but a trim can explain it, and else unaccounted:
+//
+//	lost <= truth <= lost + unaccounted
+//
+// docs/loss.md gives the method in full.
+package loss
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"weir/internal/retention"
+	"weir/rules"
+)
+
+// A Look is a stream at one moment. The zero value is that of a key which does not exist.
+type Look struct {
+	Asked time.Time
+	Now   int64 // Redis's clock at that time or before, in Unix milliseconds; 0 if it is not known
+	Server
+
+	Length      int64
+	Added       int64 // or [retention.Unknown]
+	First, Last rules.ID
+	MaxDeleted  rules.ID
+	Groups      []Group // by name
+}
+
+// A Server is how far the counters of a look can be trusted.
+type Server struct {
+	Epoch    uint64 // from 1; counters of different epochs cannot be compared
+	Reads    ReadCounter
+	Promoted bool // it may have been a replica, which before Redis 8 does not keep entries-read up to date
+}
+
+// A ReadCounter is how a server keeps a group's entries-read. It is never above the group's position.
+type ReadCounter uint8
+
+// The ways.
+const (
+	MayFallShort ReadCounter = iota // either of the others
+	CountsReads                     // it stays short by every entry that the group has missed
+	SkipsGaps                       // it moves up to the position whenever the group reads
+)
+
+// A Group is a consumer group in a [Look].
+type Group struct {
+	retention.Group
+	Unread        Range
+	OldestPending rules.ID // of those at or above the stream's first entry; zero if there is none
+
+	// These go back to the look before.
+	Active   []string   // the consumers that have been given entries
+	Unlisted bool       // there are too many consumers to tell
+	Bodiless []rules.ID // the pending records that the stream's first entry has passed, in order
+	More     int64      // further ones, above those
+
+	PendingUnknown bool // weir may not list the records, and some have no entry
+}
+
+// A Range is a number that is known only within bounds, which it may equal.
+type Range struct{ Least, Most int64 }
+
+// Exactly returns the Range of one number.
+func Exactly(n int64) Range { return Range{n, n} }
+
+// Exact reports whether the number is known.
+func (r Range) Exact() bool { return r.Least == r.Most }
+
+// NewLook returns the look that gave this state. Unread is exact where the state shows it, or it follows from
+// the look before, which may be nil. The caller can count the rest, and fills in what goes back to that look.
+func NewLook(s *retention.Stream, server Server, before *Look) *Look {
+	l := &Look{Server: server, Length: s.Length, Added: s.Added, First: s.First, Last: s.Last, MaxDeleted: s.MaxDeleted}
+	for _, g := range s.Groups {
+		l.Groups = append(l.Groups, Group{Group: g, Unread: l.unread(g, before)})
+	}
+	slices.SortFunc(l.Groups, func(a, b Group) int { return strings.Compare(a.Name, b.Name) })
+	return l
+}
+
+func (l *Look) unread(g retention.Group, before *Look) Range {
+	switch {
+	case l.Length == 0 || g.Delivered.Compare(l.Last) >= 0:
+		return Exactly(0)
+	case g.Delivered.Compare(l.First) < 0:
+		return Exactly(l.Length)
+	}
+	possible := Range{0, l.Length - 1}
+	if !l.MaxDeleted.IsZero() {
+		return possible // XDEL leaves entries-read short on some servers, and can remove an unread entry without a trace
+	}
+	if !l.counted() {
+		return possible
+	}
+	possible.Least = 1
+	if g.Read != retention.Unknown && l.Added-g.Read >= 1 {
+		possible.Most = min(possible.Most, l.Added-g.Read)
+		if l.Reads == SkipsGaps && l.Added-g.Read < l.Length {
+			return Exactly(l.Added - g.Read)
+		}
+	}
+
+	was := before.Group(g.Name)
+	if was == nil || !before.counted() || !l.Spares(before, was) || l.Epoch != before.Epoch {
+		return possible
+	}
+	change := l.Added - before.Added
+	if g.Delivered != was.Delivered {
+		if g.Read == retention.Unknown || was.Read == retention.Unknown || g.Read <= was.Read {
+			return possible
+		}
+		change -= g.Read - was.Read
+	}
+	if r := (Range{max(possible.Least, was.Unread.Least+change), min(possible.Most, was.Unread.Most+change)}); r.Least <= r.Most {
+		return r
+	}
+	return possible
+}
+
+// Group returns nil if the look, which may be nil, has no group of that name.
+func (l *Look) Group(name string) *Group {
+	if l == nil {
+		return nil
+	}
+	i, found := slices.BinarySearchFunc(l.Groups, name, func(g Group, name string) int { return strings.Compare(g.Name, name) })
+	if !found {
+		return nil
+	}
+	return &l.Groups[i]
+}
+
+// Shows reports whether a look at that state would be this one again.
+func (l *Look) Shows(s *retention.Stream, epoch uint64) bool {
+	same := l.Epoch == epoch && l.Length == s.Length && l.Added == s.Added && l.First == s.First && l.Last == s.Last && len(l.Groups) == len(s.Groups)
+	return same && !slices.ContainsFunc(s.Groups, func(g retention.Group) bool {
+		was := l.Group(g.Name)
+		return was == nil || was.Delivered != g.Delivered || was.Pending != g.Pending
+	})
+}
+
+// Start returns the ID below which no entry is left.
+func (l *Look) Start() rules.ID {
+	if l.Length == 0 {
+		return retention.After(l.Last)
+	}
+	return l.First
+}
+
+// Spares reports whether the IDs alone show that no trim since an earlier look has taken what its group had yet to read.
+func (l *Look) Spares(before *Look, g *Group) bool {
+	return l.Start().Compare(before.nextFor(g)) <= 0
+}
+
+// nextFor returns the lowest ID that the group could be given next.
+func (l *Look) nextFor(g *Group) rules.ID {
+	return retention.Higher(l.Start(), retention.After(g.Delivered))
+}
+
+// Follows reports whether the look can be of the same stream as an earlier one.
+func (l *Look) Follows(before *Look) bool {
+	if !l.Exists() || !before.Exists() {
+		return false
+	}
+	if l.Epoch != before.Epoch { // the stream may have gone back, but not to nothing
+		return before.Length == 0 || l.Last.Compare(before.First) >= 0 && (l.Start().Compare(before.Last) <= 0 || l.onward(before))
+	}
+	return l.onward(before)
+}
+
+// onward reports whether adding and removing entries can have led from one look to the other.
+func (l *Look) onward(before *Look) bool {
+	if l.Last.Compare(before.Last) < 0 || before.Length > 0 && l.Start().Compare(before.First) < 0 {
+		return false
+	}
+	if !l.counted() || !before.counted() {
+		return true
+	}
+	least := before.gone()
+	switch {
+	case l.Start().Compare(before.Last) > 0:
+		least = before.Added
+	case l.Start() != before.Start() && before.Length > 0:
+		least++
+	}
+	return l.Added >= before.Added && l.gone() >= least
+}
+
+// Exists reports whether there was a stream to look at.
+func (l *Look) Exists() bool { return l.Epoch != 0 }
+
+func (l *Look) counted() bool { return l.Added != retention.Unknown }
+func (l *Look) gone() int64   { return l.Added - l.Length }
+
+func (l *Look) behind(g *Group) bool { return g.Delivered.Compare(l.Start()) < 0 }

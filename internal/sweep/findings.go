@@ -1,0 +1,118 @@
+package sweep
+
+import (
+	"cmp"
+	"time"
+
+	"weir/internal/journal"
+	"weir/internal/keyspace"
+	"weir/internal/loss"
+	"weir/internal/metrics"
+	"weir/internal/traffic"
+	"weir/rules"
+)
+
+// A removal is who has removed some entries, and for which of the rule's settings.
+type removal struct {
+	by    journal.Remover
+	limit string
+}
+
+func (r removal) String() string {
+	switch r.by {
+	case journal.Sweeper:
+		return "the sweeper removed them, for " + cmp.Or(r.limit, "the rule")
+	case journal.XAdd:
+		return "XADD removed them, for " + r.limit
+	case journal.Other:
+		return "something other than this weir removed them"
+	}
+	return ""
+}
+
+// byClause returns the removal that the rule's clause on an XADD makes.
+func byClause(rule *rules.Rule) removal {
+	limit := "minid"
+	switch {
+	case rule.HardMaxLen > 0:
+		limit = "hard_maxlen"
+	case rule.MaxLen > 0:
+		limit = "maxlen"
+	case rule.MaxAge > 0:
+		limit = "max_age"
+	}
+	return removal{journal.XAdd, limit}
+}
+
+// publish counts, logs and journals what looks have shown.
+func (w *Sweeper) publish(settled []settlement) {
+	for _, s := range settled {
+		ref, removed := keyspace.NewRef(s.key.DB, s.key.Name, s.rule), removal{by: journal.Other}
+		if s.ByClause {
+			removed = byClause(s.rule)
+		}
+		if s.Removed.Count > 0 {
+			w.journalRemoval(journal.Trim, ref, removed, s.Removed)
+		} else if s.swept {
+			removed = removal{by: journal.Sweeper}
+		}
+		if limits(s.rule) {
+			w.counters.Bypassed.WithLabelValues(ref.Rule).Add(float64(s.Bypassed))
+		}
+		var vanished bool
+		for _, f := range s.Findings {
+			vanished = vanished || f.Kind == loss.Vanished
+			if f.Earlier || f.Kind == loss.Vanished {
+				w.publishLoss(ref, f, removal{})
+			} else {
+				w.publishLoss(ref, f, removed)
+			}
+		}
+		if vanished {
+			w.counters.Vanished.WithLabelValues(ref.Rule).Inc()
+		}
+		for _, group := range s.Recovered {
+			w.Metrics.Activity.RecordRecovery(ref.DB, s.key.Name, group)
+		}
+		for _, group := range s.Watched {
+			w.counters.Watch(ref.Rule, group)
+		}
+	}
+}
+
+func (w *Sweeper) publishLoss(ref keyspace.Ref, f loss.Finding, removed removal) {
+	line := newLine(journal.Event(f.Kind.String()), ref, removed, f.Entries)
+	line.Group, line.GroupBytes, line.Why, line.Earlier = keyspace.Name(f.Group), keyspace.Name(f.Group).Binary(), string(f.Why), f.Earlier
+	w.journal.Add(line)
+	w.lossLog.add(ref, f, removed)
+
+	w.Metrics.Activity.RecordLoss(metrics.Loss{
+		Time: line.Time, Kind: metrics.KindOf(f.Kind), Rule: ref.Rule, DB: ref.DB, Stream: string(ref.Key), Group: f.Group,
+		Entries: f.Entries, Why: cmp.Or(string(f.Why), removed.String()), Earlier: f.Earlier, Live: f.Live,
+	})
+	if f.Why == loss.StreamGone {
+		f.Kind = loss.Unaccounted
+	}
+	if f.Kind <= loss.Unaccounted {
+		w.counters.Lost(ref.Rule, f)
+	}
+}
+
+func (w *Sweeper) journalRemoval(event journal.Event, ref keyspace.Ref, removed removal, e loss.Entries) {
+	w.journal.Add(newLine(event, ref, removed, e))
+}
+
+func newLine(event journal.Event, ref keyspace.Ref, removed removal, e loss.Entries) journal.Line {
+	line := journal.Line{Time: time.Now().UTC(), Event: event, Ref: &ref, By: removed.by, Limit: removed.limit, Count: e.Count}
+	if !e.Below.IsZero() {
+		line.From, line.Below = e.From.String(), e.Below.String()
+	}
+	return line
+}
+
+// noteAbsence is given the error from inspecting a stream, which the caller has.
+func (w *Sweeper) noteAbsence(key traffic.Key, rule *rules.Rule, err error) {
+	if cause := keyspace.CauseOf(err); cause == keyspace.Deleted || cause == keyspace.Retyped {
+		w.publish(w.ledger.vanish(key, rule))
+	}
+}

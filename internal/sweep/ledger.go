@@ -1,0 +1,251 @@
+package sweep
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"weir/internal/keyspace"
+	"weir/internal/loss"
+	"weir/internal/retention"
+	"weir/internal/traffic"
+	"weir/internal/upstream"
+	"weir/rules"
+)
+
+const (
+	// forgetAfter is how many sweeps in a row must miss a stream for it to be
+	// forgotten. One is too few: a sweep can miss a key that moves between cluster nodes.
+	forgetAfter = 3
+
+	// A stream with no group gets an account only for the journal and the count of bypassed entries, so it gives way first.
+	maxAccounts      = 200_000
+	maxPlainAccounts = 20_000
+)
+
+// A ledger has an account for each stream that it has room for. It looks at a stream, waits until the
+// replies that Redis sent before the look have passed through the proxy, and then settles the account.
+type ledger struct {
+	traffic *traffic.Table
+
+	mu        sync.Mutex // traffic's lock may be taken under it
+	accounts  map[traffic.Key]*account
+	unsettled map[*account]struct{}
+	sweep     int
+	overflow  bool   // some stream has found no room during this sweep
+	census    census // zero unless every stream had an account at the end of the last sweep
+}
+
+// A census is a sweep that gave every stream an account. A stream that has none is younger.
+type census struct {
+	began time.Time
+	set   *rules.Set
+}
+
+type account struct {
+	key traffic.Key
+
+	// Only the visit that has the stream uses these.
+	node    *upstream.Node
+	last    *loss.Look    // nil before the first
+	limited bool          // by a rule, at the last look: only then does the proxy note its XADDs
+	swept   loss.Interval // the sweeper's part, since the last look
+
+	book   loss.Book
+	queue  []pendingLook
+	seenIn int // the last sweep during which it was
+}
+
+// A pendingLook waits for its window.
+type pendingLook struct {
+	before, look *loss.Look
+	interval     loss.Interval
+	window       *traffic.Window
+	rule         *rules.Rule
+}
+
+// A settlement is what one look has shown.
+type settlement struct {
+	loss.Result
+	key   traffic.Key
+	rule  *rules.Rule
+	swept bool // the sweeper has trimmed since the look before
+}
+
+// open returns the stream's account, and notes that the stream is still there. It returns nil if there is no room.
+func (l *ledger) open(s *keyspace.Stream) *account {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	key := keyOf(s)
+	a := l.accounts[key]
+	if a == nil {
+		if len(l.accounts) >= maxAccounts || len(l.accounts) >= maxPlainAccounts && len(s.Groups) == 0 && !s.SeemsBusy(false, s.DB.Server().Now) {
+			l.overflow = true
+			return nil
+		}
+		a = &account{key: key}
+		if c := l.census; c.set != nil && !l.overflow && s.Epoch != 0 && !olderThan(s, c.began) {
+			a.book, a.limited = loss.NewBook(c.began), limits(c.set.Match([]byte(s.Key), key.DB))
+		}
+		l.accounts[key] = a
+	}
+	a.seenIn = l.sweep
+	return a
+}
+
+// olderThan reports whether the stream's first ID shows it to be older than that, as after a RENAME or a RESTORE.
+func olderThan(s *keyspace.Stream, t time.Time) bool {
+	return retention.Age(s.First, s.DB.Server().Now) > time.Since(t)+time.Second
+}
+
+func limits(rule *rules.Rule) bool { return rule != nil && !rule.Exempt }
+
+// look has a look at the stream, unless its state shows that nothing has changed. It returns what can be settled at once.
+func (l *ledger) look(ctx context.Context, a *account, s *keyspace.Stream) ([]settlement, error) {
+	if a.last != nil && (s.Asked.Before(a.last.Asked) || l.renew(a, s)) {
+		return nil, nil
+	}
+	window := l.traffic.Open(a.key)
+	look, err := s.Look(ctx, a.last)
+	if err != nil {
+		window.Close()
+		return nil, err
+	}
+	a.node = s.DB.Node
+	return l.add(a, look, window, s.Rule, s.DB.Server()), nil
+}
+
+// renew has the last look stand for the present one, if they would be the same.
+func (l *ledger) renew(a *account, s *keyspace.Stream) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if a.swept.Swept > 0 || a.limited != s.Limited() || !a.last.Shows(&s.Stream, s.Epoch) || l.traffic.Unlooked(a.key) > 0 || a.book.Doubts() {
+		return false
+	}
+	if len(a.queue) == 0 {
+		a.last.Asked, a.last.Now = s.Asked, s.AskedAt()
+	}
+	return true
+}
+
+// vanish notes that the key holds no stream any more.
+func (l *ledger) vanish(key traffic.Key, rule *rules.Rule) []settlement {
+	l.mu.Lock()
+	a := l.accounts[key]
+	l.mu.Unlock()
+	if a == nil || a.last == nil || !a.last.Exists() {
+		return nil
+	}
+	return l.add(a, &loss.Look{Asked: time.Now()}, l.traffic.Open(key), rule, rules.Server{})
+}
+
+func (l *ledger) add(a *account, look *loss.Look, window *traffic.Window, rule *rules.Rule, server rules.Server) []settlement {
+	window.Looked(time.Now())
+	iv := a.swept
+	iv.SentKnown = a.limited && limits(rule)
+	if rule.Enforced() {
+		iv.Clause, iv.DelRef, iv.Acked = rule.Clause(server), rule.References == rules.DelRef, rule.References == rules.Acked
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	a.queue = append(a.queue, pendingLook{a.last, look, iv, window, rule})
+	a.last, a.limited, a.swept = look, limits(rule), loss.Interval{SweptTo: look.Start()}
+	return l.settleQueue(a, false)
+}
+
+// hasMoved reports whether a group has read since the last look. a may be nil.
+func (a *account) hasMoved(g retention.Group) bool {
+	return a != nil && a.last.Group(g.Name) != nil && a.last.Group(g.Name).Delivered != g.Delivered
+}
+
+// noteStep takes in what the sweeper has removed from the stream. Only its script tells who had not read that.
+func (a *account) noteStep(s *keyspace.Stream, step keyspace.Step, held, scripted bool) {
+	iv := &a.swept
+	if !scripted {
+		iv.Plain += step.Removed
+		return
+	}
+	iv.Swept += step.Removed
+	if !held {
+		iv.Unheld += step.Removed
+	}
+	if step.From == iv.SweptTo {
+		iv.SweptTo = s.Start()
+	}
+	for i, n := range step.Unread {
+		if n > 0 {
+			iv.NoteSwept(s.Groups[i].Name, n)
+		}
+	}
+}
+
+// settle settles the looks whose windows are ready, or with force all of them.
+func (l *ledger) settle(force bool) (settled []settlement) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for a := range l.unsettled {
+		settled = append(settled, l.settleQueue(a, force)...)
+	}
+	return settled
+}
+
+func (l *ledger) settleQueue(a *account, force bool) (settled []settlement) {
+	for len(a.queue) > 0 {
+		p := a.queue[0]
+		if force {
+			p.window.GiveUp()
+		}
+		if !p.window.Ready(time.Now()) {
+			l.unsettled[a] = struct{}{}
+			return settled
+		}
+		p.window.Take(p.before, p.look, &p.interval)
+		p.window.Close()
+		settled = append(settled, settlement{a.book.Settle(p.look, p.interval), a.key, p.rule, p.interval.Plain+p.interval.Swept > 0})
+		a.queue = slices.Delete(a.queue, 0, 1)
+	}
+	a.queue = nil
+	delete(l.unsettled, a)
+	return settled
+}
+
+// A missed is a stream that a sweep did not come to, and whose groups had work left.
+type missed struct {
+	key  traffic.Key
+	last bool // it is about to be forgotten
+}
+
+// missed returns the streams that may have vanished.
+func (l *ledger) missed() (list []missed) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for key, a := range l.accounts {
+		if a.seenIn < l.sweep && (len(a.queue) > 0 || a.book.Unfinished(l.traffic.Unlooked(key))) {
+			list = append(list, missed{key, l.sweep-a.seenIn >= forgetAfter})
+		}
+	}
+	return list
+}
+
+// nodeOf returns where the stream was last seen, if it has been. The caller has the stream.
+func (l *ledger) nodeOf(key traffic.Key) *upstream.Node {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if a := l.accounts[key]; a != nil {
+		return a.node
+	}
+	return nil
+}
+
+// endSweep follows a sweep that walked everything.
+func (l *ledger) endSweep(began time.Time, set *rules.Set) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	maps.DeleteFunc(l.accounts, func(_ traffic.Key, a *account) bool { return l.sweep-a.seenIn >= forgetAfter })
+	if l.census = (census{began, set}); l.overflow {
+		l.census = census{}
+	}
+	l.sweep, l.overflow = l.sweep+1, false
+}

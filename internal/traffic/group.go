@@ -1,0 +1,112 @@
+package traffic
+
+import (
+	"maps"
+	"time"
+
+	"weir/internal/loss"
+	"weir/internal/retention"
+	"weir/rules"
+)
+
+// maxItems is the most streams, groups, consumers, connections, deliveries and IDs that the table holds. Past that, counts turn into bounds.
+const maxItems = 300_000
+
+// weight is how many items a stream or a group of that name counts as.
+func weight(name string) int { return 1 + len(name)/128 }
+
+// A group is what has passed for one consumer group.
+type group struct {
+	readers   map[*Reader]uint64   // the number of each one's latest read
+	consumers map[string]time.Time // when each last asked or was answered
+	claimed   map[rules.ID]sighting
+
+	sum    loss.Reads // the deliveries that came before any look that is open
+	log    []Delivery // the others
+	latest Delivery
+	from   *Reader // that got the latest
+
+	blindAt, movedAt, createdAt time.Time
+	created                     loss.Creation
+	usedIn                      int // the last sweep during which it was
+}
+
+// A Delivery is the new entries of one stream in one reply to XREADGROUP.
+type Delivery struct {
+	Count       int64
+	First, Last rules.ID
+}
+
+// A Fate is what a reply shows of a pending entry. A higher one overrules a lower.
+type Fate uint8
+
+// The fates.
+const (
+	Withheld Fate = iota // XCLAIM did not return it: it is gone, or acknowledged, or another consumer has just claimed it
+	Claimed              // XCLAIM returned it
+	Bodiless             // it is gone
+)
+
+type sighting struct {
+	fate Fate
+	at   time.Time
+}
+
+func (g *group) items() int { return len(g.readers) + len(g.consumers) + len(g.claimed) + len(g.log) }
+
+func (g *group) add(d Delivery) {
+	if g.sum.Count == 0 {
+		g.sum.First = d.First
+	}
+	g.sum.Count += d.Count
+	g.sum.First, g.sum.Last = retention.Lower(g.sum.First, d.First), retention.Higher(g.sum.Last, d.Last)
+}
+
+// fold sums up the logged deliveries up to an ID.
+func (g *group) fold(upTo rules.ID) {
+	later := g.log[:0]
+	for _, d := range g.log {
+		if d.Last.Compare(upTo) <= 0 {
+			g.add(d)
+		} else {
+			later = append(later, d)
+		}
+	}
+	if g.log = later; len(later) == 0 {
+		g.log = nil
+	}
+}
+
+// dropAnswered forgets the readers that have nothing to come.
+func (g *group) dropAnswered(now time.Time) {
+	maps.DeleteFunc(g.readers, func(r *Reader, request uint64) bool {
+		blind, answered := r.blind.Load(), r.answered.Load() >= request
+		if blind && !answered {
+			g.blindAt = now
+		}
+		return blind || answered
+	})
+}
+
+// take returns what has passed since a time, with the deliveries up to an ID. It forgets those, and what is older.
+func (g *group) take(since time.Time, upTo rules.ID) loss.Reads {
+	g.fold(upTo)
+	reads := g.sum
+	g.sum = loss.Reads{}
+	reads.Blind, reads.Moved = g.blindAt.After(since), g.movedAt.After(since)
+	if g.createdAt.After(since) {
+		reads.Created = g.created
+	}
+	maps.DeleteFunc(g.consumers, func(_ string, at time.Time) bool { return at.Before(since) })
+	reads.Consumers = make(map[string]bool, len(g.consumers))
+	for name := range g.consumers {
+		reads.Consumers[name] = true
+	}
+	maps.DeleteFunc(g.claimed, func(_ rules.ID, s sighting) bool { return s.at.Before(since) })
+	for id, s := range g.claimed {
+		if s.fate != Claimed {
+			reads.Bodiless = append(reads.Bodiless, id)
+		}
+	}
+	return reads
+}

@@ -1,0 +1,200 @@
+package traffic
+
+import (
+	"time"
+
+	"weir/internal/loss"
+	"weir/rules"
+)
+
+// A Consumer names a member of a stream's group. Group alone names the group.
+type Consumer struct {
+	Key
+	Group, Name string
+}
+
+// A stream is what has passed for one key since the sweeper last looked at it.
+type stream struct {
+	sent   int64 // XADDs, less those that the table's writes still hold
+	groups map[string]*group
+	looks  int // that are open
+	usedIn int
+}
+
+// streamFor returns nil if there is no room.
+func (t *Table) streamFor(key Key, now time.Time) *stream {
+	s := t.passed[key]
+	if s == nil {
+		if !t.admitAs(weight(key.Name), now) {
+			return nil
+		}
+		if t.passed == nil {
+			t.passed = make(map[Key]*stream)
+		}
+		s = new(stream)
+		t.passed[key] = s
+	}
+	s.usedIn = t.sweep
+	return s
+}
+
+// groupFor returns nil if there is no room, or a name is too long to keep.
+func (t *Table) groupFor(c Consumer, now time.Time) (*stream, *group) {
+	if max(len(c.Key.Name), len(c.Group)) > MaxKeyLen {
+		return nil, nil
+	}
+	s := t.streamFor(c.Key, now)
+	if s == nil {
+		return nil, nil
+	}
+	g := s.groups[c.Group]
+	if g == nil {
+		if !t.admitAs(weight(c.Group), now) {
+			return nil, nil
+		}
+		if s.groups == nil {
+			s.groups = make(map[string]*group)
+		}
+		g = &group{readers: make(map[*Reader]uint64), consumers: make(map[string]time.Time), blindAt: t.fullAt}
+		s.groups[c.Group] = g
+	}
+	g.usedIn = t.sweep
+	return s, g
+}
+
+func (t *Table) admit(now time.Time) bool { return t.admitAs(1, now) }
+
+func (t *Table) admitAs(items int, now time.Time) bool {
+	if t.items >= maxItems {
+		t.fullAt = now
+		return false
+	}
+	t.items += items
+	return true
+}
+
+// note has the consumer count as one that reads through this weir. One that finds no room seems to read elsewhere.
+func (t *Table) note(g *group, name string, now time.Time) {
+	const longest = 256
+	if _, known := g.consumers[name]; known || len(name) <= longest && t.admit(now) {
+		g.consumers[name] = now
+	}
+}
+
+// Ask notes that a reader's request of that number reads or claims. It must come before the request is sent.
+func (t *Table) Ask(c Consumer, r *Reader, request uint64, now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_, g := t.groupFor(c, now)
+	if g == nil {
+		return
+	}
+	t.note(g, c.Name, now)
+	if _, known := g.readers[r]; known || t.admit(now) {
+		g.readers[r] = request
+	} else {
+		g.blindAt = now
+	}
+}
+
+// Deliver notes a reply to a read or a claim, and its new entries if it has any.
+func (t *Table) Deliver(c Consumer, r *Reader, d Delivery, now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s, g := t.groupFor(c, now)
+	if g == nil {
+		return
+	}
+	t.note(g, c.Name, now)
+	if d.Count == 0 {
+		return
+	}
+	if r == g.from && d.First.Compare(g.latest.Last) <= 0 { // two connections' replies may come in any order
+		g.sum.Repeated = true
+	}
+	g.latest, g.from = d, r
+	switch {
+	case s.looks == 0:
+		g.add(d)
+	case t.admit(now):
+		g.log = append(g.log, d)
+	default:
+		g.blindAt = now
+	}
+}
+
+// Sight notes what a reply shows of some pending entries.
+func (t *Table) Sight(c Consumer, ids []rules.ID, fate Fate, now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_, g := t.groupFor(c, now)
+	if g == nil {
+		return
+	}
+	if g.claimed == nil {
+		g.claimed = make(map[rules.ID]sighting)
+	}
+	for _, id := range ids {
+		if seen, known := g.claimed[id]; known || t.admit(now) {
+			g.claimed[id] = sighting{max(seen.fate, fate), now}
+		}
+	}
+}
+
+// Create notes an XGROUP CREATE. The XADDs that came before it must have been added.
+func (t *Table) Create(c Consumer, at loss.Place, now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s, g := t.groupFor(c, now); g != nil && now.Sub(g.createdAt) > slack { // of several consumers that start together, the first succeeds
+		g.created, g.createdAt = loss.Creation{At: at, Sent: s.sent + t.unTaken(c.Key)}, now
+	}
+}
+
+// Move notes an XGROUP SETID or DESTROY.
+func (t *Table) Move(c Consumer, now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if _, g := t.groupFor(c, now); g != nil {
+		g.movedAt = now
+	}
+}
+
+func (t *Table) unTaken(key Key) int64 {
+	if w := t.streams[key]; w != nil {
+		return w.Entries
+	}
+	return 0
+}
+
+// Unlooked returns how many XADDs no look at the stream has taken yet.
+func (t *Table) Unlooked(key Key) int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s := t.passed[key]; s != nil {
+		return s.sent + t.unTaken(key)
+	}
+	return t.unTaken(key)
+}
+
+// EndSweep forgets what nothing has used or looked at for some sweeps, such as names that do not exist.
+func (t *Table) EndSweep() {
+	const keptFor = 3
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.sweep++
+	t.items = 0
+	for key, s := range t.passed {
+		for name, g := range s.groups {
+			if g.dropAnswered(time.Now()); t.sweep-g.usedIn > keptFor && len(g.readers) == 0 && s.looks == 0 {
+				delete(s.groups, name)
+			} else {
+				t.items += weight(name) + g.items()
+			}
+		}
+		if t.sweep-s.usedIn > keptFor && len(s.groups) == 0 && s.looks == 0 {
+			delete(t.passed, key)
+		} else {
+			t.items += weight(key.Name)
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package pairing
+
+import (
+	"bytes"
+	"strconv"
+)
+
+// A Read is what an XREADGROUP, XCLAIM or XAUTOCLAIM asks for. It never changes.
+type Read struct {
+	Group, Consumer string
+	Keys            []string
+
+	fresh  []bool // for each key, whether it asks for new entries
+	claims bool   // with CLAIM, old entries come among the new
+	ids    []ID   // that XCLAIM names
+}
+
+func (r *Read) size() int {
+	if r == nil {
+		return 0
+	}
+	size := 112 + len(r.Group) + len(r.Consumer) + 16*len(r.ids)
+	for _, key := range r.Keys {
+		size += 17 + len(key)
+	}
+	return size
+}
+
+// An ID is a stream entry's.
+type ID struct{ Ms, Seq uint64 }
+
+func parseID(text []byte) (ID, bool) {
+	ms, seq, hasSeq := bytes.Cut(text, []byte("-"))
+	var id ID
+	var err error
+	if id.Ms, err = strconv.ParseUint(string(ms), 10, 64); err == nil && hasSeq {
+		id.Seq, err = strconv.ParseUint(string(seq), 10, 64)
+	}
+	return id, err == nil
+}
+
+func classifyClaim(k Kind, args [][]byte) (Kind, *Detail) {
+	if len(args) < 3 {
+		return Plain, nil
+	}
+	read := &Read{Group: string(args[1]), Consumer: string(args[2]), Keys: toStrings(args[0])}
+	for i := 4; k == xclaim && i < len(args); i++ { // after the idle time, and up to the options
+		id, ok := parseID(args[i])
+		if !ok {
+			break
+		}
+		read.ids = append(read.ids, id)
+	}
+	return k, &Detail{Read: read}
+}
+
+func classifyReadGroup(args [][]byte, argc int) (Kind, *Detail) {
+	read, i := new(Read), 0
+	for ; i < len(args) && !IsWord(args[i], "streams"); i++ {
+		if IsWord(args[i], "group") && i+2 < len(args) {
+			read.Group, read.Consumer = string(args[i+1]), string(args[i+2])
+			i += 2
+		} else if IsWord(args[i], "claim") {
+			read.claims = true
+		}
+	}
+	if len(args) < argc || i == len(args) {
+		return Plain, nil
+	}
+	streams := args[i+1:]
+	read.Keys = toStrings(streams[:len(streams)/2]...)
+	for _, id := range streams[len(streams)/2:] {
+		read.fresh = append(read.fresh, IsWord(id, ">"))
+	}
+	return XReadGroup, &Detail{Read: read}
+}

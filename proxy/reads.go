@@ -1,0 +1,126 @@
+package proxy
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"weir/internal/loss"
+	"weir/internal/metrics"
+	"weir/internal/traffic"
+	"weir/proxy/internal/pairing"
+	"weir/resp"
+	"weir/rules"
+)
+
+// A readCache remembers a client's last XREADGROUP, since a consumer sends the same one again and again.
+type readCache struct {
+	raw    []byte
+	detail *pairing.Detail
+}
+
+func (c *readCache) classify(r *resp.Request) (pairing.Kind, *pairing.Detail) {
+	const longest = 2048
+	if c.detail != nil && bytes.Equal(r.Raw, c.raw) {
+		return pairing.XReadGroup, c.detail
+	}
+	kind, detail := pairing.Classify(pairing.XReadGroup, r)
+	if len(r.Raw) <= longest {
+		c.raw, c.detail = append(c.raw[:0], r.Raw...), detail
+	}
+	return kind, detail
+}
+
+// An asker tells the sweeper which of a client's requests may deliver entries or move a group, before they are sent.
+type asker struct {
+	traffic *traffic.Table // nil if nothing is noted
+	reader  *traffic.Reader
+
+	// The latest of a run of like reads.
+	read    *pairing.Read
+	db      int
+	request uint64
+}
+
+func (a *asker) ask(read *pairing.Read, db int, request uint64, now time.Duration) {
+	if read != a.read || db != a.db {
+		a.flush(now)
+	}
+	a.read, a.db, a.request = read, db, request
+}
+
+func (a *asker) flush(now time.Duration) {
+	if a.read != nil && a.traffic != nil {
+		for _, key := range a.read.Keys {
+			a.traffic.Ask(consumerOf(a.read, key, a.db), a.reader, a.request, started.Add(now))
+		}
+	}
+	a.read = nil
+}
+
+// noteGroup notes the XGROUP r.
+func (a *asker) noteGroup(r *resp.Request, db int, now time.Duration) {
+	if a.traffic == nil || len(r.Args) < 4 {
+		return
+	}
+	group := traffic.Consumer{Key: traffic.Key{DB: db, Name: string(r.Args[2])}, Group: string(r.Args[3])}
+	switch {
+	case pairing.IsWord(r.Args[1], "setid", "destroy"):
+		a.traffic.Move(group, started.Add(now))
+	case !pairing.IsWord(r.Args[1], "create") || len(r.Args) < 5:
+	case pairing.IsWord(r.Args[4], "$"):
+		a.traffic.Create(group, loss.AtEnd, started.Add(now))
+	case pairing.IsWord(r.Args[4], "0", "0-0"):
+		a.traffic.Create(group, loss.AtStart, started.Add(now))
+	}
+}
+
+func consumerOf(read *pairing.Read, key string, db int) traffic.Consumer {
+	return traffic.Consumer{Key: traffic.Key{DB: db, Name: key}, Group: read.Group, Name: read.Consumer}
+}
+
+// A deliveryCounter counts what a client's reads and claims are given, and tells the sweeper.
+type deliveryCounter struct {
+	traffic *traffic.Table // nil if nothing is noted
+	reader  *traffic.Reader
+	claims  *claimReporter
+	metrics *metrics.Metrics
+
+	last    deliveredBy
+	counter prometheus.Counter // of last
+}
+
+type deliveredBy struct {
+	policy     *policy
+	db         int
+	key, group string
+}
+
+func (c *deliveryCounter) count(d *pairing.Delivery, now time.Time) {
+	if d.Count > 0 {
+		if by := (deliveredBy{c.claims.policy.Load(), d.DB, d.Key, d.Group}); by != c.last {
+			_, rule := c.claims.ruleFor(d.Key, d.DB)
+			c.last, c.counter = by, c.metrics.Delivered(rule, d.Group)
+		}
+		c.counter.Add(float64(d.Count))
+	}
+	if c.traffic == nil {
+		return
+	}
+	consumer := consumerOf(d.Read, d.Key, d.DB)
+	c.traffic.Deliver(consumer, c.reader, traffic.Delivery{Count: d.Count, First: rules.ID(d.First), Last: rules.ID(d.Last)}, now)
+	for fate, ids := range [...][]pairing.ID{traffic.Withheld: d.Withheld, traffic.Claimed: d.Claimed, traffic.Bodiless: d.Gone} {
+		if len(ids) > 0 {
+			c.traffic.Sight(consumer, toIDs(ids), traffic.Fate(fate), now)
+		}
+	}
+}
+
+func toIDs(ids []pairing.ID) []rules.ID {
+	converted := make([]rules.ID, len(ids))
+	for i, id := range ids {
+		converted[i] = rules.ID(id)
+	}
+	return converted
+}
