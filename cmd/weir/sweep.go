@@ -38,7 +38,8 @@ func (c *sweepCmd) Run(ctx context.Context, g *globals) error {
 	defer job.close()
 
 	sweeper := sweep.New(sweep.Options{
-		Upstream: job.upstream, Metrics: metrics.New(), Log: slog.New(slog.DiscardHandler), CommandsPerSecond: job.commandsPerSecond,
+		Upstream: job.upstream, Metrics: metrics.New(), Log: slog.New(slog.DiscardHandler),
+		Journal: job.journal, CommandsPerSecond: job.commandsPerSecond,
 	})
 	result := sweepResult{Streams: []sweep.Stream{}}
 	advance, finish := startProgress("sweeping")
@@ -53,6 +54,7 @@ func (c *sweepCmd) Run(ctx context.Context, g *globals) error {
 	if err != nil {
 		err = errors.New("interrupted; what is shown has been removed")
 	}
+	err = errors.Join(err, sweeper.Close())
 	if c.JSON {
 		return errors.Join(err, printJSON(result), errFailures(result.Failed))
 	}

@@ -64,6 +64,7 @@ type walkJob struct {
 	rules             *rules.Set
 	scope             keyspace.Scope
 	commandsPerSecond int
+	journal           string
 	upstream          *upstream.Upstream
 	close             func()
 }
@@ -76,7 +77,7 @@ func (f *walkFlags) open(ctx context.Context, g *globals) (*walkJob, error) {
 	}
 	job := &walkJob{rules: cfg.Rules}
 	if cfg.Sweeper != nil {
-		job.commandsPerSecond = cfg.Sweeper.CommandsPerSecond
+		job.commandsPerSecond, job.journal = cfg.Sweeper.CommandsPerSecond, cfg.Sweeper.Journal
 	}
 	if job.scope, err = f.scope(cfg.Rules); err != nil {
 		return nil, err

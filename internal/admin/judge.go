@@ -13,9 +13,6 @@ import (
 	"weir/internal/upstream"
 )
 
-// nearLoss is the backlog ratio from which a group is a worry, as in the alert rules.
-const nearLoss = 0.8
-
 // obstacles are the reasons for which an enforced limit is not met. Those that
 // protect_unacked asks for, that end by themselves or that leave the entries bounded are only warnings.
 var obstacles = []struct {
@@ -125,59 +122,6 @@ func (f *findings) aboutLiftedCap(st *status, r *ruleStatus) {
 	f.add(warning, "A producer's cap is lifted", "Rule %s lifted the cap on %s from %s in the last %s, so more may be kept than was asked for. "+
 		"Remove the producer's own clause, or let it stand as the log advises.",
 		r.Name, count(r.loosened, "XADD"), cmp.Or(english.OxfordWordSeries(producers, "and"), "a producer that the log names"), minutes(recently))
-}
-
-// judgeLoss answers: is anyone losing messages?
-func judgeLoss(st *status) verdict {
-	var f findings
-	type group struct {
-		streamRef
-		name name
-	}
-	var losing []group
-	for _, l := range st.Losses {
-		if g := (group{l.streamRef, l.Group}); st.Time.Sub(l.Time) < recently && !slices.Contains(losing, g) {
-			losing = append(losing, g)
-			f.add(critical, "Messages are being lost", "Group %s lost entries of %s (%s).", l.Group, l.Key, ago(l.Time, st.Time))
-		}
-	}
-	for _, b := range st.NearLoss {
-		if !slices.Contains(losing, group{b.streamRef, b.Group}) && st.enforces(b.Rule) {
-			f.aboutBacklog(b.Group, b.Key, b.Rule, b.Ratio)
-		}
-	}
-	// NearLoss is short, and the groups under observed rules, whose ratios have no ceiling, can fill it.
-	for i := range st.Rules {
-		r := &st.Rules[i]
-		if r.enforced && !slices.ContainsFunc(st.NearLoss, func(b backlogRow) bool { return b.Rule == r.Name }) {
-			f.aboutBacklog(nameOf(r.worst.Group), "a stream", r.Name, r.worst.Ratio)
-		}
-	}
-	const unsure = "Loss cannot be ruled out"
-	if st.Untracked > 0 {
-		f.add(unknown, unsure, "weir stopped reading the replies on %s in the last %s.", count(st.Untracked, "connection"), minutes(recently))
-	}
-	f.aboutSight(st, unsure, "entries trimmed unread")
-
-	period := "in the last " + minutes(recently)
-	if st.Time.Sub(st.Started) < recently {
-		period = "since weir started"
-	}
-	return f.verdict("No loss seen", "This weir saw no group lose entries "+period+", and none is near it.")
-}
-
-func (st *status) enforces(rule string) bool {
-	return slices.ContainsFunc(st.Rules, func(r ruleStatus) bool { return r.Name == rule && r.enforced })
-}
-
-func (f *findings) aboutBacklog(group, stream name, rule string, ratio float64) {
-	const behind = "Group %s is behind on %s by %.0f%% of what rule %s retains."
-	switch {
-	case ratio >= 1: // on Redis 6.2 this can be the only sign
-		f.add(critical, "A group is at the point of loss", behind, group, stream, 100*ratio, rule)
-	case ratio >= nearLoss:
-		f.add(warning, "A group is near loss", behind, group, stream, 100*ratio, rule)
-	}
 }
 
 // aboutSight adds whatever keeps weir from seeing the subject, which only a sweep can.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"weir/internal/keyspace"
+	"weir/internal/loss"
 	"weir/internal/metrics"
 	"weir/internal/redistest"
 	"weir/internal/retention"
@@ -57,7 +58,7 @@ func TestVerdicts(t *testing.T) {
 	}
 	lost := func(age time.Duration) func(*Options) {
 		return func(o *Options) {
-			o.Metrics.Activity.RecordLoss(metrics.Loss{Time: time.Now().Add(-age), Stream: "orders:1", Group: "billing", Count: 1})
+			o.Metrics.Activity.RecordLoss(metrics.Loss{Time: time.Now().Add(-age), Stream: "orders:1", Group: "billing", Entries: loss.Entries{Count: 1}})
 		}
 	}
 

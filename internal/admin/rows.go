@@ -60,10 +60,12 @@ type backlogRow struct {
 	Unread  int64   `json:"unread"`
 	Pending int64   `json:"pending"`
 	Ratio   float64 `json:"ratio"`
+
+	PendingRatio float64 `json:"pending_ratio"`
 }
 
 func newBacklogRow(b sweep.Backlog) backlogRow {
-	return backlogRow{newStreamRef(b.Ref), nameOf(b.Group), b.Unread, b.Pending, b.Ratio}
+	return backlogRow{newStreamRef(b.Ref), nameOf(b.Group), b.Unread, b.Pending, b.Ratio, b.PendingRatio}
 }
 
 type failureRow struct {
@@ -85,10 +87,38 @@ type lossRow struct {
 	Group    name      `json:"group"`
 	Consumer name      `json:"consumer,omitempty"`
 	Count    int64     `json:"count"`
+	Since    time.Time `json:"since"`
+	State    lossState `json:"state"`
+	From     string    `json:"from,omitempty"`
+	Below    string    `json:"below,omitempty"`
+	Why      string    `json:"why,omitempty"`
+
+	kind      metrics.LossKind
+	recovered bool
 }
 
-func newLossRow(l metrics.Loss) lossRow {
-	return lossRow{streamRef{l.DB, nameOf(l.Stream), l.Rule}, l.Time, l.Kind.String(), nameOf(l.Group), optionalName(l.Consumer), l.Count}
+func newLossRow(l metrics.Loss, state lossState) lossRow {
+	row := lossRow{
+		streamRef: streamRef{l.DB, nameOf(l.Stream), l.Rule}, Time: l.Time, Kind: l.Kind.String(), Group: nameOf(l.Group), Consumer: optionalName(l.Consumer),
+		Count: l.Count, Since: l.Since, State: state, Why: l.Why, kind: l.Kind, recovered: l.Recovered,
+	}
+	if !l.Below.IsZero() {
+		row.From, row.Below = l.From.String(), l.Below.String()
+	}
+	return row
+}
+
+type groupRow struct {
+	Rule        string `json:"rule"`
+	Group       name   `json:"group"`
+	Delivered   int64  `json:"delivered"`
+	Lost        int64  `json:"lost"`
+	Unaccounted int64  `json:"unaccounted"`
+	Pending     int64  `json:"pending_trimmed"`
+}
+
+func newGroupRow(t metrics.GroupTotals) groupRow {
+	return groupRow{t.Rule, nameOf(t.Group), t.Delivered, t.Lost, t.Unaccounted, t.Pending}
 }
 
 type uncoveredRow struct {

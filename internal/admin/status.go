@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"weir/internal/display"
 	"weir/internal/metrics"
 	"weir/internal/retention"
 	"weir/internal/sweep"
@@ -34,11 +35,13 @@ type status struct {
 	NearLoss  []backlogRow `json:"near_loss"`
 
 	Losses     []lossRow      `json:"losses"`
+	Groups     []groupRow     `json:"groups"`
 	Uncovered  []uncoveredRow `json:"uncovered"`
 	Overridden []producerRow  `json:"overridden"`
 
-	Untracked   int64 `json:"recently_untracked_connections"`
-	OutOfMemory int64 `json:"recently_oom_xadds"`
+	Untracked    int64  `json:"recently_untracked_connections"`
+	OutOfMemory  int64  `json:"recently_oom_xadds"`
+	JournalError string `json:"journal_error,omitempty"`
 }
 
 type configStatus struct {
@@ -91,11 +94,12 @@ type denial struct {
 }
 
 type sweepStatus struct {
-	State    sweepState   `json:"state"`
-	Finished time.Time    `json:"finished,omitzero"`
-	Duration float64      `json:"duration_seconds,omitempty"`
-	Failed   int          `json:"failed"`
-	Failures []failureRow `json:"failures,omitempty"`
+	State     sweepState   `json:"state"`
+	Finished  time.Time    `json:"finished,omitzero"`
+	Duration  float64      `json:"duration_seconds,omitempty"`
+	Failed    int          `json:"failed"`
+	Unwatched int          `json:"unwatched,omitempty"`
+	Failures  []failureRow `json:"failures,omitempty"`
 
 	whyStale string // a sentence; empty if the state of Redis says it all
 }
@@ -144,7 +148,8 @@ func (s *Server) status(now time.Time) *status {
 		Upstream:    describeUpstream(s.opts.Upstream),
 		Sweep:       sweepStatus{State: sweepOff},
 		GraphStep:   sampleEvery.Seconds(),
-		Losses:      convert(activity.Losses(), newLossRow),
+		Losses:      convert(activity.Losses(), func(l metrics.Loss) lossRow { return newLossRow(l, stateOf(l, now, s.opts.SweepInterval)) }),
+		Groups:      convert(s.opts.Metrics.Groups(), newGroupRow),
 		Uncovered:   convert(stillUncovered(activity.Uncovered(), set), newUncoveredRow),
 		Overridden:  convert(activity.Overridden(), newProducerRow),
 		Untracked:   latest.Untracked - oldest.Untracked,
@@ -165,7 +170,12 @@ func (s *Server) status(now time.Time) *status {
 	if s.opts.LastSweep != nil {
 		st.addSweep(s.opts.LastSweep(), s.opts.SweepInterval, s.opts.RulesSince())
 	}
-	st.Verdicts = verdicts{Retention: judgeRetention(st), Loss: judgeLoss(st), Redis: judgeRedis(st, s.opts.NodePorts)}
+	if s.opts.JournalError != nil {
+		if err := s.opts.JournalError(); err != nil {
+			st.JournalError = display.Printable(err.Error())
+		}
+	}
+	st.Verdicts = verdicts{Retention: judgeRetention(st), Loss: judgeLoss(st, activity.DroppedLosses(now.Add(-recently))), Redis: judgeRedis(st, s.opts.NodePorts)}
 	return st
 }
 
@@ -176,11 +186,12 @@ func (st *status) addSweep(report *sweep.Report, interval time.Duration, rulesSi
 	}
 	took := report.Finished.Sub(report.Started)
 	st.Sweep = sweepStatus{
-		State:    sweepCurrent,
-		Finished: report.Finished,
-		Duration: took.Seconds(),
-		Failed:   report.Failed,
-		Failures: convert(report.Failures[:min(report.Failed, len(report.Failures))], newFailureRow),
+		State:     sweepCurrent,
+		Finished:  report.Finished,
+		Duration:  took.Seconds(),
+		Failed:    report.Failed,
+		Unwatched: report.Unwatched,
+		Failures:  convert(report.Failures[:min(report.Failed, len(report.Failures))], newFailureRow),
 	}
 	renewed := st.Upstream.renewedAfter(report.Started)
 	away := !st.Upstream.Up || st.Upstream.loading()

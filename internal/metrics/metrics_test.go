@@ -13,26 +13,29 @@ import (
 func TestGroupLabelsAreCapped(t *testing.T) {
 	m := New()
 	for _, tt := range []struct {
-		group  string
-		exists bool
-		want   string
+		group    string
+		standing Standing
+		want     string
 	}{
-		{"typo", false, Other},
-		{"g", true, "g"},
-		{"g", false, "g"},
-		{"a\xffb", true, "a\ufffdb"},
-		{"\x1b[2J\x00", true, "\ufffd[2J\ufffd"},
-		{strings.Repeat("g", maxLabelLen+1), true, Other},
+		{"typo", UnknownGroup, Other},
+		{"g", QuietGroup, "g"},
+		{"g", UnknownGroup, "g"},
+		{"a\xffb", QuietGroup, "a\ufffdb"},
+		{"\x1b[2J\x00", QuietGroup, "\ufffd[2J\ufffd"},
+		{strings.Repeat("g", maxLabelLen+1), QuietGroup, Other},
 	} {
-		if got := m.GroupLabel("r", tt.group, tt.exists); got != tt.want {
-			t.Errorf("GroupLabel(%q, %t) = %q, want %q", tt.group, tt.exists, got, tt.want)
+		if got := m.GroupLabel("r", tt.group, tt.standing); got != tt.want {
+			t.Errorf("GroupLabel(%q, %d) = %q, want %q", tt.group, tt.standing, got, tt.want)
 		}
+	}
+	for i := range 2 * maxGroups {
+		m.GroupLabel("r", fmt.Sprint("abandoned ", i), QuietGroup)
 	}
 	for i := range 2 * maxGroups {
 		m.AutoClaimed("r", fmt.Sprint(i), 1, 0, false)
 	}
-	// Three places were taken above, and Other needs none.
-	if got, want := testutil.CollectAndCount(m.claimed), maxGroups-3+1; got != want {
+	// Quiet groups have taken their share of the places, and Other needs none.
+	if got, want := testutil.CollectAndCount(m.claimed), maxGroups+1; got != want {
 		t.Errorf("%d series, want %d", got, want)
 	}
 }
@@ -89,11 +92,11 @@ func TestLossesMergeAndAreBounded(t *testing.T) {
 	var a Activity
 	now := time.Now()
 	for i := range 2 * maxLosses {
-		a.RecordLoss(Loss{Time: now, Stream: fmt.Sprint(i), Count: 1})
+		a.RecordLoss(Loss{Time: now, Stream: fmt.Sprint(i), Entries: loss.Entries{Count: 1}})
 	}
 	for range 3 {
-		a.RecordLoss(Loss{Time: now, Kind: NilEntry, Stream: "s", Count: 2})
-		a.RecordLoss(Loss{Time: now, Kind: Deleted, Stream: "s", Count: 2})
+		a.RecordLoss(Loss{Time: now, Kind: NilEntry, Stream: "s", Entries: loss.Entries{Count: 2}})
+		a.RecordLoss(Loss{Time: now, Kind: Deleted, Stream: "s", Entries: loss.Entries{Count: 2}})
 	}
 	if got := a.Losses(); len(got) != maxLosses || got[0].Count != 6 || got[1].Count != 2 {
 		t.Errorf("%d losses, led by %+v", len(got), got[:2])

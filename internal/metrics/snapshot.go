@@ -28,9 +28,11 @@ type RuleCounts struct {
 
 // A Backlog is how far a group is behind, in reading or in acknowledging, on whichever stream it is furthest.
 type Backlog struct {
-	Group string // its label
-	Ratio float64
+	Group               string // its label
+	Ratio, PendingRatio float64
 }
+
+func (b Backlog) worst() float64 { return max(b.Ratio, b.PendingRatio) }
 
 // Snapshot reads the counters that a scrape reads, so nothing is counted twice. It may be called beside any other method.
 func (m *Metrics) Snapshot() Snapshot {
@@ -76,9 +78,9 @@ func worstBacklogs(states []RuleState) map[string]Backlog {
 	worst := make(map[string]Backlog)
 	for _, state := range states {
 		for group, ratio := range state.Backlog {
-			ratio = max(ratio, state.PendingRatio[group])
-			if w := worst[state.Rule]; ratio > w.Ratio || ratio == w.Ratio && group < w.Group {
-				worst[state.Rule] = Backlog{group, ratio}
+			b, w := Backlog{group, ratio, state.PendingRatio[group]}, worst[state.Rule]
+			if b.worst() > w.worst() || b.worst() == w.worst() && group < w.Group {
+				worst[state.Rule] = b
 			}
 		}
 	}

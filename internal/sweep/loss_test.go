@@ -159,12 +159,12 @@ func TestLedgerForgetsStreamsThatAreGone(t *testing.T) {
 	f.fill("s", 1, 10, 1)
 	f.group("s", "g", 0, 0)
 	f.sweep(roomy)
-	equal(t, "remembered", len(f.ledger.streams) == 1, f.hasCounters())
+	equal(t, "remembered", len(f.ledger.accounts), 1)
 	f.do("DEL s")
 	for range forgetAfter {
 		f.sweep(roomy)
 	}
-	equal(t, "remembered afterwards", len(f.ledger.streams), 0)
+	equal(t, "remembered afterwards", len(f.ledger.accounts), 0)
 }
 
 func TestBacklogRatio(t *testing.T) {
