@@ -102,18 +102,17 @@ func (a *account) settleUnread(doubt Why) {
 	}
 
 	most := min(reach, missing.Most)
-	queue := a.Acked || !a.counted() || a.deleted() && doubt != Deletions && doubt != ""
-	tidied := queue && !a.clauseReaches(a.oldestUnread()) // weir cannot see that what was deleted had been read
-	if tidied {
-		most = 0
-	}
+	// Where weir cannot see the reads, a queue's XDELs and another weir's sweeps look like trims that pass the group.
+	unseen := doubt != "" && doubt != Deletions && doubt != GroupMoved
+	tidied := (!a.counted() || unseen && (a.Held || a.deleted())) && !a.clauseReaches(a.oldestUnread())
 	switch {
 	case !a.counted():
-		if doubt == NoCounters && missing.Exact() {
-			a.withoutCounters(at, missing.Most, !spared && !tidied)
-		} else {
-			a.withoutCounters(at, max(0, most), !spared && !tidied)
+		if most = max(0, most); doubt == NoCounters && missing.Exact() {
+			most = missing.Most
+		} else if tidied {
+			most = 0
 		}
+		a.withoutCounters(at, most, !spared && !tidied)
 		if !spared {
 			a.find(Unbounded, at, NoCounters) // weir cannot know of other writers
 		}
@@ -128,13 +127,19 @@ func (a *account) settleUnread(doubt Why) {
 		}
 		lost = max(0, min(lost, most))
 		a.find(Unread, at.times(lost), "")
-		a.find(Unaccounted, at.times(most-lost), doubt)
+		if !tidied {
+			a.find(Unaccounted, at.times(most-lost), doubt)
+		}
 	}
 }
 
 func (e Entries) times(n int64) Entries { return Entries{n, e.From, e.Below} }
 
 func (a *account) moved() bool { return a.now.Delivered != a.was.Delivered }
+
+func (a *account) othersActive() bool {
+	return slices.ContainsFunc(a.now.Active, func(name string) bool { return !a.reads.Consumers[name] })
+}
 
 func (a *account) rewound() bool {
 	again := a.reads.Count > 0 && a.reads.First.Compare(a.was.Delivered) <= 0
@@ -165,7 +170,7 @@ func (a *account) doubtOfDeliveries(missing Range, reach int64) Why {
 	case !a.moved(): // no one has read anything
 	case a.now.Unlisted:
 		return ManyConsumers
-	case slices.ContainsFunc(a.now.Active, func(name string) bool { return !a.reads.Consumers[name] }):
+	case a.othersActive():
 		return OtherReaders
 	case a.reads.Blind:
 		return UnseenReplies
@@ -262,8 +267,10 @@ func (a *account) settlePending() {
 	if a.was == nil || a.was.OldestPending.IsZero() || a.was.OldestPending.Compare(below) >= 0 || a.wasDeleted(a.was.OldestPending) {
 		return
 	}
-	elsewhere := slices.ContainsFunc(a.now.Active, func(name string) bool { return !a.reads.Consumers[name] })
-	if removed := a.others; a.DelRef || elsewhere && a.counted() {
+	if removed := a.others; a.DelRef || a.counted() && a.othersActive() {
+		if a.Held && !a.clauseReaches(a.was.OldestPending) {
+			removed = 0
+		}
 		if a.DelRef {
 			removed += a.Unheld
 		}

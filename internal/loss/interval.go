@@ -6,7 +6,8 @@ import "weir/rules"
 type Interval struct {
 	Clause    rules.Clause // what the rule puts on an XADD, as of the later look
 	DelRef    bool         // a trim takes the pending records along
-	Acked     bool         // a trim takes only what all groups have finished, and leaves holes
+	Held      bool         // a sweeper, be it another weir's, trims only what all groups have finished
+	Acked     bool         // so does the clause, and both leave holes
 	Sent      int64        // XADDs through weir, whatever Redis made of them
 	SentKnown bool         // none is left out of Sent
 	Swept     int64        // entries that the sweeper's script removed

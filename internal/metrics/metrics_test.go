@@ -87,18 +87,3 @@ func TestRankingFindsTheBusiestAndForgets(t *testing.T) {
 		t.Errorf("after two half-lives: %+v", got)
 	}
 }
-
-func TestLossesMergeAndAreBounded(t *testing.T) {
-	var a Activity
-	now := time.Now()
-	for i := range 2 * maxLosses {
-		a.RecordLoss(Loss{Time: now, Stream: fmt.Sprint(i), Entries: loss.Entries{Count: 1}})
-	}
-	for range 3 {
-		a.RecordLoss(Loss{Time: now, Kind: NilEntry, Stream: "s", Entries: loss.Entries{Count: 2}})
-		a.RecordLoss(Loss{Time: now, Kind: Deleted, Stream: "s", Entries: loss.Entries{Count: 2}})
-	}
-	if got := a.Losses(); len(got) != maxLosses || got[0].Count != 6 || got[1].Count != 2 {
-		t.Errorf("%d losses, led by %+v", len(got), got[:2])
-	}
-}

@@ -147,6 +147,7 @@ func (l *ledger) add(a *account, look *loss.Look, window *traffic.Window, rule *
 	iv.SentKnown = a.limited && limits(rule)
 	if rule.Enforced() {
 		iv.Clause, iv.DelRef, iv.Acked = rule.Clause(server), rule.References == rules.DelRef, rule.References == rules.Acked
+		iv.Held = iv.Acked || rule.ProtectUnacked
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -136,7 +136,7 @@ func TestProtectedGroupLosesNothingAfterAFailover(t *testing.T) {
 	}
 }
 
-func TestUnknownLossIsNeitherZeroNorGuessed(t *testing.T) {
+func TestLossBeforeTheFirstLookIsNotGuessed(t *testing.T) {
 	f := start(t)
 	f.fill("s", 1, 100, 1)
 	f.do("XTRIM s MAXLEN 50")
@@ -145,7 +145,7 @@ func TestUnknownLossIsNeitherZeroNorGuessed(t *testing.T) {
 	f.group("deleted", "tidy", 1, 1)
 	f.do("XDEL deleted 1-0 2-0 5-0")
 	f.sweep(roomy)
-	equal(t, "series", []float64{f.lost("late"), f.lost("tidy")}, []float64{-1, -1})
+	equal(t, "lost", []float64{f.lost("late"), f.lost("tidy")}, []float64{0, 0})
 
 	if f.hasCounters() {
 		f.do("XTRIM s MAXLEN 45")
