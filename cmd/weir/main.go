@@ -21,6 +21,7 @@ type commands struct {
 	Check   checkCmd   `cmd:"" help:"Report every problem in the configuration."`
 	Explain explainCmd `cmd:"" help:"Show which rule a key gets, and what becomes of an XADD."`
 	Plan    planCmd    `cmd:"" help:"Show what the rules would remove now, and change nothing."`
+	Inspect inspectCmd `cmd:"" help:"Show one stream, its rule, its groups, and what holds it back."`
 	Sweep   sweepCmd   `cmd:"" help:"Bring every stream within its limits, once."`
 	Version versionCmd `cmd:"" help:"Print weir's version."`
 }

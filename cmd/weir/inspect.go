@@ -1,0 +1,140 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"weir/internal/keyspace"
+	"weir/internal/plan"
+	"weir/rules"
+)
+
+type inspectCmd struct {
+	DB   int    `name:"db" placeholder:"N" help:"The database number (default: 0)."`
+	JSON bool   `name:"json" help:"Print JSON."`
+	Key  rawKey `arg:"" help:"The stream; a name, not a pattern. Put -- before one that starts with a dash."`
+}
+
+// Validate is called by kong.
+func (c *inspectCmd) Validate() error {
+	if c.DB < 0 {
+		return errors.New("--db must be 0 or more")
+	}
+	return nil
+}
+
+func (c *inspectCmd) Run(ctx context.Context, g *globals) error {
+	job, err := new(walkFlags).open(ctx, g)
+	if err != nil {
+		return err
+	}
+	defer job.close()
+
+	in, err := plan.Inspect(ctx, job.upstream, job.rules, keyspace.NewPacer(job.commandsPerSecond), c.DB, string(c.Key))
+	switch {
+	case ctx.Err() != nil:
+		return errors.New("interrupted")
+	case err != nil:
+		return err
+	case c.JSON:
+		return printJSON(in)
+	}
+	out := bufio.NewWriter(os.Stdout)
+	printInspection(out, in, job.rules.Match([]byte(c.Key), c.DB))
+	return out.Flush()
+}
+
+func printInspection(w io.Writer, in *plan.Inspection, rule *rules.Rule) {
+	estimated := in.BytesEstimated
+	memory := "unknown"
+	if in.Bytes > 0 {
+		memory = markEstimate(humanize.IBytes(uint64(in.Bytes)), in.BytesEstimated)
+	}
+	printLine(w, "stream", fmt.Sprintf("%s in database %d on %s", in.Key, in.DB, in.Server))
+	printLine(w, "rule", describeRule(rule))
+	printLine(w, "length", humanize.Comma(in.Length))
+	printLine(w, "memory", memory)
+	if in.Oldest != nil {
+		printLine(w, "oldest", in.Oldest.Describe())
+	}
+	printLine(w, "last ID", in.LastID)
+	for _, note := range in.Notes {
+		printLine(w, "note", note)
+	}
+	fmt.Fprintf(w, "\n%s\n\n", in.Summary)
+
+	if len(in.Groups) == 0 {
+		fmt.Fprintln(w, "The stream has no consumer groups.")
+	} else {
+		t := newTable(w, "GROUP", "CONSUMERS", "UNREAD", "PENDING", "LAST READ", "OLDEST PENDING")
+		for _, g := range in.Groups {
+			t.row(g.Group, humanize.Comma(g.Consumers), formatCount(g.Unread, g.UnreadEstimated), formatPending(g), formatLastRead(g), describePending(g.OldestPending))
+			estimated = estimated || g.UnreadEstimated || g.TrimmedEstimated || g.LastReadEstimated
+		}
+		t.end()
+	}
+	if estimated {
+		fmt.Fprintln(w, "\n~ marks an estimate.")
+	}
+}
+
+func markEstimate(text string, estimated bool) string {
+	if estimated {
+		return "~" + text
+	}
+	return text
+}
+
+func describeRule(r *rules.Rule) string {
+	if r == nil {
+		return "none"
+	}
+	var settings []string
+	add := func(set bool, text string) {
+		if set {
+			settings = append(settings, text)
+		}
+	}
+	add(r.Exempt, "exempt")
+	add(r.Mode == rules.Observe, "observe")
+	add(r.MaxLen > 0, "maxlen "+humanize.Comma(r.MaxLen))
+	add(r.MaxAge > 0, "max_age "+r.MaxAge.String())
+	add(!r.MinID.IsZero(), "minid "+r.MinID.String())
+	add(r.MaxBytes > 0, "max_bytes "+humanize.IBytes(uint64(r.MaxBytes)))
+	add(r.ExpireIdle > 0, "expire_idle "+r.ExpireIdle.String())
+	add(r.ProtectUnacked, "protect_unacked")
+	add(r.References != rules.ProducerRefs, "references "+r.References.String())
+	add(r.HardMaxLen > 0, "hard_maxlen "+humanize.Comma(r.HardMaxLen))
+	return fmt.Sprintf("%s (%s)", keyspace.Name(r.Name), strings.Join(settings, ", "))
+}
+
+func formatPending(g plan.Group) string {
+	if g.Trimmed == 0 {
+		return humanize.Comma(g.Pending)
+	}
+	return fmt.Sprintf("%s (%s trimmed)", humanize.Comma(g.Pending), formatCount(g.Trimmed, g.TrimmedEstimated))
+}
+
+func formatLastRead(g plan.Group) string {
+	switch {
+	case g.NeverRead:
+		return "never"
+	case g.LastRead == nil:
+		return "unknown"
+	}
+	return markEstimate(plan.Span(*g.LastRead), g.LastReadEstimated) + " ago"
+}
+
+func describePending(p *plan.Pending) string {
+	if p == nil {
+		return "-"
+	}
+	return fmt.Sprintf("%s with %s for %s, delivery %d", p.Describe(), p.Consumer, plan.Span(p.Idle), p.Deliveries)
+}
