@@ -45,6 +45,8 @@ type Options struct {
 
 	SweepInterval time.Duration // the pause between sweeps, by which a report is judged stale
 	NodePorts     int           // how many ports there are for a cluster's nodes; 0 without a cluster
+
+	CommandsPerSecond int // for the routes that ask Redis; 0 means the sweeper's default
 }
 
 // Server is a running admin port.

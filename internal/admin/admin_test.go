@@ -32,7 +32,8 @@ func TestProbesAndMetrics(t *testing.T) {
 
 func TestAccess(t *testing.T) {
 	open := []string{"GET /metrics", "GET /-/healthy", "GET /-/ready"}
-	guarded := []string{"GET /", "GET /page/main.js", "GET /api/v1/status", "GET /api/v1/explain?key=k", "POST /-/reload"}
+	guarded := []string{"GET /", "GET /page/main.js", "GET /api/v1/status", "GET /api/v1/explain?key=k", "POST /-/reload",
+		"GET /api/v1/stream?key=k", "GET /api/v1/streams?q=k"}
 	login := func(username, password string) func(*http.Request) {
 		return func(r *http.Request) { r.SetBasicAuth(username, password) }
 	}
@@ -40,6 +41,9 @@ func TestAccess(t *testing.T) {
 	const local, everywhere = "127.0.0.1:0", "0.0.0.0:0"
 
 	u := startUpstream(t)
+	if err := u.Primaries()[0].Client(0).Do(t.Context(), "XADD", "k", "*", "f", "v").Err(); err != nil {
+		t.Fatal(err)
+	}
 	for _, tc := range []struct {
 		name, address string
 		credentials   bool

@@ -2,11 +2,8 @@ package admin
 
 import (
 	"bytes"
-	"cmp"
 	"net/http"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"weir/rules"
@@ -25,22 +22,9 @@ type explanation struct {
 }
 
 func (s *Server) serveExplanation(w http.ResponseWriter, r *http.Request) {
-	query := r.URL.Query()
-	if !query.Has("key") {
-		reply(w, http.StatusBadRequest, "Name a key, as in ?key=orders:1&db=0.")
+	key, db, ok := askedKey(w, r)
+	if !ok {
 		return
-	}
-	db, err := strconv.Atoi(cmp.Or(query.Get("db"), "0"))
-	if err != nil || db < 0 {
-		reply(w, http.StatusBadRequest, "The database must be a number, 0 or more.")
-		return
-	}
-	key := query.Get("key")
-	if strings.HasPrefix(key, `"`) { // the form in which the page shows a key that is not one plain word
-		if key, err = strconv.Unquote(key); err != nil {
-			reply(w, http.StatusBadRequest, `A key that starts with a quote must be a whole quoted string, such as "a b\xff" or "\"a".`)
-			return
-		}
 	}
 	var server rules.Server
 	if primaries := s.opts.Upstream.Primaries(); len(primaries) > 0 {

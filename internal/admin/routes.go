@@ -33,6 +33,9 @@ func (s *Server) routes(a access) http.Handler {
 	mux.Handle("GET /page/{file}", a.guard(http.FileServerFS(pageFiles)))
 	mux.Handle("GET /api/v1/status", a.guard(http.HandlerFunc(s.serveStatus)))
 	mux.Handle("GET /api/v1/explain", a.guard(http.HandlerFunc(s.serveExplanation)))
+	l := newLookups(s)
+	mux.Handle("GET /api/v1/stream", a.guard(l.inTurn(l.serveStream)))
+	mux.Handle("GET /api/v1/streams", a.guard(l.inTurn(l.serveSearch)))
 	return withSafeHeaders(mux)
 }
 
