@@ -33,7 +33,10 @@ func (a access) guard(next http.Handler) http.Handler {
 		case a.hasCredentials() && a.loggedIn(r):
 			next.ServeHTTP(w, r)
 		case a.hasCredentials():
-			w.Header().Set("WWW-Authenticate", `Basic realm="weir", charset="UTF-8"`)
+			// A challenge would leave the page's request hanging behind a login prompt, as if weir were silent.
+			if r.Header.Get("X-Requested-With") != "fetch" {
+				w.Header().Set("WWW-Authenticate", `Basic realm="weir", charset="UTF-8"`)
+			}
 			http.Error(w, "This needs the admin block's username and password.", http.StatusUnauthorized)
 		case !a.loopback:
 			http.Error(w, "The admin port listens beyond loopback and has no credentials, so it serves only "+

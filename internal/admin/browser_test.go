@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -170,5 +171,38 @@ func (b *browser) screenshot(file string) {
 	image := decode[struct{ Data []byte }](b.t, b.do("Page.captureScreenshot", object{"captureBeyondViewport": true, "clip": size}))
 	if err := os.WriteFile(b.t.ArtifactDir()+"/"+file, image.Data, 0o644); err != nil {
 		b.t.Fatal(err)
+	}
+}
+
+func (b *browser) search(text string) {
+	b.t.Helper()
+	b.eval(`document.querySelector("#search input").value = ` + strconv.Quote(text))
+	b.click("#search button")
+}
+
+func (b *browser) wantRows(selector string, want int) {
+	b.t.Helper()
+	if got := b.eval("document.querySelectorAll(`" + selector + " tbody tr`).length"); got != strconv.Itoa(want) {
+		b.t.Errorf("%s has %s rows, want %d", selector, got, want)
+	}
+}
+
+// wantAllInSight checks that nothing has to be scrolled sideways.
+func (b *browser) wantAllInSight() {
+	b.t.Helper()
+	const tooWide = `[...document.querySelectorAll("html, dialog, dialog > div, section > div")]
+		.filter((e) => e.scrollWidth > e.clientWidth).map((e) => e.id || e.tagName)`
+	if got := b.eval(tooWide); got != "" {
+		b.t.Errorf("at a width of %s, part of %s is out of sight", b.eval("innerWidth"), got)
+	}
+}
+
+// atEveryWidth checks the layout and takes a screenshot, from a phone up to a desktop.
+func (b *browser) atEveryWidth(name string) {
+	b.t.Helper()
+	for _, width := range []int{360, 960, 1120, 1280} {
+		b.emulate(width, "light")
+		b.wantAllInSight()
+		b.screenshot(name + "-" + strconv.Itoa(width) + ".png")
 	}
 }

@@ -3,7 +3,10 @@
 package admin
 
 import (
+	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -15,6 +18,7 @@ import (
 	"weir/internal/keyspace"
 	"weir/internal/redistest"
 	"weir/internal/sweep"
+	"weir/internal/upstream"
 	"weir/rules"
 )
 
@@ -63,21 +67,23 @@ func TestPageKeepsNamesAsText(t *testing.T) {
 	redistest.Eventually(t, "the graph to show the writes", func() bool {
 		return b.eval(`document.querySelector("#rules .graph .rewritten").getBBox().height > 0`) == "true"
 	})
-	if b.eval(`[...document.querySelectorAll("section > div")].some((d) => d.scrollWidth > d.clientWidth)`) != "false" {
-		t.Error("long names push part of a table out of sight")
-	}
+	b.wantAllInSight()
 	b.click("#losses .key")
-	b.await("#explanation", "XADD "+strconv.Quote(key)+" MAXLEN = 10 * field value")
+	b.await("#stream-rule", "XADD "+strconv.Quote(key)+" MAXLEN = 10 * field value")
+	b.await("#stream-groups", strconv.Quote(group))
+	b.click("#stream-close")
+	b.search("<script>")
+	b.await("#found", strconv.Quote(loose))
 	b.screenshot("light.png")
 	light := b.eval("getComputedStyle(document.body).backgroundColor")
 
 	b.emulate(400, "dark")
 	b.screenshot("narrow-dark.png")
 	for expression, want := range map[string]string{
-		`document.querySelectorAll("body script, main img, #verdicts img").length`: "0",
-		`/the-payload|the-password/.test(document.body.textContent)`:               "false",
-		`document.documentElement.scrollWidth <= innerWidth`:                       "true",
-		`getComputedStyle(document.body).backgroundColor === "` + light + `"`:      "false",
+		`document.querySelectorAll("body script, main img, dialog img, #verdicts img").length`: "0",
+		`/the-payload|the-password/.test(document.body.textContent)`:                           "false",
+		`document.documentElement.scrollWidth <= innerWidth`:                                   "true",
+		`getComputedStyle(document.body).backgroundColor === "` + light + `"`:                  "false",
 		`document.title`: "Messages are being lost · weir",
 	} {
 		if got := b.eval(expression); got != want {
@@ -146,6 +152,7 @@ func TestPageNeverShowsUnknownAsFine(t *testing.T) {
 	b.await(".verdict.loss.ok", "No loss seen")
 	b.screenshot("fine.png")
 
+	b.eval(`getSelection().selectAllChildren(document.querySelector(".verdict.loss h2"))`) // which must not freeze the cards
 	if err := s.Shutdown(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -176,7 +183,9 @@ func TestPageControls(t *testing.T) {
 	b.click("#uncovered .fold")
 	b.await("#uncovered", "loose:9")
 	b.click("#uncovered .key")
-	b.await("#explanation", "No rule matches this key in database 3")
+	b.await("#stream-rule", "No rule matches this key in database 3")
+	b.await("#stream-state", "no such key")
+	b.click("#stream-close")
 
 	for key, want := range map[string]string{
 		"orders:1":     "XADD orders:1 MAXLEN ~ 100 * field value",
@@ -196,4 +205,165 @@ func TestPageControls(t *testing.T) {
 	if b.eval(refusesMarkup) != "true" {
 		t.Error("the content policy lets a string become markup")
 	}
+}
+
+func TestPageFollowsAReloadAndANewPassword(t *testing.T) {
+	var set atomic.Pointer[rules.Set]
+	set.Store(testRules)
+	u := startUpstream(t)
+	addStreams(t, u.Primaries()[0].Client(0), "fresh:1")
+	opts := healthyOptions(u)
+	opts.Rules, opts.Username, opts.Password = set.Load, "admin", "old"
+	s := listen(t, opts)
+	b := startBrowser(t)
+	b.open("http://admin:old@" + hostPort(s) + "/#q=fresh")
+	b.await("#found", "no rule")
+	link := b.eval(`document.querySelector("#found .key").href`)
+	if want := "http://" + hostPort(s) + "/#key=fresh%3A1&db=0"; link != want {
+		t.Errorf("the stream's link is %s, want %s", link, want)
+	}
+	b.eval(`document.querySelector("#explain [name=key]").value = "fresh:1"`)
+	b.click("#explain button")
+	b.await("#explanation", "No rule matches")
+	b.eval(`location.hash = "key=fresh:1"`)
+	b.await("#stream-state", "No rule matches")
+
+	set.Store(rules.NewSet([]rules.Rule{{Name: "added", Match: []string{"fresh:*"}, MaxLen: 5}}))
+	b.await("#explanation", "added")
+	b.await("#found", "added")
+	b.await("#stream-state", "within its limits")
+
+	if err := s.Shutdown(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	opts.Address, opts.Password = s.Addr().String(), "new"
+	listen(t, opts)
+	b.await(".verdict.retention.unknown", "Log in again")
+}
+
+// TestPageAtScale runs a real weir with 300 rules and 5,000 streams, whose names differ only in the middle.
+func TestPageAtScale(t *testing.T) {
+	const format = "acme:production:eu-west-1:order-fulfilment:tenant-%03d:shard-%02d:events:v2"
+	server := redistest.Start(t)
+	client := server.Client(t)
+	var keys []string
+	for i := range 5000 {
+		keys = append(keys, fmt.Sprintf(format, i%300, i/300))
+	}
+	stuck := fmt.Sprintf(format, 299, 7)
+	for range 250 {
+		keys = append(keys, stuck)
+	}
+	addStreams(t, client, keys...)
+	for i, group := range numbered("fulfilment-pipeline-workers-%02d", 30) {
+		client.XGroupCreate(t.Context(), stuck, group, "0")
+		client.XReadGroup(t.Context(), &redis.XReadGroupArgs{Group: group, Consumer: "worker-7f9c", Streams: []string{stuck, ">"}, Count: int64(5 + i), Block: -1})
+	}
+	var hcl strings.Builder
+	for i := range 300 {
+		fmt.Fprintf(&hcl, `
+			rule "order-fulfilment-tenant-%03d" {
+				match           = "acme:production:eu-west-1:order-fulfilment:tenant-%03[1]d:*"
+				maxlen          = 100
+				protect_unacked = true
+				hard_maxlen     = 300
+			}`, i)
+	}
+	port, err := redistest.FreePorts(2)
+	if err != nil {
+		t.Fatal(err)
+	}
+	redistest.StartWeir(t, fmt.Sprintf(`
+		listen { address = "127.0.0.1:%d" }
+		admin { address = "127.0.0.1:%d" }
+		upstream { address = %q }
+		sweeper {}`, port, port+1, server.Addr)+hcl.String())
+
+	b := startBrowser(t)
+	b.emulate(1280, "light")
+	b.open(fmt.Sprintf("http://127.0.0.1:%d/", port+1))
+	b.await("#over-limit", stuck)
+	b.await("#rules", "300. order-fulfilment-tenant-299") // the one in trouble, though the table is folded
+	b.wantRows("#rules", 8)
+	b.atEveryWidth("overview")
+	b.click("#rules .fold")
+	b.wantRows("#rules", 300)
+
+	b.search("tenant-299")
+	b.await("#found-state", "16 found")
+	b.wantRows("#rules", 1)
+	b.await("#found b", "00:events:v2")
+	b.atEveryWidth("search")
+
+	b.click("#over-limit .key")
+	b.await("#stream-state", "consumer worker-7f9c has not acknowledged")
+	b.atEveryWidth("stream")
+	shared := b.eval("location.href")
+	b.eval("history.back()")
+	b.await("dialog:not([open])", "Close")
+	b.search("")
+	b.await("#found-state", "so far")
+	for b.eval(`document.querySelector("#found-more .further")?.click() ?? document.querySelector("#found-state").textContent`) == "searching…" {
+		b.await("#found-state", "found")
+	}
+	b.await("#found .fold", "Show all 5,000")
+
+	b.do("Page.navigate", object{"url": "about:blank"})
+	b.open(shared)
+	b.await("dialog[open]", "Show all 30")
+	if len(b.problems) > 0 {
+		t.Errorf("the browser reports %s", b.problems)
+	}
+}
+
+// TestPageShowsEveryKindOfRow adds rows to a real status, since no one run of weir gives them all.
+func TestPageShowsEveryKindOfRow(t *testing.T) {
+	s := listen(t, healthyOptions(probed(t, upstream.Config{Address: redistest.Start(t).Addr})))
+	status := decode[object](t, call(t, s, "GET /api/v1/status").body)
+	loss := func(kind, state string, count int) object {
+		return object{
+			"db": 0, "key": "orders:eu:1", "rule": "orders", "group": "billing", "kind": kind, "state": state, "count": count,
+			"time": time.Now().Add(-150 * time.Second), "since": time.Now().Add(-8 * time.Minute),
+			"from": "1767000000000-0", "below": "1767000004000-12", "why": "removed by XADD under maxlen",
+		}
+	}
+	status["losses"] = []object{
+		loss("unread", "happening", 1402), loss("pending", "past", 77), loss("unaccounted", "earlier", 300), loss("unbounded", "past", 0), loss("vanished", "past", 500),
+	}
+	status["near_loss"] = []object{{"db": 0, "key": "orders:eu:1", "rule": "orders", "group": "billing", "unread": 12, "ratio": 0.12, "pending": 80, "pending_ratio": 0.92}}
+	status["groups"] = []object{{"rule": "orders", "group": "billing", "delivered": 12_345_678, "lost": 1402, "unaccounted": 300, "pending_trimmed": 77}}
+	status["upstream"].(object)["nodes"] = []object{
+		{"address": "10.0.0.7:6379", "up": true, "role": "primary", "server": "redis", "version": "8.8.0", "loading": true, "memory_ratio": 0.87, "eviction_policy": "allkeys-lru"},
+	}
+	var findings []object
+	for _, text := range numbered("Group g%d lost 99 entries of orders:eu:1.", 20) {
+		findings = append(findings, object{"level": "critical", "text": text})
+	}
+	status["verdicts"].(object)["loss"] = object{"level": "critical", "summary": "Messages are being lost", "findings": findings}
+
+	mux := http.NewServeMux()
+	mux.Handle("/", s.http.Handler)
+	mux.HandleFunc("/api/v1/status", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(status) })
+	server := httptest.NewServer(mux)
+	defer server.Close()
+	b := startBrowser(t)
+	b.open(server.URL)
+	for selector, texts := range map[string][]string{
+		"#losses": {
+			"1,402now", "772m ago", "trimmed while pending", "up to 300earlier", "unknown2m ago", "up to 500", "vanished",
+			"removed by XADD", "from 1767000000000-0below 1767000004000-12",
+		},
+		"#near-loss .meter.warning": {"92%"},
+		"#groups":                   {"12,345,678", "1,402", "300", "77"},
+		"#nodes":                    {"loading", "87%", "allkeys-lru"},
+	} {
+		for _, text := range texts {
+			b.await(selector, text)
+		}
+	}
+	b.atEveryWidth("rows")
+	b.click(".verdict.loss .fold")
+	b.await(".verdict.loss", "Group g19 lost")
+	b.search("nothing")
+	b.await("#losses", "The search hides all 5.")
 }

@@ -5,6 +5,7 @@ import { percent, rate } from "./format.js";
 
 const HEIGHT = 30;
 const MIN_STEPS = 12;
+const NEAR = 0.8; // the share of a limit from which the verdicts warn
 
 function svg(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -25,15 +26,17 @@ export function graph(rates) {
   const area = (values) => `M${first} ${HEIGHT}${values.map((v) => `V${y(v)}h1`).join("")}V${HEIGHT}z`;
   const bars = (values) => values.map((v, i) => (v ? `M${first + i + 0.3} ${HEIGHT}V${y(v)}h.4V${HEIGHT}z` : "")).join("");
 
-  return svg("svg", { class: "graph", viewBox: `0 0 ${steps} ${HEIGHT}`, preserveAspectRatio: "none", role: "img" },
+  return svg("svg", { class: peak ? "graph" : "graph flat", viewBox: `0 0 ${steps} ${HEIGHT}`, preserveAspectRatio: "none", role: "img" },
     svg("title", {}, `The peak is ${rate(peak)}`),
     svg("path", { class: "xadds", d: area(xadds) }),
     svg("path", { class: "rewritten", d: area(rewritten) }),
     svg("path", { class: "swept", d: bars(swept) }));
 }
 
+export const riskLevel = (share) => (share >= 1 ? "critical" : share >= NEAR ? "warning" : "neutral");
+
 export function meter(share, level) {
   const fill = el("span");
   fill.style.width = percent(Math.min(1, share));
-  return el(`span.meter.${level}`, el("span.track", fill), percent(share));
+  return el(`span.meter.${level}`, el("span.track", fill), el("span.share", percent(share)));
 }

@@ -1,7 +1,7 @@
 // Builds the page's nodes. Strings only ever become text nodes, never markup.
 
-const FOLDED_ROWS = 5;
-const unfolded = new Set(); // the IDs of the tables that show every row
+// PAGE leaves out any user:password@ in the page's address, which fetch refuses and a shared link must not carry.
+export const PAGE = location.origin + location.pathname;
 
 // el("td.dim.number", ...children) makes an element with classes. Empty children are left out.
 export function el(selector, ...children) {
@@ -16,41 +16,63 @@ function present(children) {
   return children.flat(Infinity).filter(Boolean);
 }
 
-// show replaces an element's content, unless nothing changed or the reader is selecting text in it.
+// show gives an element new content. It touches only the nodes that differ, so the
+// reader's selection and focus survive without ever holding old news on the page.
 export function show(id, ...children) {
-  const target = document.getElementById(id);
-  const next = target.cloneNode();
-  next.append(...present(children));
-  const selection = getSelection();
-  if (target.isEqualNode(next) || (!selection.isCollapsed && selection.containsNode(target, true))) return;
-
-  const focused = [...target.querySelectorAll("button")].indexOf(document.activeElement);
-  target.replaceChildren(...next.childNodes);
-  target.querySelectorAll("button")[focused]?.focus({ preventScroll: true });
+  patch(document.getElementById(id), el("div", children));
 }
 
-// showTable lists rows under columns of [heading, cell(row), class], or shows `empty` if there are none.
-export function showTable(id, rows, columns, empty, limit = FOLDED_ROWS) {
-  if (!rows?.length) return show(id, el("p.dim", empty));
-
-  const visible = unfolded.has(id) ? rows : rows.slice(0, limit);
-  const table = el("table",
-    el("thead", el("tr", columns.map(([heading, , style = "text"]) => el(`th.${style}`, heading)))),
-    el("tbody", visible.map((row) => el("tr", columns.map(([, cell, style = "text"]) => el(`td.${style}`, cell(row)))))));
-  const fold = rows.length > limit && el("button.fold", unfolded.has(id) ? "Show fewer" : `Show all ${rows.length}`);
-  show(id, table, fold);
-
-  if (!fold) return;
-  document.getElementById(id).onclick = ({ target }) => {
-    if (!target.matches(".fold")) return;
-    if (!unfolded.delete(id)) unfolded.add(id);
-    showTable(id, rows, columns, empty, limit);
-  };
+function patch(target, next) {
+  const olds = [...target.childNodes];
+  const news = [...next.childNodes];
+  for (const old of olds.slice(news.length)) old.remove();
+  news.forEach((node, i) => {
+    const old = olds[i];
+    if (!old) target.append(node);
+    else if (old.isEqualNode(node)) return;
+    else if (old.cloneNode().isEqualNode(node.cloneNode())) patch(old, node);
+    else old.replaceWith(node);
+  });
 }
 
-// name sets a user's name apart, so that it cannot reorder the text around it. Its tooltip has all of it.
-export function name(text, detail = "") {
-  const node = el("bdi.name", text);
-  node.title = text + detail;
+const unfolded = new Set();
+const redraws = new Map();
+
+export const isUnfolded = (id) => unfolded.has(id);
+
+// foldButton switches isUnfolded(id), and then calls redraw.
+export function foldButton(id, label, redraw) {
+  const button = el("button.link.fold", isUnfolded(id) ? "Show fewer" : label);
+  button.dataset.fold = id;
+  redraws.set(id, redraw);
+  return button;
+}
+
+document.addEventListener("click", ({ target }) => {
+  const id = target.dataset.fold;
+  if (!id) return;
+  if (!unfolded.delete(id)) unfolded.add(id);
+  redraws.get(id)();
+  if (!isUnfolded(id)) target.scrollIntoView({ block: "nearest" });
+});
+
+// name sets a user's name apart, so that it cannot reorder the text around it.
+export const name = (text) => el("bdi.name", text);
+
+export const badge = (level, text) => el(`span.badge.${level}`, text);
+export const dim = (text) => el("span.dim", text);
+export const note = (...content) => el("div.note", content);
+export const fact = (term, ...detail) => [el("dt", term), el("dd", detail)];
+
+// link leads to another state of this page: { q } or { key, db }.
+export function link(params, ...children) {
+  const node = el("a", children);
+  node.href = `${PAGE}#${new URLSearchParams(params)}`;
   return node;
+}
+
+export function streamLink({ key, db }) {
+  const node = link({ key, db: Math.max(0, db) }, name(key));
+  node.classList.add("key");
+  return [node, db !== 0 && el("span.dim.brief", db < 0 ? " db unknown" : ` db ${db}`)];
 }

@@ -1,16 +1,38 @@
-// Shows one reply of /api/v1/explain.
+// Runs the explain box, which shows replies of /api/v1/explain.
 
-import { el, name, show } from "./dom.js";
+import { ask, latestOnly, SLOW_MS } from "./api.js";
+import { el, fact, name, show, streamLink } from "./dom.js";
 import { limits } from "./format.js";
 
-export function showExplanation(e) {
-  const fact = (term, ...detail) => [el("dt", term), el("dd", detail)];
+const form = document.getElementById("explain");
+const nextSignal = latestOnly();
+let question; // the last one that was submitted
+
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  question = new FormData(form);
+  explainAgain();
+});
+
+export async function explainAgain() {
+  if (!question) return;
+  const signal = nextSignal();
+  try {
+    const e = await ask("explain", question, SLOW_MS, signal);
+    show("explanation", el("dl", fact("Stream", streamLink(e)), explanationFacts(e)));
+  } catch (error) {
+    if (!signal.aborted) show("explanation", el("p.critical", error.message));
+  }
+}
+
+export function explanationFacts(e) {
   const sent = ["XADD", e.key, e.rule?.mode === "enforce" && e.clause, "* field value"].filter(Boolean).join(" ");
-  show("explanation", el("dl",
+  return [
     fact("Rule", e.rule ? [el("strong", name(e.rule.name)), " ", limits(e.rule)] : "none"),
     e.shadowed.length > 0 && fact("Shadows", e.shadowed.map((rule) => [name(rule), " "])),
     fact("Redis gets", el("code", sent)),
-    fact("Why", why(e))));
+    fact("Why", why(e)),
+  ];
 }
 
 function why({ rule, action, reason, clause, db, needs_sweeper }) {

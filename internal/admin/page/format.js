@@ -5,8 +5,10 @@ const rough = new Intl.NumberFormat("en", { notation: "compact", maximumSignific
 const TIME_UNITS = [["d", 86400000], ["h", 3600000], ["m", 60000], ["s", 1000], ["ms", 1]];
 
 export const number = (n) => whole.format(n);
+export const estimate = (n, estimated) => (estimated ? "~" : "") + number(n);
+export const plural = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const rate = (n) => `${rough.format(n)}/s`;
-export const percent = (share) => `${whole.format(Math.round(share * 100))}%`;
+export const percent = (share) => `${whole.format(Math.floor(share * 100 + 1e-9))}%`; // 100% only once it is reached
 
 export function bytes(n) {
   const power = Math.min(4, Math.floor(Math.log2(n) / 10));

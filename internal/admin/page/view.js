@@ -1,108 +1,152 @@
-// Shows one reply of /api/v1/status.
+// Shows the lists in a reply of /api/v1/status.
 
-import { graph, graphSteps, meter } from "./chart.js";
-import { el, name, show, showTable } from "./dom.js";
+import { graph, graphSteps, meter, riskLevel } from "./chart.js";
+import { badge, dim, el, name, note, show, streamLink } from "./dom.js";
 import { bytes, duration, limits, number, rate, since } from "./format.js";
+import { showTable } from "./table.js";
 
-const NEAR_LOSS = 0.8;
-const SHOWN_FINDINGS = 4;
-const QUESTIONS = { retention: "Does retention hold?", loss: "Is anyone losing messages?", redis: "Is Redis reachable?" };
-const LEVELS = ["critical", "warning", "unknown", "ok"];
-const LOSSES = { deleted: "pending, deleted", nil: "pending, no body", unread: "trimmed unread" };
+const LOSSES = {
+  unread: "trimmed unread",
+  pending: "trimmed while pending",
+  deleted: "pending, deleted",
+  nil: "pending, no body",
+  unaccounted: "may have been trimmed unread",
+  unbounded: "loss cannot be ruled out",
+  vanished: "vanished with unfinished entries",
+};
+const UNPROVEN = ["unaccounted", "unbounded", "vanished"];
 const NO_SWEEP = {
   off: "Unknown: this weir does not sweep.",
   pending: "Unknown: the first sweep has not finished.",
   incomplete: "Unknown: the last sweep did not reach every stream.",
   stale: "Unknown: the last sweep is out of date.",
 };
+const STREAM = ["Stream", streamLink, "names.title"];
+
+let latest;
+let filter = "";
 
 export function showStatus(status) {
-  document.body.classList.remove("stale");
-  showVerdicts(status.verdicts);
+  latest = status;
   showAbout(status);
-  showConsumers(status);
+  showLosses(status);
+  showGroups(status);
   showRules(status);
   showStreams(status);
   showProducers(status);
   showUpstream(status.upstream);
 }
 
-// showSilence withdraws the verdicts: old news must not pass for good news.
-export function showSilence(error, lastAnswer) {
-  document.body.classList.add("stale");
-  const age = lastAnswer ? ` What is below dates from ${lastAnswer.toLocaleTimeString()}.` : "";
-  const verdict = { level: "unknown", summary: "weir is not answering", findings: [] };
-  showVerdicts({ retention: { ...verdict, findings: [{ level: "unknown", text: `${error.message}.${age}` }] }, loss: verdict, redis: verdict });
+// filterBy narrows the lists to the rows that have the text in a name.
+export function filterBy(text) {
+  filter = text;
+  if (latest) showStatus(latest);
 }
 
-function showVerdicts(verdicts) {
-  const cards = Object.entries(QUESTIONS).map(([topic, question]) => {
-    const { level, summary, findings } = verdicts[topic];
-    return el(`section.verdict.${topic}.${level}`, el("p", question), el("h2", summary),
-      el("ul", findings.slice(0, SHOWN_FINDINGS).map((f) => el(`li.${f.level}`, el("span", f.text)))),
-      findings.length > SHOWN_FINDINGS && el("p", "There is more below."));
-  });
-  show("verdicts", cards);
-  const worst = LEVELS.flatMap((level) => Object.values(verdicts).filter((v) => v.level === level))[0];
-  document.title = `${worst.summary} · weir`;
+function matches(row) {
+  return [row.key, row.group, row.blocking_group, row.consumer, row.rule, row.name, row.address, ...(row.match ?? [])].some((text) => text?.includes(filter));
+}
+
+// showList is showTable for the rows that pass the filter. It never lets a filtered list pass for an empty one.
+function showList(id, rows, columns, options) {
+  if (!filter || !rows?.length) return showTable(id, rows, columns, options);
+  showTable(id, rows.filter(matches), columns, { ...options, empty: `The search hides all ${number(rows.length)}.` });
+}
+
+function showIfAny(id, rows, columns) {
+  document.getElementById(id).parentElement.hidden = !rows?.length;
+  showList(id, rows, columns);
 }
 
 function showAbout({ version, started, time, config, sweep }) {
   const swept = sweep.finished && `swept ${since(sweep.finished, time)} ago in ${duration(sweep.duration_seconds ?? 0, 1)}`;
   show("about", [version, `up ${since(started, time)}`, `rules ${config.hash}`, swept].filter(Boolean).join(" · "));
+  for (const node of document.querySelectorAll(".outdated")) node.textContent = sweep.state === "stale" ? "out of date until the next sweep" : "";
 }
 
-function stream({ key, db }) {
-  const button = el("button.key", name(key));
-  Object.assign(button.dataset, { key, db: Math.max(0, db) });
-  return [button, db !== 0 && el("span.dim", db < 0 ? " db unknown" : ` db ${db}`)];
-}
-
-const badge = (level, text) => el(`span.badge.${level}`, text);
-const dim = (text) => el("span.dim", text);
 const ago = (time, now) => `${since(time, now)} ago`;
 const observes = (rules, { rule }) => rules.some((r) => r.name === rule && r.mode === "observe");
 
-function backlog(b, observed) {
-  if (observed) return [meter(b.ratio, "unknown"), el("div.note", "if enforced")];
-  return meter(b.ratio, b.ratio >= 1 ? "critical" : b.ratio >= NEAR_LOSS ? "warning" : "neutral");
+function lossTime(l, now) {
+  if (l.state === "earlier") return [badge("unknown", "earlier"), note("before weir watched")];
+  if (l.state === "happening") return [badge(UNPROVEN.includes(l.kind) ? "warning" : "critical", "now"), l.since && note(`for ${since(l.since, now)}`)];
+  return [ago(l.time, now), l.since && since(l.since, l.time) !== "0s" && note(`over ${since(l.since, l.time)}`)];
 }
 
-function showConsumers({ losses, near_loss, rules, sweep, time }) {
-  showTable("losses", losses, [
-    ["When", (l) => ago(l.time, time), "brief"],
-    ["Stream", stream, "names"],
-    ["Group", (l) => name(l.group, l.consumer && `, seen by consumer ${l.consumer}`), "names"],
-    ["How", (l) => LOSSES[l.kind], "brief"],
-    ["Entries", (l) => number(l.count), "number"],
-  ], "None seen since weir started.");
+function lossCount({ kind, count }) {
+  if (kind === "unbounded") return dim("unknown");
+  return [UNPROVEN.includes(kind) && dim("up to "), el("strong", number(count))];
+}
 
-  showTable("near-loss", near_loss, [
-    ["Stream", stream, "names"],
+function lossIDs({ from, below }) {
+  return [from && note("from ", el("code", from)), below && note("below ", el("code", below))];
+}
+
+// lossWeight keeps the largest loss in a folded table, and then those that are happening.
+function lossWeight(losses) {
+  const largest = Math.max(1, ...losses.map((l) => l.count));
+  const first = losses.find((l) => l.count === largest);
+  return (l) => (l === first ? 2 : l.state === "happening" ? 1 : 0);
+}
+
+function showLosses({ losses, time }) {
+  showList("losses", losses, [
+    STREAM,
+    ["Group", (l) => [l.group && name(l.group), l.consumer && note("seen by ", name(l.consumer))], "names"],
+    ["Entries", lossCount, "number"],
+    ["When", (l) => lossTime(l, time), "brief"],
+    ["How", (l) => [LOSSES[l.kind] ?? l.kind, l.why && note(l.why)], "prose"],
+    ["IDs", lossIDs, "brief"],
+  ], { empty: "None seen since weir started.", weight: lossWeight(losses) });
+}
+
+function showGroups({ near_loss, groups, rules, sweep }) {
+  const backlog = (count, ratio) => (b) => {
+    const observed = observes(rules, b);
+    return [number(b[count]), b[ratio] > 0 && [el("div", meter(b[ratio], observed ? "unknown" : riskLevel(b[ratio]))), observed && note("if enforced")]];
+  };
+  showList("near-loss", near_loss, [
+    STREAM,
     ["Group", (b) => name(b.group), "names"],
-    ["Unread", (b) => number(b.unread), "number"],
-    ["Pending", (b) => number(b.pending), "number"],
-    ["Loss at 100%", (b) => backlog(b, observes(rules, b)), "number"],
-  ], NO_SWEEP[sweep.state] ?? "The last sweep found no group behind.");
+    ["Unread", backlog("unread", "ratio"), "number"],
+    ["Pending", backlog("pending", "pending_ratio"), "number"],
+  ], { empty: NO_SWEEP[sweep.state] ?? "The last sweep found no group behind." });
+
+  const total = (field, level) => (g) => (g[field] ? badge(level, number(g[field])) : dim("0"));
+  showList("groups", groups, [
+    ["Group", (g) => [name(g.group), note(g.rule ? ["rule ", name(g.rule)] : "no rule")], "names.title"],
+    ["Delivered", (g) => number(g.delivered), "number"],
+    ["Lost", total("lost", "critical"), "number"],
+    ["Unaccounted", total("unaccounted", "warning"), "number"],
+    ["Trimmed pending", total("pending_trimmed", "critical"), "number"],
+  ], { empty: "No group has been seen yet." });
 }
 
 function ruleState(rule) {
-  if (rule.suspended) return [badge("critical", "suspended"), el("div.note", rule.suspended)];
+  if (rule.suspended) return [badge("critical", "suspended"), note(rule.suspended)];
   if (rule.exempt) return badge("unknown", "exempt");
   return badge(rule.mode === "observe" ? "unknown" : "neutral", rule.mode);
 }
 
-function overLimit({ last_sweep, mode }) {
-  if (!last_sweep) return dim("unknown");
-  const streams = Object.values(last_sweep.over_limit ?? {}).reduce((a, b) => a + b, 0);
-  return streams ? badge(mode === "observe" ? "unknown" : "warning", number(streams)) : dim("0");
+const streamsOver = (rule) => Object.values(rule.last_sweep?.over_limit ?? {}).reduce((a, b) => a + b, 0);
+
+function overLimit(rule) {
+  if (!rule.last_sweep) return dim("unknown");
+  return streamsOver(rule) ? badge(rule.mode === "observe" ? "unknown" : "warning", number(streamsOver(rule))) : dim("0");
+}
+
+// ruleWeight keeps the rules in trouble in a folded table, and then those that are written to.
+// It goes by classes, not by rates, so that the rows do not change with every poll.
+function ruleWeight(rule) {
+  const signs = [rule.suspended, rule.mode !== "observe" && streamsOver(rule), rule.recently_skipped_xadds, rule.graph.xadds.some(Boolean), rule.last_sweep?.streams];
+  return signs.reduce((weight, sign) => 2 * weight + Boolean(sign), 0);
 }
 
 function showRules({ rules, graph_step_seconds }) {
   const total = (field) => (r) => (r.last_sweep ? number(r.last_sweep[field]) : dim("unknown"));
-  showTable("rules", rules, [
-    ["Rule", (r) => el("strong", name(r.name))],
-    ["Matches", (r) => [r.match.map((pattern) => [name(pattern), " "]), r.databases && dim(`db ${r.databases.join(", ")}`)]],
+  showList("rules", rules, [
+    ["Rule", (r) => [dim(`${rules.indexOf(r) + 1}. `), el("strong", name(r.name))], "names.title"],
+    ["Matches", (r) => [r.match.map((pattern) => el("div", name(pattern))), r.databases && dim(`db ${r.databases.join(", ")}`)], "names"],
     ["Limits", limits],
     ["Mode", ruleState],
     ["Streams", total("streams"), "number"],
@@ -110,43 +154,39 @@ function showRules({ rules, graph_step_seconds }) {
     ["Over limit", overLimit, "number"],
     ["XADDs", (r) => (r.graph.xadds.length ? rate(r.graph.xadds.at(-1)) : dim("…")), "number"],
     [`Writes and trims, last ${duration(graph_step_seconds * graphSteps(rules[0]?.graph))}`, (r) => graph(r.graph), "chart"],
-  ], "There are no rules.", Infinity);
+  ], { empty: "There are no rules.", limit: 8, weight: ruleWeight });
 }
 
-function fullness(s) {
+function fullness(s, sweep) {
+  if (sweep.state === "stale") return dim("unknown"); // it may have another rule by now
   if (!s.rule) return dim("no rule");
   if (!s.fullness) return dim("–");
   return meter(s.fullness, !s.obstacle ? "neutral" : s.obstacle === "observe" ? "unknown" : "warning");
 }
 
 function showStreams({ largest, over_limit, sweep }) {
-  showTable("largest", largest, [
-    ["Stream", stream, "names"],
+  showList("largest", largest, [
+    STREAM,
     ["Entries", (s) => (s.length_unknown ? dim("unknown") : number(s.length)), "number"],
     ["Memory", (s) => (s.bytes ? bytes(s.bytes) : dim("unknown")), "number"],
     ["Oldest", (s) => (s.oldest_age_seconds ? duration(s.oldest_age_seconds, 1) : dim("–")), "number"],
-    ["Of its limit", fullness, "number"],
-  ], NO_SWEEP[sweep.state] ?? "The last sweep found no streams.", 8);
+    ["Of its limit", (s) => fullness(s, sweep), "number"],
+  ], { empty: NO_SWEEP[sweep.state] ?? "The last sweep found no streams.", limit: 8 });
 
   showIfAny("over-limit", over_limit, [
-    ["Stream", stream, "names"],
-    ["Rule", (s) => name(s.rule)],
-    ["Why", (s) => s.why, "prose"],
+    STREAM,
+    ["Rule", (s) => name(s.rule), "names"],
     ["Entries", (s) => number(s.length), "number"],
     ["Excess", (s) => number(s.excess), "number"],
+    ["Why", (s) => s.why, "prose"],
   ]);
 
   showIfAny("failures", sweep.failures, [
-    ["Server", (f) => f.server, "brief"],
-    ["Stream", (f) => (f.key ? stream(f) : dim(`db ${f.db}`))],
+    ["Stream", (f) => (f.key ? streamLink(f) : dim(`db ${f.db}`)), "names.title"],
+    ["Server", (f) => name(f.server), "names"],
     ["Cause", (f) => f.cause, "brief"],
     ["Error", (f) => f.error, "prose"],
   ]);
-}
-
-function showIfAny(id, rows, columns) {
-  document.getElementById(id).parentElement.hidden = !rows?.length;
-  showTable(id, rows, columns);
 }
 
 function showProducers({ uncovered, overridden, rules, time }) {
@@ -154,24 +194,32 @@ function showProducers({ uncovered, overridden, rules, time }) {
     ["Recent XADDs", (row) => `~${number(row.xadds)}`, "number"],
     ["Last", (row) => ago(row.last_seen, time), "number"],
   ];
-  showTable("uncovered", uncovered, [["Stream", stream, "names"], ...activity], "None written through this weir lately.");
+  showList("uncovered", uncovered, [STREAM, ...activity], { empty: "None written through this weir lately." });
 
-  showTable("overridden", overridden, [
-    ["Address", (p) => name(p.address)],
-    ["Client", (p) => (p.name ? name(p.name) : dim("unnamed")), "names"],
-    ["Rule", (p) => [name(p.rule), " ", p.loosened && badge("warning", "keeps more"), " ", observes(rules, p) && badge("unknown", "if enforced")]],
+  showList("overridden", overridden, [
+    ["Client", (p) => [p.name ? name(p.name) : dim("unnamed"), note(name(p.address))], "names.title"],
+    ["Rule", (p) => [name(p.rule), " ", p.loosened && badge("warning", "keeps more"), " ", observes(rules, p) && badge("unknown", "if enforced")], "names"],
     ...activity,
-  ], "None lately.");
+  ], { empty: "None lately." });
+}
+
+function nodeState({ up, loading }) {
+  if (loading) return badge("critical", "loading");
+  return up ? badge("ok", "up") : badge("critical", "down");
+}
+
+function nodeMemory({ memory_ratio, eviction_policy }) {
+  return [memory_ratio === undefined ? dim("–") : meter(memory_ratio, riskLevel(memory_ratio)), eviction_policy && note(eviction_policy)];
 }
 
 function showUpstream({ topology, nodes, discovery_error }) {
   show("topology", topology);
-  const notes = (n) => [n.error, n.warning, ...(n.denied ?? []).map((d) => `${d.what}: ${d.fix}`)];
+  const notes = (n) => [n.error, n.warning, ...(n.denied ?? []).map((d) => `${d.what}: ${d.fix}`)].filter(Boolean);
   showTable("nodes", nodes, [
-    ["Node", (n) => (n.address ? name(n.address) : dim("not yet known"))],
-    ["State", (n) => (n.up ? badge("ok", "up") : badge("critical", "down"))],
+    ["Node", (n) => [n.address ? name(n.address) : dim("not yet known"), notes(n).map((text) => note(text))], "names.title"],
+    ["State", nodeState],
     ["Role", (n) => n.role],
-    ["Server", (n) => [n.server, " ", n.version]],
-    ["Notes", (n) => notes(n).map((note) => note && el("div", note)), "prose"],
-  ], discovery_error ?? "No node is known yet.");
+    ["Server", (n) => [n.server, " ", n.version], "brief"],
+    ["Of maxmemory", nodeMemory, "number"],
+  ], { empty: discovery_error ?? "No node is known yet.", weight: (n) => (!n.up || n.loading || notes(n).length ? 1 : 0) + (n.memory_ratio ?? 0) / 10 });
 }
