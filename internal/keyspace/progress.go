@@ -24,7 +24,7 @@ type Unread struct {
 // Most servers' lag stays too high for good once a group has lost entries, so there it serves only as an estimate.
 func (c *Counter) Unread(ctx context.Context) ([]Unread, error) {
 	trustLag := skipsGaps(c.DB.Node.Status())
-	budget := int64(c.Pages) * min(max(1, retention.PageBytes*c.Length/max(1, c.Bytes)), retention.PageEntries)
+	budget := int64(c.Pages) * c.pageSize()
 	all := make([]Unread, len(c.Groups))
 	var ahead Unread // of the group before, which begins at to
 	to := retention.After(c.Last)

@@ -48,6 +48,7 @@ type inspector struct {
 	now     int64              // 0 if Redis's clock is not known
 	details []keyspace.Detail  // for each group, or nil
 	unacked []keyspace.Unacked // likewise
+	blocker keyspace.Name      // the group that goes with Obstacle
 	judged  bool               // what the rule would remove is known
 }
 
@@ -186,6 +187,14 @@ func (in *inspector) judge(ctx context.Context) (holder int, err error) {
 	}
 	in.Excess, in.Remove, in.Expires = max(excess.N, r.N), r.N, r.Expired
 	in.ExcessEstimated, in.RemoveEstimated = excess.Estimated && in.Excess > 0, r.Estimated && r.N > 0
+	if r.Obstacle == "" {
+		left := *c.Stream // less what would go, as if the entries that stay filled the limit
+		left.Bytes -= r.N * (c.Rule.MaxBytes / max(1, r.Left.Length))
+		if r.Outcome, err = left.RecordsObstacle(ctx, false); err != nil {
+			return -1, err
+		}
+	}
+	in.blocker = keyspace.Name(r.Blocker).Clipped()
 	in.Obstacle = cmp.Or(r.Obstacle, retention.AgeObstacle(c.Rule, &r.Left, in.now))
 	holder = slices.IndexFunc(c.Groups, func(g retention.Group) bool { return g.Name == r.Blocker })
 	if r.Obstacle != retention.Unacked || holder < 0 {

@@ -158,6 +158,16 @@ func TestInspectNamesTheGroupThatDoesNotRead(t *testing.T) {
 	f.says(f.inspect(rules.Rule{Exempt: true}), "exempts")
 }
 
+func TestInspectBlamesRecordsThatOutweighMaxBytes(t *testing.T) {
+	f := start(t)
+	f.fill(3000)
+	f.do("XGROUP CREATE s g 0")
+	f.says(f.inspect(rules.Rule{MaxBytes: 10_000}), "no group holds it back: a sweep would trim it.$")
+	f.do("XREADGROUP GROUP g c STREAMS s >")
+	f.do("XTRIM s MAXLEN 10")
+	f.says(f.inspect(rules.Rule{MaxBytes: 10_000}), "^The rule cannot be met: pending records.*group g has the most")
+}
+
 // On Redis 7.0, lag would say 70.
 func TestInspectCountsRightAfterALoss(t *testing.T) {
 	f := start(t)

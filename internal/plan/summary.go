@@ -43,7 +43,7 @@ func (in *inspector) summary() string {
 	case in.Hold != nil:
 		sentences = append(sentences, in.Hold.explain(&in.Groups[0])...)
 	case in.Obstacle != "" && in.Obstacle != retention.Unacked:
-		say("The rule cannot be met: %s.", in.Obstacle.Explain(""))
+		say("The rule cannot be met: %s.", in.Obstacle.Explain(string(in.blocker)))
 	}
 	return strings.Join(sentences, " ")
 }
