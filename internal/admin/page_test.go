@@ -149,7 +149,7 @@ func TestPageNeverShowsUnknownAsFine(t *testing.T) {
 
 	report.Store(cleanSweep())
 	b.await(".verdict.retention.ok", "Retention holds")
-	b.await(".verdict.loss.ok", "No loss seen")
+	b.await(".verdict.loss.ok", "No loss")
 	b.screenshot("fine.png")
 
 	b.eval(`getSelection().selectAllChildren(document.querySelector(".verdict.loss h2"))`) // which must not freeze the cards
@@ -283,6 +283,7 @@ func TestPageAtScale(t *testing.T) {
 	b.emulate(1280, "light")
 	b.open(fmt.Sprintf("http://127.0.0.1:%d/", port+1))
 	b.await("#over-limit", stuck)
+	b.await("#near-loss", stuck)
 	b.await("#rules", "300. order-fulfilment-tenant-299") // the one in trouble, though the table is folded
 	b.wantRows("#rules", 8)
 	b.atEveryWidth("overview")

@@ -3,7 +3,7 @@
 import { el, foldButton, isUnfolded, show } from "./dom.js";
 
 const FOLDED_FINDINGS = 3;
-const LONG_FINDING = 240; // characters
+const LONG_FINDING = 600; // characters
 const QUESTIONS = { retention: "Does retention hold?", loss: "Is anyone losing messages?", redis: "Is Redis reachable?" };
 const LEVELS = ["critical", "warning", "unknown", "ok"];
 const REFUSALS = { 401: "Log in again", 403: "weir refuses this page" };
@@ -21,7 +21,7 @@ function card(topic, { level, summary, findings }, redraw) {
   const folds = more || findings.some((f) => f.text.length > LONG_FINDING);
   return el(`section.verdict.${topic}.${level}`, el("p", QUESTIONS[topic]), el("h2", summary),
     el("ul", (isUnfolded(id) ? findings : folded).map((f) => el(`li.${f.level}`, el("span", f.text)))),
-    folds && foldButton(id, more ? `Show all ${findings.length}` : "Show in full", redraw));
+    folds && foldButton(id, more ? `Show ${findings.length - FOLDED_FINDINGS} more` : "Show in full", redraw));
 }
 
 // shorten keeps both ends, since a finding's figures may come after a long name.
