@@ -68,6 +68,7 @@ func TestTrafficIsNoted(t *testing.T) {
 	for _, key := range []string{"s:exempt", "s:observed", "unmatched", "two"} {
 		w.do(xadd(key), "XGROUP CREATE "+key+" g $")
 	}
+	noted(0, "s:observed", 1, size("s:observed"), true)
 	w.do("XADD s:malformed * f", "XADD")
 
 	w.do("SELECT 2", xadd("two")) // its rule depends on the SELECT, so it waits for the reply

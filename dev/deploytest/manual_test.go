@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"weir/internal/loss"
 	"weir/internal/metrics"
 	"weir/rules"
 )
@@ -77,11 +78,17 @@ func troubledWeir() (registry *prometheus.Registry, step func()) {
 		m.ConfigInfo.WithLabelValues("0123").Set(1)
 		sweeper.Errors.WithLabelValues("denied").Inc()
 		sweeper.Trimmed.WithLabelValues("orders").Inc()
-		sweeper.Unread("orders", "billing", 1)
+		m.Delivered("orders", "billing").Inc()
+		for _, kind := range []loss.Kind{loss.Unread, loss.Pending, loss.Unaccounted} {
+			sweeper.Lost("orders", loss.Finding{Kind: kind, Group: "billing", Entries: loss.Entries{Count: 1}})
+		}
+		sweeper.Vanished.WithLabelValues("orders").Inc()
+		sweeper.Bypassed.WithLabelValues("orders").Inc()
+		sweeper.JournalErrors.Inc()
 		sweeper.Finished(time.Second, true)
 		sweeper.Publish([]metrics.RuleState{{
 			Rule: "orders", Streams: 2, Entries: 30, Excess: 4, OldestAge: 60, Bytes: 4096, Pending: 3, Consumers: 2,
-			OverLimit: map[string]int64{"unacked": 1}, Backlog: map[string]float64{"billing": 0.9},
+			OverLimit: map[string]int64{"unacked": 1}, Backlog: map[string]float64{"billing": 0.9}, PendingRatio: map[string]float64{"billing": 0.9},
 		}})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -56,11 +57,13 @@ func TestVerdicts(t *testing.T) {
 			})
 		}
 	}
-	lost := func(age time.Duration) func(*Options) {
+	found := func(age time.Duration, l metrics.Loss) func(*Options) {
 		return func(o *Options) {
-			o.Metrics.Activity.RecordLoss(metrics.Loss{Time: time.Now().Add(-age), Stream: "orders:1", Group: "billing", Entries: loss.Entries{Count: 1}})
+			l.Time, l.Stream, l.Group, l.Count = time.Now().Add(-age), "orders:1", "billing", 1402
+			o.Metrics.Activity.RecordLoss(l)
 		}
 	}
+	lost := func(age time.Duration) func(*Options) { return found(age, metrics.Loss{Kind: metrics.Unread}) }
 
 	u := startUpstream(t)
 	for _, tc := range []struct {
@@ -92,7 +95,22 @@ func TestVerdicts(t *testing.T) {
 		{"behind a limit that is only observed", behind("trial", 1), "ok ok ok", ""},
 		{"behind, and crowded out of the report", crowdedOut("orders"), "ok warning ok", "billing is behind on a stream by 95%"},
 		{"crowded out, and only observed", crowdedOut("trial"), "ok ok ok", ""},
-		{"recent loss", lost(9 * time.Minute), "ok critical ok", "billing lost entries of orders:1"},
+		{"loss now", lost(0), "ok critical ok", "billing lost 1,402 entries of orders:1"},
+		{"recent loss", lost(9 * time.Minute), "ok warning ok", "The last went 9 minutes ago"},
+		{"caught up since", func(o *Options) {
+			lost(0)(o)
+			o.Metrics.Activity.RecordRecovery(0, "orders:1", "billing")
+		}, "ok warning ok", "has caught up since"},
+		{"loss before weir started", found(0, metrics.Loss{Kind: metrics.Unread, Earlier: true}), "ok warning ok", "when weir first looked"},
+		{"trimmed while pending", found(0, metrics.Loss{Kind: metrics.Pending}), "ok critical ok", "before acknowledging"},
+		{"unaccounted", found(0, metrics.Loss{Kind: metrics.Unaccounted}), "ok unknown ok", "up to 1,402 entries"},
+		{"unbounded", found(0, metrics.Loss{Kind: metrics.Unbounded}), "ok unknown ok", "any number"},
+		{"vanished", found(0, metrics.Loss{Kind: metrics.Vanished, Why: string(loss.GroupGone)}), "ok warning ok", "to finish, and the group was destroyed"},
+		{"pending near the limit", swept(func(r *sweep.Report) {
+			r.NearLoss = []sweep.Backlog{{Ref: keyspace.Ref{Key: "orders:1", Rule: "orders"}, Group: "billing", PendingRatio: 0.9}}
+		}), "ok warning ok", "has not acknowledged an entry of orders:1 that is 90%"},
+		{"unwatched streams", swept(func(r *sweep.Report) { r.Unwatched = 2 }), "ok unknown ok", "does not watch 2 streams"},
+		{"full journal", func(o *Options) { o.JournalError = func() error { return syscall.ENOSPC } }, "ok warning ok", "no space left"},
 		{"old loss", lost(11 * time.Minute), "ok ok ok", ""},
 		{"draining", func(o *Options) { o.Ready = func() bool { return false } }, "ok ok warning", "draining"},
 	} {

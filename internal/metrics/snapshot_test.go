@@ -41,7 +41,7 @@ func TestSnapshot(t *testing.T) {
 			"orders": {XAdds: 3131, Rewritten: 7, Loosened: 4, Skipped: 16, Swept: 7},
 			"jobs":   {Swept: 9},
 		},
-		Backlogs: map[string]Backlog{"orders": {"billing", 0.9}},
+		Backlogs: map[string]Backlog{"orders": {"billing", 0.9, 0}},
 		Clients:  3, Untracked: 1, OutOfMemory: 2, ReloadFailed: true,
 	}
 	if diff := cmp.Diff(want, m.Snapshot()); diff != "" {

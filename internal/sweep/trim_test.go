@@ -162,7 +162,8 @@ func TestProtectUnacked(t *testing.T) {
 	report = f.sweep(rule)
 	equal(t, "up to the first unread entry", f.length("s"), 270)
 	equal(t, "blocker", report.OverLimit[0].Blocker, "unread")
-	equal(t, "no loss", len(f.Metrics.Activity.Losses()), 0)
+	losses := f.Metrics.Activity.Losses()
+	equal(t, "only the group that was destroyed has lost anything", fmt.Sprint(len(losses), losses[0].Kind, losses[0].Count), "1 vanished 550")
 
 	rule.HardMaxLen, rule.Exact = 200, true
 	f.sweep(rule)

@@ -1,0 +1,96 @@
+package traffic
+
+import (
+	"strconv"
+	"testing"
+	"time"
+
+	"weir/internal/loss"
+	"weir/internal/retention"
+	"weir/rules"
+)
+
+var consumer = Consumer{Key{0, "s"}, "g", "c"}
+
+func ten(from uint64) Delivery { return Delivery{10, rules.ID{Ms: from}, rules.ID{Ms: from + 9}} }
+
+// take closes the window of a look that found the group at that ID.
+func take(w *Window, delivered uint64) loss.Reads {
+	look := &loss.Look{Groups: []loss.Group{{Group: retention.Group{Name: "g", Delivered: rules.ID{Ms: delivered}}}}}
+	var iv loss.Interval
+	w.Take(nil, look, &iv)
+	w.Close()
+	return iv.Reads["g"]
+}
+
+func TestDeliveriesAreLinedUpByID(t *testing.T) {
+	var table Table
+	var slow, fast Reader
+	now := time.Now()
+	table.Deliver(consumer, &fast, ten(1), now)
+	table.Ask(consumer, &slow, 1, now)
+	w := table.Open(consumer.Key)
+	table.Deliver(consumer, &fast, ten(21), now) // Redis served it after the look
+	w.Looked(now)
+	if w.Ready(now) {
+		t.Fatal("ready before the slow connection has its reply")
+	}
+	table.Deliver(consumer, &slow, ten(11), now)
+	slow.Answered(1)
+	if !w.Ready(now) {
+		t.Fatal("not ready")
+	}
+	if got := take(w, 20); got.Count != 20 || got.Last.Ms != 20 || got.Repeated || got.Blind {
+		t.Errorf("took %+v", got)
+	}
+	if got := take(table.Open(consumer.Key), 30); got.Count != 10 {
+		t.Errorf("then took %+v", got)
+	}
+}
+
+func TestWaitForAnUnansweredRead(t *testing.T) {
+	for name, c := range map[string]struct {
+		state func(*Reader)
+		wait  time.Duration
+		blind bool
+	}{
+		"blocked in Redis":     {(*Reader).Rest, quietFor, false},
+		"stuck on its client":  {(*Reader).Wake, patience, true},
+		"closed, or untracked": {(*Reader).Blind, 0, true},
+	} {
+		var table Table
+		var r Reader
+		began := time.Now()
+		table.Ask(consumer, &r, 1, began)
+		c.state(&r)
+		w := table.Open(consumer.Key)
+		w.Looked(began)
+		var waited time.Duration
+		for !w.Ready(began.Add(waited)) {
+			waited += 100 * time.Millisecond
+		}
+		if blind := take(w, 0).Blind; waited != c.wait || blind != c.blind {
+			t.Errorf("%s: waited %v, blind %t", name, waited, blind)
+		}
+	}
+}
+
+func TestAFullTableOwnsUpAndEmpties(t *testing.T) {
+	var table Table
+	var r Reader
+	now := time.Now()
+	for i := range maxItems {
+		table.Deliver(Consumer{Key{0, "typo"}, strconv.Itoa(i), "c"}, &r, Delivery{}, now)
+	}
+	table.Deliver(consumer, &r, ten(1), now)
+	if table.items > maxItems || table.passed[consumer.Key] != nil {
+		t.Fatalf("%d items", table.items)
+	}
+	for table.items > 0 {
+		table.EndSweep()
+	}
+	table.Deliver(consumer, &r, ten(11), now)
+	if got := take(table.Open(consumer.Key), 20); got.Count != 10 || !got.Blind {
+		t.Errorf("took %+v", got)
+	}
+}
