@@ -66,9 +66,16 @@ func (a *asker) noteGroup(r *resp.Request, db int, now time.Duration) {
 	}
 	group := traffic.Consumer{Key: traffic.Key{DB: db, Name: string(r.Args[2])}, Group: string(r.Args[3])}
 	switch {
-	case pairing.IsWord(r.Args[1], "setid", "destroy"):
-		a.traffic.Move(group, started.Add(now))
-	case !pairing.IsWord(r.Args[1], "create") || len(r.Args) < 5:
+	case pairing.IsWord(r.Args[1], "destroy"):
+		a.traffic.Move(group, traffic.End, started.Add(now))
+	case len(r.Args) < 5:
+	case pairing.IsWord(r.Args[1], "setid"):
+		to, _ := rules.ParseID(string(r.Args[4])) // "-" is the lowest too
+		if pairing.IsWord(r.Args[4], "$", "+") {
+			to = traffic.End
+		}
+		a.traffic.Move(group, to, started.Add(now))
+	case !pairing.IsWord(r.Args[1], "create"):
 	case pairing.IsWord(r.Args[4], "$"):
 		a.traffic.Create(group, loss.AtEnd, started.Add(now))
 	case pairing.IsWord(r.Args[4], "0", "0-0"):

@@ -63,9 +63,10 @@ func (s *Stream) look(ctx context.Context, before *loss.Look) (*loss.Look, error
 	return look, overtaken
 }
 
+// activeSince does not go by Active, which a read with NOACK leaves as it was.
 func activeSince(consumers []Consumer, before *loss.Look) (names []string) {
 	for _, c := range consumers {
-		if before == nil && c.Active >= 0 || before != nil && c.Active >= before.Now {
+		if before == nil || c.Seen >= before.Now {
 			names = append(names, c.Name)
 		}
 	}

@@ -102,6 +102,9 @@ func (a *account) settleUnread(doubt Why) {
 	}
 
 	most := min(reach, missing.Most)
+	if a.reads.Moved { // entries may have been delivered twice
+		most = reach
+	}
 	// Where weir cannot see the reads, a queue's XDELs and another weir's sweeps look like trims that pass the group.
 	unseen := doubt != "" && doubt != Deletions && doubt != GroupMoved
 	tidied := (!a.counted() || unseen && (a.Held || a.deleted())) && !a.clauseReaches(a.oldestUnread())
@@ -143,7 +146,7 @@ func (a *account) othersActive() bool {
 
 func (a *account) rewound() bool {
 	again := a.reads.Count > 0 && a.reads.First.Compare(a.was.Delivered) <= 0
-	return again || a.reads.Repeated || a.now.Delivered.Compare(a.was.Delivered) < 0
+	return again || a.reads.Moved && a.reads.MovedTo.Compare(a.was.Delivered) < 0 || a.reads.Repeated || a.now.Delivered.Compare(a.was.Delivered) < 0
 }
 
 // oldestUnread returns the lowest ID that the group can have had yet to read.

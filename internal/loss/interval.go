@@ -29,6 +29,7 @@ type Reads struct {
 	Blind     bool            // some replies were not seen
 	Repeated  bool            // some entries came twice
 	Moved     bool            // there was an XGROUP SETID or DESTROY
+	MovedTo   rules.ID        // the lowest ID that those named
 	Created   Creation
 }
 

@@ -56,7 +56,7 @@ type Group struct {
 	OldestPending rules.ID // of those at or above the stream's first entry; zero if there is none
 
 	// These go back to the look before.
-	Active   []string   // the consumers that have been given entries
+	Active   []string   // the consumers that have asked for entries, or been given some
 	Unlisted bool       // there are too many consumers to tell
 	Bodiless []rules.ID // the pending records that the stream's first entry has passed, in order
 	More     int64      // further ones, above those
@@ -178,8 +178,8 @@ func (l *Look) onward(before *Look) bool {
 	if l.Last.Compare(before.Last) < 0 || before.Length > 0 && l.Start().Compare(before.First) < 0 {
 		return false
 	}
-	if !l.counted() || !before.counted() {
-		return true
+	if !l.counted() || !before.counted() { // it has neither an entry nor a group of the old one
+		return l.Start().Compare(before.Last) <= 0 || len(l.Groups) > 0 || len(before.Groups) == 0
 	}
 	least := before.gone()
 	switch {

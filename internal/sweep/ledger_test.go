@@ -117,7 +117,7 @@ func (w *scene) setID(through bool) {
 	}
 	to := w.live[w.IntN(len(w.live))]
 	if through {
-		w.Traffic.Move(traffic.Consumer{Key: w.key, Group: w.group}, time.Now())
+		w.Traffic.Move(traffic.Consumer{Key: w.key, Group: w.group}, rules.ID{Ms: to}, time.Now())
 	} else if to < w.delivered {
 		return // a rewind that weir does not see can hide as many lost entries as it repeats
 	} else {
@@ -316,7 +316,7 @@ func TestVanishedWork(t *testing.T) {
 		{"a finished group is destroyed", true, func() { f.do("XGROUP DESTROY s g1") }, 0, 0},
 		{"deleted", false, func() { f.do("DEL s") }, 1, 80},
 		{"retyped", false, func() { f.do("SET s v") }, 1, 80},
-		{"written anew", false, func() { f.do("DEL s"); f.fill("s", 5000, 200, 1) }, 1, 80},
+		{"written anew", false, func() { f.do("DEL s"); f.fill("s", 5000, 20, 1) }, 1, 80},
 		{"the group is destroyed", false, func() { f.do("XGROUP DESTROY s g5") }, 1, 0},
 		{"Redis comes back empty", false, func() { f.must(f.server.Restart()); f.try(roomy) }, 1, 80},
 	} {

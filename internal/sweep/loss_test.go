@@ -50,13 +50,13 @@ func TestLossToOtherTrimsIsCountedOnce(t *testing.T) {
 		want    float64
 		without float64 // on a server with no counters, which can tell only of the sweeper's trims
 	}{
-		{"a trim of what was read", func() { f.do("XTRIM s MAXLEN 98") }, 0, -1},
-		{"a trim past the group", func() { f.do("XTRIM s MAXLEN 90") }, 8, -1},
-		{"nothing", func() {}, 8, -1},
-		{"another", func() { f.do("XTRIM s MAXLEN 85") }, 13, -1},
-		{"the group reads on", func() { f.read("s", "g", 5, true) }, 13, -1},
-		{"a trim of what it read", func() { f.do("XTRIM s MAXLEN 80") }, 13, -1},
-		{"it reads, and is passed again", func() { f.read("s", "g", 5, true); f.do("XTRIM s MAXLEN 72") }, 16, -1},
+		{"a trim of what was read", func() { f.do("XTRIM s MAXLEN 98") }, 0, 0},
+		{"a trim past the group", func() { f.do("XTRIM s MAXLEN 90") }, 8, 0},
+		{"nothing", func() {}, 8, 0},
+		{"another", func() { f.do("XTRIM s MAXLEN 85") }, 13, 0},
+		{"the group reads on", func() { f.read("s", "g", 5, true) }, 13, 0},
+		{"a trim of what it read", func() { f.do("XTRIM s MAXLEN 80") }, 13, 0},
+		{"it reads, and is passed again", func() { f.read("s", "g", 5, true); f.do("XTRIM s MAXLEN 72") }, 16, 0},
 		{"the sweeper's own trim", func() { f.sweep(rules.Rule{MaxLen: 70, Exact: true}) }, 18, 2},
 		{"it catches up, and all goes", func() { f.read("s", "g", 100, true); f.do("XTRIM s MAXLEN 0") }, 18, 2},
 		{"the key is recreated", func() { f.do("DEL s"); f.fill("s", 1, 10, 1); f.group("s", "g", 1, 1) }, 18, 2},

@@ -27,6 +27,7 @@ type group struct {
 	from   *Reader // that got the latest
 
 	blindAt, movedAt, createdAt time.Time
+	movedTo                     rules.ID
 	created                     loss.Creation
 	usedIn                      int // the last sweep during which it was
 }
@@ -93,7 +94,10 @@ func (g *group) take(since time.Time, upTo rules.ID) loss.Reads {
 	g.fold(upTo)
 	reads := g.sum
 	g.sum = loss.Reads{}
-	reads.Blind, reads.Moved = g.blindAt.After(since), g.movedAt.After(since)
+	if !g.movedAt.After(since) {
+		g.movedAt, g.movedTo = time.Time{}, rules.ID{}
+	}
+	reads.Blind, reads.Moved, reads.MovedTo = g.blindAt.After(since), !g.movedAt.IsZero(), g.movedTo
 	if g.createdAt.After(since) {
 		reads.Created = g.created
 	}

@@ -1,6 +1,7 @@
 package traffic
 
 import (
+	"math"
 	"time"
 
 	"weir/internal/loss"
@@ -150,11 +151,17 @@ func (t *Table) Create(c Consumer, at loss.Place, now time.Time) {
 	}
 }
 
-// Move notes an XGROUP SETID or DESTROY.
-func (t *Table) Move(c Consumer, now time.Time) {
+// End stands for "$" in [Table.Move].
+var End = rules.ID{Ms: math.MaxUint64, Seq: math.MaxUint64}
+
+// Move notes an XGROUP SETID, or with End a DESTROY.
+func (t *Table) Move(c Consumer, to rules.ID, now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if _, g := t.groupFor(c, now); g != nil {
+		if g.movedAt.IsZero() || to.Compare(g.movedTo) < 0 {
+			g.movedTo = to
+		}
 		g.movedAt = now
 	}
 }

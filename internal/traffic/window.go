@@ -1,12 +1,10 @@
 package traffic
 
 import (
-	"math"
 	"slices"
 	"time"
 
 	"weir/internal/loss"
-	"weir/rules"
 )
 
 const (
@@ -16,8 +14,6 @@ const (
 	// patience is how long a look waits for replies that a client is slow to take.
 	patience = 5 * time.Second
 )
-
-var highestID = rules.ID{Ms: math.MaxUint64, Seq: math.MaxUint64}
 
 // A Window lines one look at a stream up with the traffic. Replies on other connections can reach weir
 // before or after the look's own, so while it is open deliveries are kept apart, and then sorted by ID.
@@ -83,7 +79,7 @@ func (w *Window) Take(before, look *loss.Look, iv *loss.Interval) {
 	}
 	iv.Sent, iv.SentKnown = w.sent, iv.SentKnown && len(w.key.Name) <= MaxKeyLen && !t.fullAt.After(since)
 	for name, g := range s.groups {
-		upTo := highestID
+		upTo := End
 		if now := look.Group(name); now != nil {
 			upTo, g.usedIn = now.Delivered, t.sweep
 		} else if before.Group(name) == nil {
@@ -105,7 +101,7 @@ func (w *Window) Close() {
 	}
 	for _, g := range s.groups {
 		t.items -= len(g.log)
-		g.fold(highestID)
+		g.fold(End)
 	}
 	if s.sent == 0 && len(s.groups) == 0 && t.passed[w.key] == s {
 		delete(t.passed, w.key)
