@@ -76,17 +76,20 @@ func (r *claimReporter) reportLoss(message string, loss metrics.Loss, attrs ...a
 	loss.Time = time.Now()
 	r.metrics.Activity.RecordLoss(loss)
 	if allowed := r.limiter.Allow(); !allowed {
-		r.unlogged.Add(1)
+		if first := r.unlogged.Add(1) == 1; first {
+			time.AfterFunc(time.Second, r.logUnlogged)
+		}
 		return
 	}
 	if !loss.Below.IsZero() {
 		attrs = append(attrs, "from", loss.From.String(), "below", loss.Below.String())
 	}
-	if n := r.unlogged.Swap(0); n > 0 {
-		attrs = append(attrs, "events_not_logged", n)
-	}
 	r.log.With("rule", loss.Rule, "db", loss.DB, "stream", display.Clip(loss.Stream, maxLoggedName), "group", display.Clip(loss.Group, maxLoggedName),
 		"consumer", display.Clip(loss.Consumer, maxLoggedName), "count", loss.Count).Warn(message, attrs...)
+}
+
+func (r *claimReporter) logUnlogged() {
+	r.log.Warn("consumers met more missing entries than the log takes; the metrics have them all", "events_not_logged", r.unlogged.Swap(0))
 }
 
 // annotation returns the RESP3 attribute that goes before a reply to XAUTOCLAIM.

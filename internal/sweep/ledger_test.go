@@ -116,11 +116,12 @@ func (w *scene) setID(through bool) {
 		return
 	}
 	to := w.live[w.IntN(len(w.live))]
-	if through {
+	switch {
+	case through:
 		w.Traffic.Move(traffic.Consumer{Key: w.key, Group: w.group}, rules.ID{Ms: to}, time.Now())
-	} else if to < w.delivered {
+	case to < w.delivered:
 		return // a rewind that weir does not see can hide as many lost entries as it repeats
-	} else {
+	default:
 		w.skipped += float64(to - w.delivered)
 	}
 	w.do("XGROUP SETID %s %s %d-0", w.key.Name, w.group, to)
