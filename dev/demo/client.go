@@ -47,14 +47,20 @@ func take(ctx context.Context, client *redis.Client, stream, group string, n int
 	return ids, nil
 }
 
+// finish takes up to n new entries, acknowledges them, and returns how many there were.
+func finish(ctx context.Context, client *redis.Client, stream, group string, n int64) (int64, error) {
+	ids, err := take(ctx, client, stream, group, n)
+	if len(ids) == 0 {
+		return 0, err
+	}
+	return int64(len(ids)), client.XAck(ctx, stream, group, ids...).Err()
+}
+
 // A claim counts what one XAUTOCLAIM returned.
 type claim struct {
 	recovered int64
-	deleted   int64 // how Redis 7.0 and later report a trimmed entry
-	bodiless  int64 // how Redis 6.2 does
+	lost      int64 // nil entries on Redis 6.2, and deleted IDs from 7.0 on
 }
-
-func (c claim) lost() int64 { return c.deleted + c.bodiless }
 
 // autoclaim reads the raw reply, as go-redis's own XAutoClaim cannot read Redis 6.2's nil entries.
 func autoclaim(ctx context.Context, client *redis.Client, stream, group string, minIdle time.Duration) (c claim, err error) {
@@ -64,13 +70,13 @@ func autoclaim(ctx context.Context, client *redis.Client, stream, group string, 
 	}
 	for _, entry := range reply[1].([]any) {
 		if entry == nil {
-			c.bodiless++
+			c.lost++
 		} else {
 			c.recovered++
 		}
 	}
 	if len(reply) > 2 {
-		c.deleted = int64(len(reply[2].([]any)))
+		c.lost += int64(len(reply[2].([]any)))
 	}
 	return c, nil
 }

@@ -26,6 +26,10 @@ func watchTempDir(t *testing.T) {
 }
 
 func TestReport(t *testing.T) {
+	counted := "11,250"
+	if !redistest.Start(t).Has(t, "spublish") { // before Redis 7.0 the count is only a bound
+		counted = `[\d,]+`
+	}
 	watchTempDir(t)
 	var out strings.Builder
 	if err := run(t.Context(), &out, false); err != nil {
@@ -34,9 +38,11 @@ func TestReport(t *testing.T) {
 	for _, line := range []string{
 		`stream length +20,050 +1,000`,
 		`orders recovered +50 +0`,
-		`deleted references .* 0 +50`,
-		`weir_xadd_total{action="added"} +20,050`,
-		`weir_(xautoclaim_deleted|nil_entries)_total{group="billing"} +50`,
+		`orders that billing took and lost +0 +50`,
+		`orders that shipping never got +0 +11,250`,
+		`weir_xadd_total{action="added"} +20,050 +20,050`,
+		`weir_pending_trimmed_entries_total{group="billing"} +50 +50`,
+		`weir_unread_trimmed_entries_total{group="shipping"} +` + counted + ` +11,250`,
 	} {
 		if !regexp.MustCompile(`(?m)^ +` + line + `$`).MatchString(out.String()) {
 			t.Errorf("no line matches %q in:\n%s", line, &out)

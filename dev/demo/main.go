@@ -52,7 +52,7 @@ func run(ctx context.Context, out io.Writer, keep bool) error {
 	if err != nil {
 		return fmt.Errorf("through weir: %w", err)
 	}
-	samples, err := redistest.Scrape(weir.adminAddr)
+	samples, err := weir.awaitCounts(ctx, with)
 	if err != nil {
 		return err
 	}

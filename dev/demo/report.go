@@ -9,6 +9,12 @@ import (
 	"weir/internal/redistest"
 )
 
+const (
+	unreadTrimmed  = "weir_unread_trimmed_entries_total"
+	unaccounted    = "weir_unaccounted_entries_total"
+	pendingTrimmed = "weir_pending_trimmed_entries_total"
+)
+
 const story = `weir has this rule:
 
     rule "orders" {
@@ -19,9 +25,10 @@ const story = `weir has this rule:
 
 The same application ran twice, straight to Redis and then through weir:
 
-    1. A consumer took %d orders and died before acknowledging them.
+    1. A billing consumer took %d orders and died before acknowledging them.
     2. A producer added %s more, with a plain XADD and no MAXLEN.
-    3. Another consumer asked for the dead one's orders with XAUTOCLAIM.
+    3. Shipping, slow but alive, read %d for every %d added, and caught up at the end.
+    4. Another billing consumer asked for the dead one's orders with XAUTOCLAIM.
 
 `
 
@@ -31,23 +38,28 @@ that a consumer still needs; weir counts them, and protect_unacked = true in the
 `
 
 func report(out io.Writer, without, with outcome, samples redistest.Samples) {
-	fmt.Fprintf(out, story, abandoned, humanize.Comma(flood))
+	fmt.Fprintf(out, story, abandoned, humanize.Comma(flood), slowBatch, floodBatch)
 
-	const row = "%-42s%14s%12s\n"
-	fmt.Fprintf(out, row, "Read from Redis:", "without weir", "with weir")
+	const row = "%-52s%14s%12s\n"
+	fmt.Fprintf(out, row, "Seen by the application:", "without weir", "with weir")
 	fmt.Fprintf(out, row, "    stream length", humanize.Comma(without.length), humanize.Comma(with.length))
 	fmt.Fprintf(out, row, "    memory", humanize.Bytes(uint64(without.bytes)), humanize.Bytes(uint64(with.bytes)))
 	fmt.Fprintf(out, row, "    orders recovered", humanize.Comma(without.recovered), humanize.Comma(with.recovered))
-	fmt.Fprintf(out, row, "    deleted references (trimmed, unacked)", humanize.Comma(without.lost()), humanize.Comma(with.lost()))
+	fmt.Fprintf(out, row, "    orders that billing took and lost", humanize.Comma(without.lost), humanize.Comma(with.lost))
+	fmt.Fprintf(out, row, "    orders that shipping never got", humanize.Comma(without.missed), humanize.Comma(with.missed))
 
-	lossMetric := "weir_xautoclaim_deleted_total"
-	if with.bodiless > 0 {
-		lossMetric = "weir_nil_entries_total"
+	const metricRow = "%-58s%10s%10s\n"
+	metric := func(name, label, value, truth string) {
+		series := fmt.Sprintf("    %s{%s=%q}", name, label, value)
+		fmt.Fprintf(out, metricRow, series, humanize.Commaf(samples.Sum(name, label, value)), truth)
 	}
-	const metric = "%-56s%12s\n"
-	count := func(name string, labels ...string) string { return humanize.Commaf(samples.Sum(name, labels...)) }
-	fmt.Fprintln(out, "\nRead from weir's /metrics:")
-	fmt.Fprintf(out, metric, `    weir_xadd_total{action="added"}`, count("weir_xadd_total", "action", "added"))
-	fmt.Fprintf(out, metric, fmt.Sprintf("    %s{group=%q}", lossMetric, billing), count(lossMetric, "group", billing))
+	fmt.Fprintf(out, "\n"+metricRow, "Read from weir's /metrics:", "counted", "true")
+	metric("weir_xadd_total", "action", "added", humanize.Comma(abandoned+flood))
+	metric(pendingTrimmed, "group", billing, humanize.Comma(with.lost))
+	metric(unreadTrimmed, "group", shipping, humanize.Comma(with.missed))
+	if samples.Sum(unaccounted, "group", shipping) > 0 {
+		metric(unaccounted, "group", shipping, "-")
+		fmt.Fprintln(out, "    Unaccounted entries may have been lost. Before Redis 7.0, weir cannot always tell.")
+	}
 	fmt.Fprint(out, moral)
 }

@@ -10,33 +10,55 @@ import (
 const (
 	orders     = "orders:eu"
 	billing    = "billing"
+	shipping   = "shipping"
 	abandoned  = 50     // orders that the consumer takes with it
 	flood      = 20_000 // orders added after that
 	floodBatch = 500
+	slowBatch  = 200 // what shipping reads for each floodBatch
 )
 
 // An outcome is what Redis holds and says at the end of the story.
 type outcome struct {
 	length, bytes int64
+	missed        int64 // orders that shipping was never given, by its own count
 	claim
 }
 
-// play tells the story: a consumer dies holding some orders,
-// a producer that never trims goes on adding more, and another consumer claims what was left.
+// play tells the story: a consumer dies holding some orders, a producer that never trims goes on
+// adding more, faster than a second group reads them, and another consumer claims what the first one left.
 func play(ctx context.Context, addr string) (o outcome, err error) {
 	client := connect(addr, "checkout")
 	defer client.Close()
+	slow := connect(addr, "shipping-1")
+	defer slow.Close()
 
+	for _, group := range []string{billing, shipping} {
+		if err := client.XGroupCreateMkStream(ctx, orders, group, "$").Err(); err != nil {
+			return o, err
+		}
+	}
 	if err := add(ctx, client, redis.XAddArgs{Stream: orders}, abandoned); err != nil {
 		return o, err
 	}
 	if err := takeAndDie(ctx, addr); err != nil {
 		return o, err
 	}
+	o.missed = abandoned + flood
+	ship := func(n int64) error {
+		got, err := finish(ctx, slow, orders, shipping, n)
+		o.missed -= got
+		return err
+	}
 	for range flood / floodBatch {
 		if err := add(ctx, client, redis.XAddArgs{Stream: orders}, floodBatch); err != nil {
 			return o, err
 		}
+		if err := ship(slowBatch); err != nil {
+			return o, err
+		}
+	}
+	if err := ship(flood); err != nil {
+		return o, err
 	}
 	if o.claim, err = autoclaim(ctx, client, orders, billing, 0); err != nil {
 		return o, err

@@ -31,7 +31,7 @@ func cast() []actor {
 		{"billing-2", time.Second, abandon(orders, billing)},
 		{"billing-rescue", 2 * time.Second, rescue(orders, billing)},
 		// Shipping is too slow, so orders are trimmed before it reads them.
-		{"shipping-1", 5 * time.Second, consume(orders, "shipping", 50)},
+		{"shipping-1", 5 * time.Second, consume(orders, shipping, 50)},
 
 		{"web-eu", tick, produce(redis.XAddArgs{Stream: "clicks:eu"}, 8)},
 		{"web-us", tick, produce(redis.XAddArgs{Stream: "clicks:us"}, 5)},
@@ -92,11 +92,8 @@ func produce(args redis.XAddArgs, n int) step {
 
 func consume(stream, group string, n int64) step {
 	return func(ctx context.Context, client *redis.Client) error {
-		ids, err := take(ctx, client, stream, group, n)
-		if len(ids) == 0 {
-			return err
-		}
-		return client.XAck(ctx, stream, group, ids...).Err()
+		_, err := finish(ctx, client, stream, group, n)
+		return err
 	}
 }
 

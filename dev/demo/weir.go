@@ -1,9 +1,11 @@
 package main
 
 import (
+	"context"
 	_ "embed"
 	"fmt"
 	"os"
+	"time"
 
 	"weir/internal/redistest"
 )
@@ -45,6 +47,20 @@ func launchWeir(redisAddr string) (w *runningWeir, err error) {
 		return nil, err
 	}
 	return w, nil
+}
+
+// awaitCounts returns weir's metrics once they cover what the story lost, since weir counts when it
+// next visits the stream. If they never do, it returns them as they are, for the report to show.
+func (w *runningWeir) awaitCounts(ctx context.Context, o outcome) (redistest.Samples, error) {
+	for deadline := time.Now().Add(10 * time.Second); ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
+		samples, err := redistest.Scrape(w.adminAddr)
+		missed := samples.Sum(unreadTrimmed, "group", shipping) + samples.Sum(unaccounted, "group", shipping)
+		covered := int64(missed) >= o.missed && int64(samples.Sum(pendingTrimmed, "group", billing)) >= o.lost
+		if err != nil || covered || time.Now().After(deadline) {
+			return samples, err
+		}
+	}
+	return nil, ctx.Err()
 }
 
 func (w *runningWeir) Close() {
