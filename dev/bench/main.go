@@ -93,6 +93,9 @@ func measureProxy(ctx context.Context, dir string, builds []build, o options) er
 	if err := l.measureSpeed(builds, o.only, o.runs); err != nil {
 		return err
 	}
+	if err := l.measureReads(builds, o.only, o.runs); err != nil {
+		return err
+	}
 	return l.measureMemory(builds, o.only)
 }
 
@@ -103,6 +106,9 @@ func (o options) chosenNames() (names []string) {
 		}
 	}
 	for _, ld := range loads {
+		add(ld.name)
+	}
+	for _, ld := range readLoads {
 		add(ld.name)
 	}
 	for _, m := range ordeals {

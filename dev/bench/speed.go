@@ -86,14 +86,31 @@ func (l *lab) runLoad(ld load, t target) (_ sample, err error) {
 		}
 		defer func() { err = errors.Join(err, stop()) }()
 	}
-	flags := strings.Fields(fmt.Sprintf("--csv -c %d -P %d -n %d", ld.clients, ld.pipeline, ld.requests))
+	var flags []string
 	command, checked := ld.command(t), stream
 	if ld.streams > 0 {
-		flags, command[1], checked = append(flags, "-r", strconv.Itoa(ld.streams)), stream+randomWord, stream+firstRandom
+		flags, command[1], checked = []string{"-r", strconv.Itoa(ld.streams)}, stream+randomWord, stream+firstRandom
 	}
-	cmd, err := l.tool("benchmark", t, append(flags, command...)...)
 	const deleteAll = "for _, key in ipairs(redis.call('KEYS', ARGV[1])) do redis.call('DEL', key) end return 0"
-	if err = errors.Join(err, l.client.Eval(l.ctx, deleteAll, nil, stream+"*").Err()); err != nil {
+	if err := l.client.Eval(l.ctx, deleteAll, nil, stream+"*").Err(); err != nil {
+		return sample{}, err
+	}
+	s, err1 := l.benchmark(t, ld, append(flags, command...))
+	length, err2 := l.client.XLen(l.ctx, checked).Result()
+	if err := errors.Join(err1, err2); err != nil {
+		return sample{}, err
+	}
+	if command[0] == "XADD" && (length == 0 || length > maxLen+nodeEntries) {
+		return sample{}, fmt.Errorf("the stream has %d entries, so it was not written and trimmed", length)
+	}
+	return s, nil
+}
+
+// benchmark runs redis-benchmark once, with the load's clients, pipeline and requests. args are further flags, and the command.
+func (l *lab) benchmark(t target, ld load, args []string) (sample, error) {
+	flags := strings.Fields(fmt.Sprintf("--csv -c %d -P %d -n %d", ld.clients, ld.pipeline, ld.requests))
+	cmd, err := l.tool("benchmark", t, append(flags, args...)...)
+	if err != nil {
 		return sample{}, err
 	}
 	redisBefore, err1 := cpuTime(l.redis.PID())
@@ -101,12 +118,8 @@ func (l *lab) runLoad(ld load, t target) (_ sample, err error) {
 	out, err3 := cmd.Output()
 	redisAfter, err4 := cpuTime(l.redis.PID())
 	proxyAfter, err5 := cpuTime(t.pid)
-	length, err6 := l.client.XLen(l.ctx, checked).Result()
-	if err := errors.Join(err1, err2, err3, err4, err5, err6); err != nil {
+	if err := errors.Join(err1, err2, err3, err4, err5); err != nil {
 		return sample{}, err
-	}
-	if command[0] == "XADD" && (length == 0 || length > maxLen+nodeEntries) {
-		return sample{}, fmt.Errorf("the stream has %d entries, so it was not written and trimmed", length)
 	}
 
 	s, err := parseReport(out)
