@@ -140,9 +140,13 @@ func testPending(t *testing.T, reclaim func(scene) []string, early bool) {
 	}
 
 	play(9)
-	s.expectBeforeSweep(t, func(c *counts) {
+	s.weir.sweep(t) // how near a loss is, weir says as of its last sweep
+	s.weir.expect(t, func(c *counts) {
 		c.wantVerdict("warning")
 		c.wantGroup(s.group, pendingTotal, 0)
+		if ratio := c.samples.Sum("weir_group_pending_ratio", "group", s.name); ratio < 0.8 || ratio >= 1 {
+			c.faultf(s.group, "weir_group_pending_ratio = %v, want about 0.9", ratio)
+		}
 		if rows := c.status.NearLoss; len(rows) != 1 || rows[0].PendingRatio < 0.8 || rows[0].PendingRatio >= 1 {
 			c.faultf(s.group, "near_loss = %+v, want a pending_ratio of about 0.9", rows)
 		}
@@ -222,19 +226,28 @@ func TestStreamsAndGroupsThatVanish(t *testing.T) {
 
 func TestEntriesAddedAroundWeirAreCounted(t *testing.T) {
 	t.Parallel()
+	together(t, map[string]func(*testing.T){
+		"beside XADDs that succeed": func(t *testing.T) { testBypassed(t, func(scene) {}) },
+		"beside XADDs that add nothing": func(t *testing.T) {
+			testBypassed(t, func(s scene) {
+				_, err := s.client.pipeline(slices.Concat([]string{"MULTI"}, s.xadds(20, ""), []string{"DISCARD"})...)
+				must(t, err)
+				s.client.want(t, "XADD "+s.key+" 1-1 f v", "-ERR")
+			})
+		},
+	})
+}
+
+func testBypassed(t *testing.T, also func(scene)) {
 	const direct, scripted = 120, 7
 	s := newScene(t, defaultSweeper)
 	s.weir.awaitWatch(t, s.stream)
 	s.add(t, 300)
+	also(s)
 	must(t, s.write(s.direct, direct, ""))
 	script := "EVAL return(redis.call('XADD',KEYS[1],'*','f','v')) 1 " + s.key
-	_, err := s.client.pipeline(slices.Concat(
-		slices.Repeat([]string{script}, scripted),
-		[]string{"MULTI"}, s.xadds(30, ""), []string{"EXEC"},
-		[]string{"MULTI"}, s.xadds(20, ""), []string{"DISCARD"},
-	)...)
+	_, err := s.client.pipeline(slices.Concat(slices.Repeat([]string{script}, scripted), []string{"MULTI"}, s.xadds(30, ""), []string{"EXEC"})...)
 	must(t, err)
-	s.client.want(t, "XADD "+s.key+" 1-1 f v", "-ERR") // adds nothing, so it may not hide an entry that went around
 
 	settle(t, s.weir)
 	least := 0
