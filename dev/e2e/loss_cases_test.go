@@ -73,7 +73,7 @@ func TestLossIsCountedWithoutWaitingForASweep(t *testing.T) {
 			check := func(c *counts) {
 				c.wantCount(s.group, truth, exact)
 				if exact {
-					c.wantVerdict("critical")
+					c.wantVerdict("warning", "critical") // by whether the group has caught up
 				}
 			}
 			s.expectBeforeSweep(t, check)
