@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -62,8 +63,8 @@ type lossStatus struct {
 }
 
 type lossRow struct {
-	Key, Group, Kind, Why string
-	Count                 int
+	Key, Group, Kind, From, Below, Why string
+	Count                              int
 }
 
 func (w *weir) lossStatus(t *testing.T) (s lossStatus) {
@@ -117,6 +118,7 @@ func settle(t *testing.T, weirs ...*weir) {
 type counts struct {
 	samples redistest.Samples
 	status  lossStatus
+	log     string
 	faults  []string
 }
 
@@ -126,7 +128,7 @@ func (w *weir) expect(t *testing.T, check func(*counts)) {
 	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
 		samples, err := redistest.Scrape(w.admin)
 		must(t, err)
-		c := counts{samples: samples, status: w.lossStatus(t)}
+		c := counts{samples: samples, status: w.lossStatus(t), log: w.Log()}
 		check(&c)
 		if len(c.faults) == 0 {
 			return
@@ -176,19 +178,49 @@ func (c *counts) wantExact(g *group, truth truth) {
 	if lost, unaccounted := c.of(g, lostTotal), c.of(g, unaccountedTotal); lost != truth.lost || unaccounted != 0 {
 		c.faultf(g, "%d lost and %d unaccounted, want exactly %d lost", lost, unaccounted, truth.lost)
 	}
+	c.wantRanges(g, truth)
+}
+
+// unbounded reports whether weir has said that it can give no bound. The status has room for only so many rows, so the log counts too.
+func (c *counts) unbounded(g *group) bool {
+	logged := regexp.MustCompile(fmt.Sprintf(`lost any number .* stream=%s group=%s `, g.key, g.name))
+	return slices.ContainsFunc(c.rows(g), func(r lossRow) bool { return r.Kind == "unbounded" }) || logged.MatchString(c.log)
+}
+
+// wantRanges checks that each row's IDs are a range, and that a row which has the whole loss spans it.
+func (c *counts) wantRanges(g *group, truth truth) {
+	for _, r := range c.rows(g) {
+		switch whole := r.Kind == "unread" && r.Count == truth.lost; {
+		case r.Below != "" && compareIDs(r.From, r.Below) >= 0:
+			c.faultf(g, "no ID lies from %s to below %s", r.From, r.Below)
+		case whole && (compareIDs(r.From, truth.first) > 0 || compareIDs(r.Below, truth.last) <= 0):
+			c.faultf(g, "the lost IDs run from %s to %s", truth.first, truth.last)
+		}
+	}
+}
+
+// compareIDs takes an absent ID as 0-0.
+func compareIDs(a, b string) int {
+	parse := func(id string) []uint64 {
+		parts := make([]uint64, 2)
+		_, _ = fmt.Sscanf(id, "%d-%d", &parts[0], &parts[1])
+		return parts
+	}
+	return slices.Compare(parse(a), parse(b))
 }
 
 // wantBounds checks lost <= truth <= lost + unaccounted. Where weir says that it has no bound, the second need not hold.
 // excused entries are not lost, but may be counted so.
 func (c *counts) wantBounds(g *group, truth truth, excused int) {
 	lost, unaccounted := c.of(g, lostTotal), c.of(g, unaccountedTotal)
-	unbounded := slices.ContainsFunc(c.rows(g), func(r lossRow) bool { return r.Kind == "unbounded" })
+	unbounded := c.unbounded(g)
 	if lost > truth.lost+excused || lost+unaccounted < truth.lost && !unbounded {
 		c.faultf(g, "%d lost and %d unaccounted, but the truth is %+v", lost, unaccounted, truth)
 	}
 	if (truth.lost > 0 || unbounded) && c.status.Verdicts.Loss.Level == "ok" {
 		c.faultf(g, "the verdict is ok, but the truth is %+v", truth)
 	}
+	c.wantRanges(g, truth)
 }
 
 // wantCount is wantExact on a server that counts entries, and wantBounds on one that does not.

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -108,6 +109,8 @@ type truth struct {
 	lost    int // removed by a trim, and never given to the group
 	dropped int // never given either, but skipped by SETID or removed by XDEL
 	read    int // removed by a trim after the group was given them
+
+	first, last string // the IDs of those that are lost
 }
 
 // truths compares the record with what Redis still holds. The stream's clients must have stopped.
@@ -130,6 +133,7 @@ func (s *stream) truths(t *testing.T, direct *conn) map[*group]truth {
 				sum.dropped++
 			case !held[id]:
 				sum.lost++
+				sum.first, sum.last = cmp.Or(sum.first, id), id
 			}
 		}
 		all[g] = sum
