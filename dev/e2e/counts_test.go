@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	"weir/internal/redistest"
+	"weir/rules"
 )
 
 const (
@@ -201,12 +202,9 @@ func (c *counts) wantRanges(g *group, truth truth) {
 
 // compareIDs takes an absent ID as 0-0.
 func compareIDs(a, b string) int {
-	parse := func(id string) []uint64 {
-		parts := make([]uint64, 2)
-		_, _ = fmt.Sscanf(id, "%d-%d", &parts[0], &parts[1])
-		return parts
-	}
-	return slices.Compare(parse(a), parse(b))
+	idA, _ := rules.ParseID(a)
+	idB, _ := rules.ParseID(b)
+	return idA.Compare(idB)
 }
 
 // wantBounds checks lost <= truth <= lost + unaccounted. Where weir says that it has no bound, the second need not hold.

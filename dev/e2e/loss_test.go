@@ -137,6 +137,8 @@ func TestLossIsBoundedWhenWeirCannotSeeEverything(t *testing.T) {
 		}
 		around, mixed, split := add("around", roughLimit), add("mixed", exactLimit), add("split", roughLimit)
 		holes, moved := add("holes", roughLimit), add("moved", exactLimit)
+		// Both of these have holes too. One is trimmed by two sweepers, and the other by a writer that goes around weir.
+		swept, foreign := add("swept", "max_bytes = 8000"), add("foreign", "maxlen = 100000")
 		w, second := startWeir(t, shared), startWeir(t, shared)
 		client, direct := dial(t, w.addr), dial(t, server.Addr)
 
@@ -146,7 +148,12 @@ func TestLossIsBoundedWhenWeirCannotSeeEverything(t *testing.T) {
 			mixed.inEachStyle(t, client, random, styles, w.addr, server.Addr),
 			split.inEachStyle(t, client, random, styles, w.addr, second.addr),
 			holes.inEachStyle(t, client, random, styles, w.addr),
+			swept.inEachStyle(t, client, random, styles[:2], w.addr, server.Addr),
+			foreign.inEachStyle(t, client, random, styles[:2], w.addr, server.Addr),
 			[]actor{
+				{addr: server.Addr, step: swept.deleting},
+				{addr: server.Addr, step: foreign.deleting},
+				writer(server.Addr, foreign.uneven(fmt.Sprint("MAXLEN ", unevenLimit))),
 				{addr: server.Addr, step: holes.newGroup(t, client, "direct").slow("one")},
 				{addr: server.Addr, step: holes.deleting},
 				{addr: w.addr, step: holes.deleting},
@@ -156,7 +163,9 @@ func TestLossIsBoundedWhenWeirCannotSeeEverything(t *testing.T) {
 			},
 		)
 		for _, s := range streams {
-			actors = append(actors, writer(w.addr, s.uneven("")))
+			if s != foreign {
+				actors = append(actors, writer(w.addr, s.uneven("")))
+			}
 		}
 		weirs := []*weir{w, second}
 		for _, w := range weirs {
