@@ -137,8 +137,6 @@ func TestLossIsBoundedWhenWeirCannotSeeEverything(t *testing.T) {
 		}
 		around, mixed, split := add("around", roughLimit), add("mixed", exactLimit), add("split", roughLimit)
 		holes, moved := add("holes", roughLimit), add("moved", exactLimit)
-		// Both of these have holes too. One is trimmed by two sweepers, and the other by a writer that goes around weir.
-		swept, foreign := add("swept", "max_bytes = 8000"), add("foreign", "maxlen = 100000")
 		w, second := startWeir(t, shared), startWeir(t, shared)
 		client, direct := dial(t, w.addr), dial(t, server.Addr)
 
@@ -148,12 +146,7 @@ func TestLossIsBoundedWhenWeirCannotSeeEverything(t *testing.T) {
 			mixed.inEachStyle(t, client, random, styles, w.addr, server.Addr),
 			split.inEachStyle(t, client, random, styles, w.addr, second.addr),
 			holes.inEachStyle(t, client, random, styles, w.addr),
-			swept.inEachStyle(t, client, random, styles[:2], w.addr, server.Addr),
-			foreign.inEachStyle(t, client, random, styles[:2], w.addr, server.Addr),
 			[]actor{
-				{addr: server.Addr, step: swept.deleting},
-				{addr: server.Addr, step: foreign.deleting},
-				writer(server.Addr, foreign.uneven(fmt.Sprint("MAXLEN ", unevenLimit))),
 				{addr: server.Addr, step: holes.newGroup(t, client, "direct").slow("one")},
 				{addr: server.Addr, step: holes.deleting},
 				{addr: w.addr, step: holes.deleting},
@@ -163,9 +156,7 @@ func TestLossIsBoundedWhenWeirCannotSeeEverything(t *testing.T) {
 			},
 		)
 		for _, s := range streams {
-			if s != foreign {
-				actors = append(actors, writer(w.addr, s.uneven("")))
-			}
+			actors = append(actors, writer(w.addr, s.uneven("")))
 		}
 		weirs := []*weir{w, second}
 		for _, w := range weirs {
@@ -188,6 +179,39 @@ func TestLossIsBoundedWhenWeirCannotSeeEverything(t *testing.T) {
 				}
 			})
 		}
+	})
+}
+
+// Where readers go direct, an XDEL may be a queue's own tidying. It may not hide what someone else trims meanwhile.
+func TestLossIsBoundedWhenXDELMeetsOthersTrims(t *testing.T) {
+	t.Parallel()
+	test := func(t *testing.T, limits string, trimmer func(*stream, *redistest.Server, setup) actor) {
+		random, server, s := seeded(t), redistest.Start(t), newStream("holes")
+		shared := setup{upstream: address(server.Addr), rest: defaultSweeper + rule(s.key, limits)}
+		w, direct := startWeir(t, shared), dial(t, server.Addr)
+		readers := s.inEachStyle(t, direct, random, styles, server.Addr)
+		w.awaitWatch(t, s)
+		act(t, random, append(readers, actor{addr: server.Addr, step: s.deleting}, trimmer(s, server, shared))...)
+
+		settle(t, w)
+		wantSomeLoss(t, direct, s)
+		w.expect(t, func(c *counts) {
+			for g, truth := range s.truths(t, direct) {
+				c.wantBounds(g, truth, 0)
+			}
+		})
+	}
+	together(t, map[string]func(*testing.T){
+		"a second weir's sweeper": func(t *testing.T) {
+			test(t, "max_bytes = 8000", func(s *stream, _ *redistest.Server, shared setup) actor {
+				return writer(startWeir(t, shared).addr, s.uneven(""))
+			})
+		},
+		"a direct producer's clause": func(t *testing.T) {
+			test(t, "maxlen = 100000", func(s *stream, server *redistest.Server, _ setup) actor {
+				return writer(server.Addr, s.uneven(fmt.Sprint("MAXLEN ", unevenLimit)))
+			})
+		},
 	})
 }
 
