@@ -207,6 +207,9 @@ func (f *forwarder) handle(r *resp.Request) error {
 	switch {
 	case name.kind == pairing.Plain:
 		f.batch.addOwn(r.Raw)
+		if name.xack {
+			f.asker.noteAck(r, f.intent.likelyDB(&f.state))
+		}
 		if name.xgroup {
 			db := f.intent.likelyDB(&f.state)
 			f.xadds.noteGroup(r, db)

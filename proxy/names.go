@@ -18,8 +18,8 @@ type name struct {
 
 	// erratic marks a name with a NUL in it, which Redis may or may not run as
 	// the command that it starts with.
-	erratic bool
-	xgroup  bool
+	erratic      bool
+	xgroup, xack bool
 }
 
 // A nameCache remembers the last few names that a client used, which spares most
@@ -55,6 +55,7 @@ func (c *nameCache) lookup(spelled []byte, commands *metrics.Commands) *name {
 		folded[i] = c
 	}
 	*n = name{spelled: string(spelled), kind: pairing.KindOf(folded), erratic: erratic, xgroup: string(folded) == "xgroup" && !erratic}
+	n.xack = string(folded) == "xack" || string(folded) == "xackdel"
 	switch {
 	case erratic || len(folded) > maxNameLen:
 		n.command = commands.Other()

@@ -32,7 +32,7 @@ func (c *readCache) classify(r *resp.Request) (pairing.Kind, *pairing.Detail) {
 	return kind, detail
 }
 
-// An asker tells the sweeper which of a client's requests may deliver entries or move a group, before they are sent.
+// An asker tells the sweeper which of a client's requests may deliver or finish entries, or move a group, before they are sent.
 type asker struct {
 	traffic *traffic.Table // nil if nothing is noted
 	reader  *traffic.Reader
@@ -41,6 +41,10 @@ type asker struct {
 	read    *pairing.Read
 	db      int
 	request uint64
+
+	// A run of XACKs for one group.
+	acking traffic.Consumer
+	acked  int64
 }
 
 func (a *asker) ask(read *pairing.Read, db int, request uint64, now time.Duration) {
@@ -57,6 +61,26 @@ func (a *asker) flush(now time.Duration) {
 		}
 	}
 	a.read = nil
+	a.flushAcks()
+}
+
+// noteAck notes the XACK or XACKDEL r.
+func (a *asker) noteAck(r *resp.Request, db int) {
+	if a.traffic == nil || len(r.Args) < 4 || len(r.Args[1])+len(r.Args[2]) > 2*traffic.MaxKeyLen {
+		return
+	}
+	if db != a.acking.DB || string(r.Args[1]) != a.acking.Key.Name || string(r.Args[2]) != a.acking.Group {
+		a.flushAcks()
+		a.acking = traffic.Consumer{Key: traffic.Key{DB: db, Name: string(r.Args[1])}, Group: string(r.Args[2])}
+	}
+	a.acked += int64(r.Argc - 3)
+}
+
+func (a *asker) flushAcks() {
+	if a.acked > 0 {
+		a.traffic.Ack(a.acking, a.acked)
+		a.acked = 0
+	}
 }
 
 // noteGroup notes the XGROUP r.
@@ -67,7 +91,7 @@ func (a *asker) noteGroup(r *resp.Request, db int, now time.Duration) {
 	group := traffic.Consumer{Key: traffic.Key{DB: db, Name: string(r.Args[2])}, Group: string(r.Args[3])}
 	switch {
 	case pairing.IsWord(r.Args[1], "destroy"):
-		a.traffic.Move(group, traffic.End, started.Add(now))
+		a.traffic.Destroy(group, started.Add(now))
 	case len(r.Args) < 5:
 	case pairing.IsWord(r.Args[1], "setid"):
 		to, _ := rules.ParseID(string(r.Args[4])) // "-" is the lowest too

@@ -36,10 +36,11 @@ type Options struct {
 	Log                *slog.Logger
 
 	Rules        func() *rules.Set
-	RulesSince   func() time.Time         // a sweep that started earlier went by other rules
-	Suspended    func() map[string]string // rule name to what weir lacks for it, and the fix
-	LastSweep    func() *sweep.Report     // nil: this weir does not sweep
-	JournalError func() error             // nil: this weir does not sweep
+	RulesSince   func() time.Time                    // a sweep that started earlier went by other rules
+	Suspended    func() map[string]string            // rule name to what weir lacks for it, and the fix
+	LastSweep    func() *sweep.Report                // nil: this weir does not sweep
+	Backlogs     func(*sweep.Report) []sweep.Backlog // its NearLoss, as later visits have found it; nil: as it is
+	JournalError func() error                        // nil: this weir does not sweep
 	Ready        func() bool
 	Reload       func(force bool) error // nil: not allowed
 

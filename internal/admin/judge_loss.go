@@ -7,12 +7,10 @@ import (
 	"time"
 
 	"weir/internal/metrics"
+	"weir/internal/sweep"
 )
 
 const (
-	// nearLoss is the backlog ratio from which a group is a worry, as in the alert rules.
-	nearLoss = 0.8
-
 	notRuledOut = "Loss cannot be ruled out"
 	wereLost    = "Messages were lost"
 	goneAway    = "Unfinished messages have vanished"
@@ -59,8 +57,8 @@ func judgeLoss(st *status, dropped []metrics.LossKind) verdict {
 	}
 
 	for _, b := range st.NearLoss {
-		told := slices.ContainsFunc(recent, func(l lossRow) bool { // by a finding that is newer than the sweep's
-			return l.streamRef == b.streamRef && l.Group == b.Group && l.kind <= metrics.Unread && (l.State == lossHappening || l.recovered && l.Time.After(st.Sweep.Finished))
+		told := slices.ContainsFunc(recent, func(l lossRow) bool {
+			return l.streamRef == b.streamRef && l.Group == b.Group && l.kind <= metrics.Unread && l.State == lossHappening
 		})
 		if !told && st.enforces(b.Rule) {
 			f.aboutBacklog(b.Group, b.Key, b.Rule, b.Ratio, b.PendingRatio)
@@ -124,9 +122,9 @@ func (f *findings) aboutBacklog(group, stream name, rule string, unread, pending
 	switch {
 	case unread >= 1:
 		f.add(critical, "A group is at the point of loss", "%s", behind)
-	case unread >= nearLoss:
+	case unread >= sweep.NearLoss:
 		f.add(warning, "A group is near loss", "%s", behind)
-	case pending >= nearLoss:
+	case pending >= sweep.NearLoss:
 		f.add(warning, "A group is near loss", "Group %s has not acknowledged an entry of %s that is %.0f%% of the way to being trimmed by rule %s.", group, stream, 100*min(pending, 1), rule)
 	}
 }

@@ -168,7 +168,11 @@ func (s *Server) status(now time.Time) *status {
 		}
 	})
 	if s.opts.LastSweep != nil {
-		st.addSweep(s.opts.LastSweep(), s.opts.SweepInterval, s.opts.RulesSince())
+		report := s.opts.LastSweep()
+		st.addSweep(report, s.opts.SweepInterval, s.opts.RulesSince())
+		if st.NearLoss != nil && s.opts.Backlogs != nil {
+			st.NearLoss = convert(s.opts.Backlogs(report), newBacklogRow)
+		}
 	}
 	if s.opts.JournalError != nil {
 		if err := s.opts.JournalError(); err != nil {
@@ -176,6 +180,7 @@ func (s *Server) status(now time.Time) *status {
 		}
 	}
 	st.Verdicts = verdicts{Retention: judgeRetention(st), Loss: judgeLoss(st, activity.DroppedLosses(now.Add(-recently))), Redis: judgeRedis(st, s.opts.NodePorts)}
+	st.NearLoss = slices.DeleteFunc(st.NearLoss, func(b backlogRow) bool { return b.Ratio+b.PendingRatio == 0 }) // they only told the verdict that the sweep's figure is out of date
 	return st
 }
 

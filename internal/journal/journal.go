@@ -31,12 +31,13 @@ type Journal struct {
 	wake    chan struct{}
 	stopped chan struct{}
 
-	mu      sync.Mutex
-	queued  []byte
-	missing int64 // lines that no gap line has owned up to
-	reopen  bool
-	closing bool
-	err     error // of the last attempt to write
+	mu       sync.Mutex
+	queued   []byte
+	overflow int64 // lines that came after those, and found no room
+	reopen   bool
+	closing  bool
+	err      error // of the last attempt to write
+	cause    error // of the last line that was dropped
 
 	// Only run uses this.
 	file *os.File
@@ -55,14 +56,22 @@ func (j *Journal) Add(line Line) {
 		return
 	}
 	text := encode(line)
+	var first bool
 	j.change(func() {
 		if len(j.queued) < maxQueued {
 			j.queued = append(j.queued, text...)
 			return
 		}
-		j.missing, j.err = j.missing+1, cmp.Or(j.err, errSlow)
+		j.overflow, j.err, j.cause, first = j.overflow+1, cmp.Or(j.err, errSlow), errSlow, j.overflow == 0
 		j.dropped.Inc()
 	})
+	if first {
+		j.logFailure(errSlow)
+	}
+}
+
+func (j *Journal) logFailure(err error) {
+	j.log.Error("the journal cannot be written: its lines are dropped, and trimming goes on", "error", err)
 }
 
 func encode(line Line) []byte {
@@ -90,7 +99,7 @@ func (j *Journal) Err() error {
 	return fmt.Errorf("the journal cannot be written: %w", j.err)
 }
 
-// Close writes what is queued, unless the disk hangs, and returns [Journal.Err].
+// Close writes what is queued, unless the disk hangs, and fails if any line has been dropped.
 func (j *Journal) Close() error {
 	if j == nil {
 		return nil
@@ -101,6 +110,7 @@ func (j *Journal) Close() error {
 	case <-time.After(closeAfter):
 		j.change(func() { j.err = errSlow })
 	}
+	j.change(func() { j.err = cmp.Or(j.err, j.cause) })
 	return j.Err()
 }
 
@@ -118,23 +128,31 @@ func (j *Journal) run() {
 	const retryAfter = time.Second
 	defer close(j.stopped)
 	defer j.closeFile()
+	var missing int64 // lines that no gap line has owned up to
 	for failing := false; ; {
 		j.mu.Lock()
-		lines, missing, reopen, closing := j.queued, j.missing, j.reopen, j.closing
-		j.queued, j.missing, j.reopen = nil, 0, false
+		lines, overflow, reopen, closing := j.queued, j.overflow, j.reopen, j.closing
+		j.queued, j.overflow, j.reopen = nil, 0, false
 		j.mu.Unlock()
 
 		if reopen {
 			j.closeFile()
 		}
-		missing, err := j.write(lines, missing)
+		var err error
+		if missing, err = j.write(lines, missing); err == nil && overflow > 0 {
+			missing, err = j.write(nil, overflow)
+		} else {
+			missing += overflow
+		}
 		j.mu.Lock()
-		j.missing, j.err = j.missing+missing, err
+		if j.err = err; missing > 0 {
+			j.cause = err
+		}
 		j.mu.Unlock()
 
 		switch {
 		case err != nil && !failing:
-			j.log.Error("the journal cannot be written: its lines are dropped, and trimming goes on", "error", err)
+			j.logFailure(err)
 		case err == nil && failing:
 			j.log.Info("the journal is being written again")
 		}
@@ -156,7 +174,7 @@ func (j *Journal) run() {
 func (j *Journal) write(lines []byte, missing int64) (int64, error) {
 	err := j.openFile()
 	if err == nil && missing > 0 {
-		if _, err = j.append(encode(Line{Time: time.Now(), Event: Gap, Count: missing})); err == nil {
+		if _, err = j.append(encode(Line{Time: time.Now().UTC(), Event: Gap, Count: missing})); err == nil {
 			missing = 0
 		}
 	}

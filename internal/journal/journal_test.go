@@ -70,7 +70,9 @@ func TestFullDiskLeavesWholeLinesAndSaysHowManyAreMissing(t *testing.T) {
 	restore()
 	eventually(t, "the recovery", func() bool { return j.Err() == nil })
 	j.Add(line)
-	must(t, j.Close())
+	if j.Close() == nil {
+		t.Error("Close does not say that lines were dropped")
+	}
 	if got, want := read(t, path), []event{{Trim, 1}, {Trim, 1}, {Gap, 3}, {Trim, 1}}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

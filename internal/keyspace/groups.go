@@ -69,6 +69,28 @@ func (c *Counter) PendingBacklogs(ctx context.Context, look *loss.Look) ([]reten
 	return (&Counter{Stream: &rewound, Pages: c.Pages}).Backlogs(ctx, false)
 }
 
+// WithoutRecords returns the stream's state with Bytes as a cut for max_bytes would see them: without what no trim frees.
+func (c *Counter) WithoutRecords(ctx context.Context) (*retention.Stream, error) {
+	const sample = 16
+	state := c.Stream.Stream
+	if state.Bytes = max(0, c.EntryBytes()); c.Idempotent || c.Consumers() > retention.MostConsumers {
+		state.Bytes = 0
+	}
+	if c.Rule.MaxBytes == 0 || state.Bytes >= c.Bytes-c.Bytes/10 {
+		return &state, nil
+	}
+	entries, err := c.entries(ctx, "XREVRANGE", "+", "-", min(sample, c.pageSize()))
+	if err != nil && CauseOf(err) == Denied {
+		return &state, nil
+	}
+	var values int64
+	for _, e := range entries {
+		values += e.Bytes
+	}
+	state.Bytes = min(c.Bytes, max(state.Bytes, values*c.Length/max(1, int64(len(entries)))))
+	return &state, err
+}
+
 // Unfinished is how many of some entries a group has not read, and has read but not acknowledged.
 type Unfinished struct {
 	Unread, Unacked int64

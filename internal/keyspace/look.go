@@ -73,10 +73,8 @@ func activeSince(consumers []Consumer, before *loss.Look) (names []string) {
 	return names
 }
 
-// readPending finds the group's records that the stream's start has passed since the look before, and the first one
-// above those. If XPENDING is denied, all that it knows is the oldest record.
+// readPending finds the group's records that the stream's start has passed since the look before, and the first one above those.
 func (s *Stream) readPending(ctx context.Context, look *loss.Look, g *loss.Group, before *loss.Look) error {
-	const wordsPerRecord = 4 // ID, consumer, idle time, deliveries
 	start, oldest := look.Start(), g.OldestPending
 	if g.Pending == 0 || oldest.Compare(start) >= 0 {
 		return nil
@@ -86,6 +84,25 @@ func (s *Stream) readPending(ctx context.Context, look *loss.Look, g *loss.Group
 		from = before.Start()
 	}
 	g.OldestPending = rules.ID{}
+	fresh := from
+	switch was := before.Group(g.Name); {
+	case was == nil || was.PendingUnknown:
+	case !was.Recheck.IsZero():
+		from = was.Recheck
+	case was.Pending == g.Pending && was.Delivered == g.Delivered && (was.OldestPending.IsZero() || was.OldestPending.Compare(start) >= 0):
+		g.OldestPending = was.OldestPending // the same records, and the start has passed none
+		return nil
+	}
+	err := s.listPending(ctx, g, from, start, oldest)
+	if i, _ := slices.BinarySearchFunc(g.Bodiless, fresh, rules.ID.Compare); i < len(g.Bodiless) && look.MayHaveDeleted(g.Bodiless[i]) {
+		g.Recheck = g.Bodiless[i]
+	}
+	return err
+}
+
+// listPending reads the group's records from an ID up to the first at or above start. If XPENDING is denied, it has only the oldest.
+func (s *Stream) listPending(ctx context.Context, g *loss.Group, from, start, oldest rules.ID) error {
+	const wordsPerRecord = 4                                // ID, consumer, idle time, deliveries
 	for size := int64(16); ; size = retention.PageEntries { // as a rule there are few
 		reply, err := s.DB.do(ctx, "XPENDING", s.Key, g.Name, from.String(), "+", size)
 		switch {

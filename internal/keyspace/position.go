@@ -46,9 +46,10 @@ func (s *Stream) countUnread(ctx context.Context, look, before *loss.Look) error
 	}
 	slices.SortFunc(groups, func(a, b *loss.Group) int { return a.Delivered.Compare(b.Delivered) })
 
-	// Consumers delete what they have read, so after an XDEL only the other end holds still.
+	// Consumers delete what they have read, so while they do, only the other end holds still.
+	deleting := s.MaxDeleted.Compare(s.First) >= 0 || before != nil && s.MaxDeleted != before.MaxDeleted
 	var read int64
-	for from := s.First; len(groups) > 0 && s.MaxDeleted.IsZero() && s.Length > c.pageSize(); groups = groups[1:] {
+	for from := s.First; len(groups) > 0 && !deleting && s.Length > c.pageSize(); groups = groups[1:] {
 		g := groups[0]
 		if 2*s.Between(s.First, g.Delivered) > s.Length || 2*g.Unread.Most < s.Length {
 			break

@@ -19,17 +19,6 @@ type Book struct {
 	inFlightSince time.Time
 }
 
-// memory is what a group's past means for its next interval.
-type memory struct {
-	sharedUntil time.Time // see sharedFor
-	losing      bool
-	unsureRead  bool // entries-read may be short by more than the group has lost
-
-	// See account.withoutCounters.
-	doubt   int64
-	exposed bool
-}
-
 // NewBook returns the Book of a stream that is known not to have existed at that time.
 func NewBook(at time.Time) Book { return Book{last: &Look{Asked: at}} }
 
@@ -39,7 +28,7 @@ func (b *Book) Unfinished(added int64) bool {
 		return false
 	}
 	for _, g := range b.last.Groups {
-		if g.Unread.Most+g.Pending+added > 0 {
+		if g.Unread.Most+b.last.livePending(&g)+added > 0 {
 			return true
 		}
 	}
@@ -67,17 +56,16 @@ func (b *Book) Settle(look *Look, iv Interval) Result {
 	memories := make(map[string]memory)
 	for i := range look.Groups {
 		g := &look.Groups[i]
-		a := account{span: s, now: g, was: before.Group(g.Name), reads: iv.Reads[g.Name], memory: b.memory[g.Name]}
-		if a.was == nil {
+		group := groupSpan{span: s, now: g, was: before.Group(g.Name), reads: iv.Reads[g.Name], memory: b.memory[g.Name]}
+		if group.was == nil {
 			r.Watched = append(r.Watched, g.Name)
 		}
-		a.settle()
-		r.Findings = append(r.Findings, a.findings...)
-		if a.losing && 2*(g.Unread.Most+g.Pending) <= look.Length {
-			r.Recovered, a.losing = append(r.Recovered, g.Name), false
+		if recovered := group.settle(); recovered {
+			r.Recovered = append(r.Recovered, g.Name)
 		}
-		if a.memory != (memory{}) {
-			memories[g.Name] = a.memory
+		r.Findings = append(r.Findings, group.findings...)
+		if group.memory != (memory{}) {
+			memories[g.Name] = group.memory
 		}
 		g.Active, g.Bodiless = nil, nil
 	}
@@ -91,7 +79,7 @@ func (b *Book) Settle(look *Look, iv Interval) Result {
 // Doubts reports whether another look is wanted although the stream may not have changed.
 func (b *Book) Doubts() bool {
 	for _, m := range b.memory {
-		if m.exposed {
+		if m.exposed || m.excused.Count > 0 {
 			return true
 		}
 	}
@@ -119,17 +107,18 @@ func (b *Book) bypassed(s span) int64 {
 func vanished(before, look *Look, follows bool, iv Interval) (findings []Finding) {
 	for i := range before.Groups {
 		g := &before.Groups[i]
-		if follows && look.Group(g.Name) != nil {
+		reads, now := iv.Reads[g.Name], look.Group(g.Name)
+		if follows && now != nil && (!reads.Destroyed || now.Group == g.Group) {
 			continue
 		}
 		f, added := Finding{Kind: Vanished, Group: g.Name, Why: GroupGone}, int64(0)
 		if !follows {
 			f.Why = StreamGone
 		}
-		if !follows && look.Group(g.Name) == nil { // of the XADDs since, those that the key's new stream holds came too late
+		if !follows && now == nil { // of the XADDs since, those that the key's new stream holds came too late
 			added = max(0, iv.Sent-max(look.Added, look.Length))
 		}
-		f.Count = g.Pending + max(0, g.Unread.Most+added-iv.Reads[g.Name].Count-iv.Reads[g.Name].Swept)
+		f.Count = max(0, before.livePending(g)-reads.Acked) + max(0, g.Unread.Most+added-reads.Count-reads.Swept)
 		if added == 0 { // else weir does not know their IDs
 			f.From, f.Below = before.nextFor(g), retention.After(before.Last)
 			if !g.OldestPending.IsZero() {
@@ -186,7 +175,7 @@ func (s span) deleted() bool { return s.after.MaxDeleted != s.before.MaxDeleted 
 
 func (s span) byClause() bool {
 	full := s.Clause.MaxLen > 0 && s.after.Length >= s.Clause.MaxLen
-	return s.Sent > 0 && !s.deleted() && (full || s.Clause.MinID.Compare(s.before.Start()) > 0)
+	return (s.Sent > 0 || !s.SentKnown) && !s.deleted() && (full || s.Clause.MinID.Compare(s.before.Start()) > 0)
 }
 
 // clauseReaches reports whether the clause on an XADD can have trimmed an entry of that ID.

@@ -22,6 +22,7 @@ type Interval struct {
 type Reads struct {
 	Count       int64    // new entries that were delivered, up to the later look
 	First, Last rules.ID // of those
+	Acked       int64    // IDs that XACK was given
 	Swept       int64    // unread entries that the sweeper's script removed, which are counted already
 
 	Consumers map[string]bool // who has read or claimed
@@ -29,6 +30,7 @@ type Reads struct {
 	Blind     bool            // some replies were not seen
 	Repeated  bool            // some entries came twice
 	Moved     bool            // there was an XGROUP SETID or DESTROY
+	Destroyed bool            // there was the latter
 	MovedTo   rules.ID        // the lowest ID that those named
 	Created   Creation
 }

@@ -58,8 +58,9 @@ type Group struct {
 	// These go back to the look before.
 	Active   []string   // the consumers that have asked for entries, or been given some
 	Unlisted bool       // there are too many consumers to tell
-	Bodiless []rules.ID // the pending records that the stream's first entry has passed, in order
+	Bodiless []rules.ID // the pending records that the stream's first entry has passed, and those from its Recheck on, in order
 	More     int64      // further ones, above those
+	Recheck  rules.ID   // the first of the new ones if XDEL may explain it: the next look lists them again
 
 	PendingUnknown bool // weir may not list the records, and some have no entry
 }
@@ -92,10 +93,7 @@ func (l *Look) unread(g retention.Group, before *Look) Range {
 		return Exactly(l.Length)
 	}
 	possible := Range{0, l.Length - 1}
-	if !l.MaxDeleted.IsZero() {
-		return possible // XDEL leaves entries-read short on some servers, and can remove an unread entry without a trace
-	}
-	if !l.counted() {
+	if l.MayHaveDeleted(l.First) { // entries-read may be short for it, and XDEL can remove an unread entry without a trace
 		return possible
 	}
 	possible.Least = 1
@@ -107,7 +105,7 @@ func (l *Look) unread(g retention.Group, before *Look) Range {
 	}
 
 	was := before.Group(g.Name)
-	if was == nil || !before.counted() || !l.Spares(before, was) || l.Epoch != before.Epoch {
+	if was == nil || !before.counted() || l.MayHaveDeleted(before.Start()) || !l.Spares(before, was) || l.Epoch != before.Epoch {
 		return possible
 	}
 	change := l.Added - before.Added
@@ -189,6 +187,20 @@ func (l *Look) onward(before *Look) bool {
 		least++
 	}
 	return l.Added >= before.Added && l.gone() >= least
+}
+
+// MayHaveDeleted reports whether XDEL can have taken an entry of that ID, or a higher one.
+func (l *Look) MayHaveDeleted(id rules.ID) bool { return !l.counted() || id.Compare(l.MaxDeleted) <= 0 }
+
+// shortfall returns how far a group's entries-read is behind its position, if it has so many entries to read.
+func (l *Look) shortfall(g *Group, unread int64) int64 { return l.Added - unread - g.Read }
+
+// livePending returns the most entries that a group has pending, and that are still there.
+func (l *Look) livePending(g *Group) int64 {
+	if g.OldestPending.IsZero() && !g.PendingUnknown {
+		return 0
+	}
+	return min(g.Pending, l.Length-g.Unread.Least)
 }
 
 // Exists reports whether there was a stream to look at.

@@ -79,7 +79,7 @@ func RoomOf(rule *rules.Rule, s *Stream, trend Trend, server rules.Server) Room 
 }
 
 // entriesToLook returns half of the entries that can come before a trim to kept reaches one that a group has yet
-// to read. Two looks within that prove that it has lost none. For a group that is being overtaken, it is half of kept.
+// to finish. Two looks within that prove that it has lost none. For a group that is being overtaken, it is half of kept.
 func (s *Stream) entriesToLook(kept float64) float64 {
 	entries := math.Inf(1)
 	for _, g := range s.Groups {
@@ -90,6 +90,9 @@ func (s *Stream) entriesToLook(kept float64) float64 {
 		left := kept - float64(unread)
 		if left <= 0 {
 			left = kept
+		}
+		if unacknowledged := left - float64(g.Pending); unacknowledged > 0 {
+			left = unacknowledged
 		}
 		entries = min(entries, max(left/2, slack(kept, mostSlackEntries)))
 	}

@@ -114,5 +114,6 @@ func newLine(event journal.Event, ref keyspace.Ref, removed removal, e loss.Entr
 func (w *Sweeper) noteAbsence(key traffic.Key, rule *rules.Rule, err error) {
 	if cause := keyspace.CauseOf(err); cause == keyspace.Deleted || cause == keyspace.Retyped {
 		w.publish(w.ledger.vanish(key, rule))
+		w.fresh.note(key, nil, true)
 	}
 }

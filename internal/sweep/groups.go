@@ -7,6 +7,7 @@ import (
 	"weir/internal/keyspace"
 	"weir/internal/metrics"
 	"weir/internal/retention"
+	"weir/internal/traffic"
 )
 
 // ratios are the worst of each group, by rule name and group label.
@@ -19,26 +20,43 @@ func (r ratios) add(rule, label string, ratio float64) {
 	r[rule][label] = max(r[rule][label], ratio)
 }
 
-// assessGroups says how near a stream's groups are to losing what they have yet to read, and to acknowledge.
-func (w *sweep) assessGroups(ctx context.Context, v *visit, c *keyspace.Counter) error {
+// assessGroups says how near the stream's groups are to losing what they have yet to read, and to acknowledge.
+func (v *visit) assessGroups(ctx context.Context) ([]Backlog, error) {
 	s, ref := v.stream, v.stream.Ref()
-	backlogs, err := c.Backlogs(ctx, v.able.SkipsGaps)
+	if len(s.Groups) == 0 {
+		return nil, nil
+	}
+	c := &keyspace.Counter{Stream: s, Pages: 1}
+	unread, err := c.Backlogs(ctx, v.able.SkipsGaps)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	unacknowledged, err := c.PendingBacklogs(ctx, v.looked)
 	if err != nil {
-		return err
+		return nil, err
 	}
+	state, err := c.WithoutRecords(ctx)
+	if err != nil {
+		return nil, err
+	}
+	backlogs := make([]Backlog, len(s.Groups))
 	for i, g := range s.Groups {
-		b := Backlog{Ref: ref, Group: keyspace.Name(g.Name), Unread: backlogs[i].Entries, Pending: g.Pending}
-		b.Ratio, b.PendingRatio = retention.Risk(s.Rule, &s.Stream, backlogs[i], v.now), retention.Risk(s.Rule, &s.Stream, unacknowledged[i], v.now)
-		w.report.addBacklog(b)
-		label := w.Metrics.GroupLabel(ref.Rule, g.Name, metrics.QuietGroup)
-		w.backlogs.add(ref.Rule, label, b.Ratio)
-		w.pending.add(ref.Rule, label, b.PendingRatio)
+		backlogs[i] = Backlog{
+			Ref: ref, Group: keyspace.Name(g.Name), Unread: unread[i].Entries, Pending: g.Pending,
+			Ratio: retention.Risk(s.Rule, state, unread[i], v.now), PendingRatio: retention.Risk(s.Rule, state, unacknowledged[i], v.now),
+		}
 	}
-	return nil
+	return backlogs, nil
+}
+
+func (w *sweep) addBacklogs(key traffic.Key, backlogs []Backlog) {
+	w.fresh.note(key, backlogs, false)
+	for _, b := range backlogs {
+		w.report.addBacklog(b)
+		label := w.Metrics.GroupLabel(b.Rule, string(b.Group), metrics.QuietGroup)
+		w.backlogs.add(b.Rule, label, b.Ratio)
+		w.pending.add(b.Rule, label, b.PendingRatio)
+	}
 }
 
 // findVanished asks for each stream that the sweep has not come to, and whose groups had work left.

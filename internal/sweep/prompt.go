@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"context"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -100,9 +101,32 @@ func (p *dispatcher) visit(ctx context.Context, key traffic.Key) {
 		p.noteAbsence(key, s.Rule, err)
 		next = afterFailure(s, err)
 	} else {
-		next, _ = v.runFor(ctx, r)
+		next, err = v.runFor(ctx, r)
+		if err == nil && next != nil && !next.gone && s.Limited() {
+			next.room.Seconds = min(next.room.Seconds, p.assess(ctx, v, r).Seconds())
+		}
 	}
 	p.schedule.end(key, r, next)
+}
+
+// assess keeps the warnings about a stream's groups current, and returns how soon that needs another visit.
+// It takes some commands for each group, so a stream with many has it less often.
+func (p *dispatcher) assess(ctx context.Context, v *visit, r *record) time.Duration {
+	const perGroup, whileNear, never = 10 * time.Millisecond, 2 * time.Second, math.MaxInt64
+	pause := perGroup * time.Duration(len(v.stream.Groups))
+	if wait := pause - time.Since(r.assessed); wait > 0 {
+		return wait
+	}
+	backlogs, err := v.assessGroups(ctx)
+	if err != nil {
+		return never // the sweep reports that
+	}
+	r.assessed = time.Now()
+	p.fresh.note(keyOf(v.stream), backlogs, true)
+	if slices.ContainsFunc(backlogs, func(b Backlog) bool { return b.Worst() >= NearLoss }) {
+		return max(whileNear, pause)
+	}
+	return never
 }
 
 // runFor runs the visit for a stream's record, and says what it means for the next.
@@ -113,7 +137,7 @@ func (v *visit) runFor(ctx context.Context, r *record) (*nextVisit, error) {
 	switch {
 	case err != nil:
 		return afterFailure(s, err), err
-	case !s.Rule.Enforced() && len(s.Groups) == 0 || v.outcome.Expired:
+	case !s.Limited() && len(s.Groups) == 0 || v.outcome.Expired:
 		return &nextVisit{gone: true}, nil
 	case r.trend.Outdates(s.Asked): // a prompt visit came after the sweep's look
 		return nil, nil
@@ -123,7 +147,8 @@ func (v *visit) runFor(ctx context.Context, r *record) (*nextVisit, error) {
 	}
 	r.trend.Left(&s.Stream, s.Asked)
 	server := s.DB.Server()
-	busy := (first || !r.trend.HasRate()) && s.SeemsBusy(v.trimmed > 0, server.Now) // another look will give its rate
+	followed := s.Rule.Enforced() || len(s.Groups) > 0
+	busy := followed && (first || !r.trend.HasRate()) && s.SeemsBusy(v.trimmed > 0, server.Now) // another look will give its rate
 
 	// ACKED goes on behind a stuck entry, but reads every pending one in each visit to do so.
 	futile := v.outcome.Obstacle != "" && v.trimmed == 0

@@ -50,8 +50,9 @@ type record struct {
 	writtenIn      int           // the last sweep during which it was
 
 	// Only the visit that has the stream uses these, and needs no lock.
-	trend retention.Trend
-	sent  int64 // what entries was when the visit began
+	assessed time.Time // its groups, by a prompt visit
+	trend    retention.Trend
+	sent     int64 // what entries was when the visit began
 }
 
 func newSchedule() *schedule {
@@ -77,10 +78,13 @@ func (s *schedule) note(written map[traffic.Key]*traffic.Writes, set *rules.Set,
 		r := s.records[key]
 		if r == nil {
 			rule := set.Match([]byte(key.Name), key.DB)
-			if !rule.Enforced() && !w.NewGroup {
+			if !limits(rule) {
 				continue
 			}
-			r = &record{rule: rule, visited: now, room: retention.RoomIfFull(inForce(rule))}
+			r = &record{rule: rule, visited: now, room: retention.RoomIfFull(rule)}
+			if !rule.Enforced() { // producers may trim it to any length, and it may have groups
+				r.room.Entries = min(r.room.Entries, retention.Spare)
+			}
 			s.records[key] = r
 		}
 		r.node, r.writtenIn = w.Node, s.sweep

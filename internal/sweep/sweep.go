@@ -63,6 +63,7 @@ func (w *sweep) run(ctx context.Context) (*Report, error) {
 		}
 	}
 	w.logNews(w.report, w.last.Swap(w.report))
+	w.fresh.endSweep(w.report.Started)
 	w.counters.Finished(w.report.Finished.Sub(w.report.Started), complete)
 	return w.report, nil
 }
@@ -173,7 +174,9 @@ func (w *sweep) assess(ctx context.Context, v *visit, result *Stream) error {
 	now := max(v.now, s.DB.Server().Now) // a long cut leaves v.now behind
 	result.Obstacle = cmp.Or(result.Obstacle, retention.AgeObstacle(s.Rule, &s.Stream, now))
 
-	return w.assessGroups(ctx, v, c)
+	backlogs, err := v.assessGroups(ctx)
+	w.addBacklogs(keyOf(s), backlogs)
+	return err
 }
 
 func (w *sweep) failed(f keyspace.Failure) {

@@ -35,6 +35,7 @@ type Sweeper struct {
 
 	counters  *metrics.Sweep
 	ledger    ledger
+	fresh     freshBacklogs
 	abilities abilityCache
 	lossLog   *lossLog
 	journal   *journal.Journal // may be nil
@@ -49,6 +50,7 @@ func New(o Options) *Sweeper {
 		Options:  o,
 		counters: metrics.NewSweep(o.Metrics),
 		ledger:   ledger{accounts: make(map[traffic.Key]*account), unsettled: make(map[*account]struct{})},
+		fresh:    freshBacklogs{streams: make(map[traffic.Key]assessment)},
 		lossLog:  newLossLog(o.Log),
 	}
 	w.ledger.traffic = &w.Traffic

@@ -12,24 +12,35 @@ import (
 // maxItems is the most streams, groups, consumers, connections, deliveries and IDs that the table holds. Past that, counts turn into bounds.
 const maxItems = 300_000
 
+const maxConsumerLen = 256
+
 // weight is how many items a stream or a group of that name counts as.
 func weight(name string) int { return 1 + len(name)/128 }
 
 // A group is what has passed for one consumer group.
 type group struct {
-	readers   map[*Reader]uint64   // the number of each one's latest read
+	readers   map[*Reader]read     // the latest of each
 	consumers map[string]time.Time // when each last asked or was answered
 	claimed   map[rules.ID]sighting
 
 	sum    loss.Reads // the deliveries that came before any look that is open
 	log    []Delivery // the others
 	latest Delivery
-	from   *Reader // that got the latest
+	from   *Reader  // that got the latest
+	late   rules.ID // a look has given up waiting for the deliveries up to this
+
+	acked, ackedSinceLook int64
 
 	blindAt, movedAt, createdAt time.Time
 	movedTo                     rules.ID
 	created                     loss.Creation
 	usedIn                      int // the last sweep during which it was
+}
+
+// A read is a request that may deliver entries.
+type read struct {
+	request  uint64
+	consumer string
 }
 
 // A Delivery is the new entries of one stream in one reply to XREADGROUP.
@@ -63,6 +74,13 @@ func (g *group) add(d Delivery) {
 	g.sum.First, g.sum.Last = retention.Lower(g.sum.First, d.First), retention.Higher(g.sum.Last, d.Last)
 }
 
+func (g *group) move(to rules.ID, now time.Time) {
+	if g.movedAt.IsZero() || to.Compare(g.movedTo) < 0 {
+		g.movedTo = to
+	}
+	g.movedAt, g.late = now, rules.ID{}
+}
+
 // fold sums up the logged deliveries up to an ID.
 func (g *group) fold(upTo rules.ID) {
 	later := g.log[:0]
@@ -78,10 +96,14 @@ func (g *group) fold(upTo rules.ID) {
 	}
 }
 
-// dropAnswered forgets the readers that have nothing to come.
+// dropAnswered forgets the readers that have nothing to come. Redis may run a blocked read
+// again, which makes its consumer seem active, so the consumers of all of them count as seen.
 func (g *group) dropAnswered(now time.Time) {
-	maps.DeleteFunc(g.readers, func(r *Reader, request uint64) bool {
-		blind, answered := r.blind.Load(), r.answered.Load() >= request
+	maps.DeleteFunc(g.readers, func(r *Reader, last read) bool {
+		if len(last.consumer) <= maxConsumerLen {
+			g.consumers[last.consumer] = now
+		}
+		blind, answered := r.blind.Load(), r.answered.Load() >= last.request
 		if blind && !answered {
 			g.blindAt = now
 		}
@@ -101,16 +123,24 @@ func (g *group) take(since time.Time, upTo rules.ID) loss.Reads {
 	if g.createdAt.After(since) {
 		reads.Created = g.created
 	}
-	maps.DeleteFunc(g.consumers, func(_ string, at time.Time) bool { return at.Before(since) })
+	reads.Acked, g.acked, g.ackedSinceLook = g.acked, g.ackedSinceLook, 0
+	if g.late = (rules.ID{}); reads.Blind && upTo != End {
+		g.late = upTo
+	}
+	g.forget(since)
 	reads.Consumers = make(map[string]bool, len(g.consumers))
 	for name := range g.consumers {
 		reads.Consumers[name] = true
 	}
-	maps.DeleteFunc(g.claimed, func(_ rules.ID, s sighting) bool { return s.at.Before(since) })
 	for id, s := range g.claimed {
 		if s.fate != Claimed {
 			reads.Bodiless = append(reads.Bodiless, id)
 		}
 	}
 	return reads
+}
+
+func (g *group) forget(before time.Time) {
+	maps.DeleteFunc(g.consumers, func(_ string, at time.Time) bool { return at.Before(before) })
+	maps.DeleteFunc(g.claimed, func(_ rules.ID, s sighting) bool { return s.at.Before(before) })
 }

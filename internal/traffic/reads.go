@@ -56,7 +56,7 @@ func (t *Table) groupFor(c Consumer, now time.Time) (*stream, *group) {
 		if s.groups == nil {
 			s.groups = make(map[string]*group)
 		}
-		g = &group{readers: make(map[*Reader]uint64), consumers: make(map[string]time.Time), blindAt: t.fullAt}
+		g = &group{readers: make(map[*Reader]read), consumers: make(map[string]time.Time), blindAt: t.fullAt}
 		s.groups[c.Group] = g
 	}
 	g.usedIn = t.sweep
@@ -76,8 +76,7 @@ func (t *Table) admitAs(items int, now time.Time) bool {
 
 // note has the consumer count as one that reads through this weir. One that finds no room seems to read elsewhere.
 func (t *Table) note(g *group, name string, now time.Time) {
-	const longest = 256
-	if _, known := g.consumers[name]; known || len(name) <= longest && t.admit(now) {
+	if _, known := g.consumers[name]; known || len(name) <= maxConsumerLen && t.admit(now) {
 		g.consumers[name] = now
 	}
 }
@@ -92,7 +91,7 @@ func (t *Table) Ask(c Consumer, r *Reader, request uint64, now time.Time) {
 	}
 	t.note(g, c.Name, now)
 	if _, known := g.readers[r]; known || t.admit(now) {
-		g.readers[r] = request
+		g.readers[r] = read{request, c.Name}
 	} else {
 		g.blindAt = now
 	}
@@ -107,7 +106,7 @@ func (t *Table) Deliver(c Consumer, r *Reader, d Delivery, now time.Time) {
 		return
 	}
 	t.note(g, c.Name, now)
-	if d.Count == 0 {
+	if d.Count == 0 || d.Last.Compare(g.late) <= 0 {
 		return
 	}
 	if r == g.from && d.First.Compare(g.latest.Last) <= 0 { // two connections' replies may come in any order
@@ -142,6 +141,28 @@ func (t *Table) Sight(c Consumer, ids []rules.ID, fate Fate, now time.Time) {
 	}
 }
 
+// Ack notes that so many of the group's entries are being acknowledged.
+func (t *Table) Ack(c Consumer, n int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s := t.passed[c.Key]; s != nil && s.groups[c.Group] != nil {
+		g := s.groups[c.Group]
+		if g.acked += n; s.looks > 0 {
+			g.ackedSinceLook += n
+		}
+	}
+}
+
+// Destroy notes an XGROUP DESTROY.
+func (t *Table) Destroy(c Consumer, now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if _, g := t.groupFor(c, now); g != nil {
+		g.move(End, now)
+		g.sum.Destroyed = true
+	}
+}
+
 // Create notes an XGROUP CREATE. The XADDs that came before it must have been added.
 func (t *Table) Create(c Consumer, at loss.Place, now time.Time) {
 	t.mu.Lock()
@@ -154,15 +175,12 @@ func (t *Table) Create(c Consumer, at loss.Place, now time.Time) {
 // End stands for "$" in [Table.Move].
 var End = rules.ID{Ms: math.MaxUint64, Seq: math.MaxUint64}
 
-// Move notes an XGROUP SETID, or with End a DESTROY.
+// Move notes an XGROUP SETID.
 func (t *Table) Move(c Consumer, to rules.ID, now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if _, g := t.groupFor(c, now); g != nil {
-		if g.movedAt.IsZero() || to.Compare(g.movedTo) < 0 {
-			g.movedTo = to
-		}
-		g.movedAt = now
+		g.move(to, now)
 	}
 }
 
@@ -190,9 +208,13 @@ func (t *Table) EndSweep() {
 	defer t.mu.Unlock()
 	t.sweep++
 	t.items = 0
+	now := time.Now()
+	stale := t.sweptAt.Add(-time.Minute) // every stream has been visited since
+	t.sweptAt = now
 	for key, s := range t.passed {
 		for name, g := range s.groups {
-			if g.dropAnswered(time.Now()); t.sweep-g.usedIn > keptFor && len(g.readers) == 0 && s.looks == 0 {
+			g.forget(stale)
+			if g.dropAnswered(now); t.sweep-g.usedIn > keptFor && len(g.readers) == 0 && s.looks == 0 {
 				delete(s.groups, name)
 			} else {
 				t.items += weight(name) + g.items()

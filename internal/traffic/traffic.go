@@ -37,9 +37,10 @@ type Table struct {
 	streams map[Key]*Writes // for the schedule
 	passed  map[Key]*stream // for the looks
 
-	items  int       // in passed
-	fullAt time.Time // when something was last dropped
-	sweep  int       // how many have ended
+	items   int       // in passed
+	fullAt  time.Time // when something was last dropped
+	sweptAt time.Time // when the last sweep ended
+	sweep   int       // how many have ended
 }
 
 // Add moves a batch that is about to be sent to node into the table, and leaves the batch empty.

@@ -51,8 +51,8 @@ func (w *Window) Looked(now time.Time) {
 		t.items -= g.items()
 		g.dropAnswered(now)
 		t.items += g.items()
-		for r, request := range g.readers {
-			w.awaited = append(w.awaited, &awaited{Reader: r, group: g, request: request})
+		for r, last := range g.readers {
+			w.awaited = append(w.awaited, &awaited{Reader: r, group: g, request: last.request})
 		}
 	}
 }
@@ -77,7 +77,13 @@ func (w *Window) Take(before, look *loss.Look, iv *loss.Interval) {
 	if before != nil {
 		since = before.Asked.Add(-slack)
 	}
-	iv.Sent, iv.SentKnown = w.sent, iv.SentKnown && len(w.key.Name) <= MaxKeyLen && !t.fullAt.After(since)
+	dropped := len(w.key.Name) > MaxKeyLen || t.fullAt.After(since)
+	iv.Sent, iv.SentKnown = w.sent, iv.SentKnown && !dropped
+	for _, g := range look.Groups {
+		if s.groups[g.Name] == nil && (dropped || len(g.Name) > MaxKeyLen) {
+			iv.NoteReads(g.Name, loss.Reads{Blind: true})
+		}
+	}
 	for name, g := range s.groups {
 		upTo := End
 		if now := look.Group(name); now != nil {

@@ -1,0 +1,105 @@
+package loss
+
+import (
+	"time"
+
+	"weir/internal/retention"
+)
+
+// A groupSpan is one group from one look to the next.
+type groupSpan struct {
+	span
+	was, now *Group // was is nil for a group that the look before did not have
+	reads    Reads
+	memory
+
+	findings []Finding
+}
+
+// memory is what a group's past means for its next span.
+type memory struct {
+	sharedUntil time.Time // see sharedFor
+	losing      bool      // it has lost entries, and not caught up since
+	unsureRead  bool      // entries-read may be short by more than the group has lost
+	excused     Entries   // pending records that XDEL may have left without an entry
+
+	// See settleWithoutCounters.
+	doubt   int64
+	exposed bool
+}
+
+// settle reports whether the group has just caught up after a loss.
+func (g *groupSpan) settle() (recovered bool) {
+	if g.was == nil {
+		g.memory = memory{unsureRead: g.after.Promoted && g.after.Reads != SkipsGaps}
+		g.settleNew()
+	} else {
+		g.unsureRead = g.unsureRead || !g.sameEpoch() && g.after.Reads != SkipsGaps
+		g.settleUnread("")
+	}
+	g.settlePending()
+
+	losing := g.losing || g.reads.Swept > 0
+	worked := g.was != nil && (g.moved() || g.now.Pending < g.was.Pending) // a trim alone empties a backlog too
+	recovered = losing && worked && 2*(g.now.Unread.Most+g.now.Pending) <= g.after.Length
+	g.losing = losing && !recovered
+	return recovered
+}
+
+func (g *groupSpan) find(kind Kind, e Entries, why Why) {
+	if e.Count > 0 || kind == Unbounded {
+		live := g.was != nil && g.moved() || g.reads.Count > 0
+		g.findings = append(g.findings, Finding{kind, g.now.Name, e, why, g.before == nil, live})
+		g.losing = g.losing || kind == Unread || kind == Pending
+	}
+}
+
+func (g *groupSpan) moved() bool { return g.now.Delivered != g.was.Delivered }
+
+// settleNew makes up the state that the group would have had at the look before, if its creation shows that.
+func (g *groupSpan) settleNew() {
+	created, doubt := g.reads.Created, NewGroup
+	allSeen := g.before != nil && g.sameEpoch() && g.SentKnown && g.added <= g.Sent && g.Swept == 0
+	unmoved := g.now.Delivered.IsZero()
+	switch {
+	case created.At == AtEnd && unmoved && g.after.counted() && g.after.MaxDeleted.IsZero(): // it is as old as the stream
+		g.find(Unread, Entries{Count: g.after.gone() - g.reads.Swept, Below: g.after.Start()}, "")
+		return
+	case !allSeen:
+	case created.At == AtStart:
+		length := g.before.Length
+		if created.Sent > 0 {
+			length = min(length+created.Sent, g.after.Length) // as it may have been by then
+		}
+		g.was = &Group{Unread: Exactly(length - created.Sent)}
+	case created.At == AtEnd:
+		g.was = &Group{Group: retention.Group{Delivered: g.before.Last}, Unread: Exactly(-created.Sent)}
+	case g.before.Last.IsZero() && (unmoved || g.reads.Count > 0 && g.reads.First.Compare(g.after.Start()) <= 0):
+		g.was = new(Group) // the stream is new, and the group began at its start: it may be as old
+	}
+	if g.was == nil {
+		g.settleByCounter()
+		return
+	}
+	if created.At != Nowhere && created.Sent == 0 {
+		doubt = ""
+	}
+	g.was.Read, g.reads.Moved = retention.Unknown, false
+	g.settleUnread(doubt)
+}
+
+// settleByCounter finds what entries-read shows at first sight. Of a stream that is new to weir, it takes only a loss that the group has not read past.
+func (g *groupSpan) settleByCounter() {
+	l, now := g.after, g.now
+	if !l.counted() || now.Read == retention.Unknown || now.Consumers == 0 || g.unsureRead || g.before == nil && !l.behind(now) {
+		return
+	}
+	e := Entries{Count: l.shortfall(now, now.Unread.Most) - g.reads.Swept, Below: l.Start()}
+	switch {
+	case l.Reads == SkipsGaps && l.MaxDeleted.Compare(now.Delivered) <= 0:
+		e.From = retention.After(now.Delivered)
+	case !l.MaxDeleted.IsZero():
+		return
+	}
+	g.find(Unread, e, "")
+}

@@ -1,0 +1,149 @@
+package loss
+
+import (
+	"weir/internal/retention"
+	"weir/rules"
+)
+
+// A gap is what the looks and the deliveries say of the entries that a group was not given.
+type gap struct {
+	at      Entries // their IDs
+	missing Range   // the rise in its position that no delivery explains
+	reach   int64   // the most that trims can have taken, whatever was delivered
+	spared  bool    // the IDs show that they took none
+}
+
+func (g *groupSpan) gap() gap {
+	explained := g.reads.Count + g.reads.Swept
+	p := gap{
+		at: Entries{From: g.before.nextFor(g.was), Below: g.after.Start()},
+		missing: Range{
+			g.added + g.was.Unread.Least - g.now.Unread.Most - explained,
+			g.added + g.was.Unread.Most - g.now.Unread.Least - explained,
+		},
+		reach:  g.added + g.was.Unread.Most - g.after.Length - g.reads.Swept, // a trim comes to an unread entry only after all that were read
+		spared: g.after.Spares(g.before, g.was),
+	}
+	if g.rewound() {
+		p.at.From, p.reach, p.spared = g.before.Start(), g.others, g.after.Start() == g.before.Start()
+	}
+	p.spared = p.spared || g.Swept > 0 && g.after.Start() == g.SweptTo
+	if p.reach = max(0, min(p.reach, g.others)); p.spared {
+		p.reach = 0
+	}
+	if g.rewound() || g.reads.Moved || !g.sameEpoch() { // entries may have been delivered twice
+		p.missing = Range{0, p.reach}
+	}
+	return p
+}
+
+// most returns the most that the group can have lost.
+func (p gap) most() int64 { return max(0, min(p.reach, p.missing.Most)) }
+
+func (e Entries) times(n int64) Entries { return Entries{n, e.From, e.Below} }
+
+// rewound reports whether the group has been moved back behind where it was.
+func (g *groupSpan) rewound() bool {
+	below := func(id rules.ID) bool { return id.Compare(g.was.Delivered) < 0 }
+	again := g.reads.Repeated || g.reads.Count > 0 && below(retention.Before(g.reads.First))
+	return g.sameEpoch() && (again || below(g.now.Delivered) || g.reads.Moved && below(g.reads.MovedTo))
+}
+
+// settleUnread finds what was trimmed before the group read it. doubt is set if g.was is no more than a bound.
+func (g *groupSpan) settleUnread(doubt Why) {
+	p := g.gap()
+	if doubt == "" {
+		doubt = g.checkDeliveries(p)
+	}
+	switch {
+	case !g.counted():
+		g.settleWithoutCounters(p, doubt == "")
+	case p.spared:
+	case !g.sameEpoch():
+		g.find(Unaccounted, p.at.times(p.reach), NewEpoch)
+		g.find(Unbounded, p.at, NewEpoch) // a counter that has gone back hides as many entries
+	default:
+		lost, why := g.shownByCounter(), doubt
+		switch {
+		case doubt != "":
+		case g.mayHaveDeletedUnread():
+			why = Deletions
+		default:
+			lost, why = max(lost, p.missing.Least), LongBacklog
+		}
+		lost = max(0, min(lost, p.most()))
+		g.find(Unread, p.at.times(lost), "")
+		if doubt == "" || doubt == GroupMoved || !g.seemsTidied() {
+			g.find(Unaccounted, p.at.times(p.most()-lost), why)
+		}
+	}
+}
+
+// seemsTidied reports whether the entries that went can be taken to have been read first, by consumers that weir does
+// not see. So it is in a queue that XDELs, or under another weir's sweeps, as long as nothing points to a trim.
+func (g *groupSpan) seemsTidied() bool {
+	return (g.Held || g.deleted()) && !g.clauseReaches(g.oldestUnread()) && !g.losing && g.slip() <= 0
+}
+
+// oldestUnread returns the lowest ID that the group can have had yet to read.
+func (g *groupSpan) oldestUnread() rules.ID {
+	id := g.before.nextFor(g.was)
+	if now := g.before.Now; g.was.Unread.Most == 0 && g.after.Last.IsTime(g.after.Now) && g.after.Last.Ms >= uint64(now) {
+		return retention.Higher(id, rules.ID{Ms: uint64(now)})
+	}
+	return id
+}
+
+// mayHaveDeletedUnread cannot go by a change, since XDEL leaves no sign below the highest ID that it has taken.
+func (g *groupSpan) mayHaveDeletedUnread() bool {
+	return g.after.MaxDeleted.Compare(g.before.nextFor(g.was)) >= 0
+}
+
+// slip returns how many entries entries-read has fallen behind the group's position, at least.
+func (g *groupSpan) slip() int64 {
+	was, now := g.was, g.now
+	if now.Read == retention.Unknown {
+		return 0
+	}
+	short := g.after.shortfall(now, now.Unread.Most) - g.reads.Swept
+	switch {
+	case g.after.Reads == SkipsGaps && g.moved():
+		return short // the last read left it level
+	case was.Read == retention.Unknown:
+		return 0
+	case g.unsureRead || !g.after.MaxDeleted.IsZero():
+		return short - g.before.shortfall(was, was.Unread.Least)
+	}
+	// If the position was not known, some of this may be older. It is lost all the same, and has not been counted.
+	return short - g.before.shortfall(was, was.Unread.Most)
+}
+
+// shownByCounter returns what entries-read proves to be lost, wherever the consumers read.
+func (g *groupSpan) shownByCounter() int64 {
+	onlyAhead := g.after.Reads == SkipsGaps && g.moved() // it shows only entries above the last that was delivered
+	if g.reads.Moved || g.rewound() || g.mayHaveDeletedUnread() && (!onlyAhead || g.after.MaxDeleted.Compare(g.now.Delivered) > 0) {
+		return 0
+	}
+	return g.slip()
+}
+
+// settleWithoutCounters has only the XADDs through weir to go by, and those that are still on their way seem to be
+// missing. So it carries the sum over, until that is too large to be in flight or the stream has come to rest.
+func (g *groupSpan) settleWithoutCounters(p gap, readsSeen bool) {
+	exposed := !p.spared && g.clauseReaches(g.oldestUnread()) // else what is missing was deleted, or never added
+	switch {
+	case readsSeen && p.missing.Exact():
+		g.doubt += p.missing.Most
+	case exposed:
+		g.doubt += p.most()
+	}
+	if g.exposed = g.exposed || exposed; g.Sent == 0 || g.exposed && g.doubt > g.after.Length {
+		if g.exposed {
+			g.find(Unaccounted, p.at.times(g.doubt), NoCounters)
+		}
+		g.doubt, g.exposed = 0, false
+	}
+	if !p.spared {
+		g.find(Unbounded, p.at, NoCounters) // weir cannot know of other writers
+	}
+}
