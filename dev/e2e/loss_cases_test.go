@@ -140,9 +140,9 @@ func testPending(t *testing.T, reclaim func(scene) []string, early bool) {
 	}
 
 	play(9)
-	s.weir.sweep(t) // how near a loss is, weir says as of its last sweep
+	s.weir.expect(t, func(c *counts) { c.wantVerdict("warning") })
+	s.weir.sweep(t) // the gauge is as of the last sweep
 	s.weir.expect(t, func(c *counts) {
-		c.wantVerdict("warning")
 		c.wantGroup(s.group, pendingTotal, 0)
 		if ratio := c.samples.Sum("weir_group_pending_ratio", "group", s.name); ratio < 0.8 || ratio >= 1 {
 			c.faultf(s.group, "weir_group_pending_ratio = %v, want about 0.9", ratio)
@@ -227,9 +227,9 @@ func TestStreamsAndGroupsThatVanish(t *testing.T) {
 func TestEntriesAddedAroundWeirAreCounted(t *testing.T) {
 	t.Parallel()
 	together(t, map[string]func(*testing.T){
-		"beside XADDs that succeed": func(t *testing.T) { testBypassed(t, func(scene) {}) },
+		"beside XADDs that succeed": func(t *testing.T) { testBypassed(t, 0, func(scene) {}) },
 		"beside XADDs that add nothing": func(t *testing.T) {
-			testBypassed(t, func(s scene) {
+			testBypassed(t, 21, func(s scene) {
 				_, err := s.client.pipeline(slices.Concat([]string{"MULTI"}, s.xadds(20, ""), []string{"DISCARD"})...)
 				must(t, err)
 				s.client.want(t, "XADD "+s.key+" 1-1 f v", "-ERR")
@@ -238,7 +238,8 @@ func TestEntriesAddedAroundWeirAreCounted(t *testing.T) {
 	})
 }
 
-func testBypassed(t *testing.T, also func(scene)) {
+// Each of so many XADDs that add nothing may hide one entry.
+func testBypassed(t *testing.T, failed int, also func(scene)) {
 	const direct, scripted = 120, 7
 	s := newScene(t, defaultSweeper)
 	s.weir.awaitWatch(t, s.stream)
@@ -252,7 +253,7 @@ func testBypassed(t *testing.T, also func(scene)) {
 	settle(t, s.weir)
 	least := 0
 	if countsEntries(t, s.server) {
-		least = direct + scripted
+		least = direct + scripted - failed
 	}
 	s.weir.expect(t, func(c *counts) { c.wantStream(s.stream, bypassedTotal, least, direct+scripted) })
 }

@@ -16,8 +16,7 @@ const maxBodiless = 100_000
 // Look reads all that package loss needs, and brings the stream up to date. before is the last look, or nil.
 // A stream that has no group is taken as it was inspected.
 func (s *Stream) Look(ctx context.Context, before *loss.Look) (look *loss.Look, err error) {
-	const tries = 3
-	for range tries {
+	for range max(3, 12-len(s.Groups)/10) { // a group at the very start of a busy stream is often overtaken
 		if look, err = s.look(ctx, before); !errors.Is(err, errOvertaken) {
 			return look, err
 		}

@@ -35,7 +35,8 @@ func (b *Book) Unfinished(added int64) bool {
 	return false
 }
 
-// Settle takes the next look, and returns what has happened since the last. The Book keeps the look.
+// Settle takes the next look, and returns what has happened since the last. The Book keeps the look,
+// less its groups' Active and Bodiless.
 func (b *Book) Settle(look *Look, iv Interval) Result {
 	var r Result
 	before := b.last
@@ -56,7 +57,7 @@ func (b *Book) Settle(look *Look, iv Interval) Result {
 	memories := make(map[string]memory)
 	for i := range look.Groups {
 		g := &look.Groups[i]
-		group := groupSpan{span: s, now: g, was: before.Group(g.Name), reads: iv.Reads[g.Name], memory: b.memory[g.Name]}
+		group := groupSpan{span: s, now: g, was: before.Group(g.Name), reads: iv.Reads[g.Name], swept: iv.Unread[g.Name], memory: b.memory[g.Name]}
 		if group.was == nil {
 			r.Watched = append(r.Watched, g.Name)
 		}
@@ -79,7 +80,7 @@ func (b *Book) Settle(look *Look, iv Interval) Result {
 // Doubts reports whether another look is wanted although the stream may not have changed.
 func (b *Book) Doubts() bool {
 	for _, m := range b.memory {
-		if m.exposed || m.excused.Count > 0 {
+		if !m.exposed.Below.IsZero() || m.excused.Count > 0 {
 			return true
 		}
 	}
@@ -118,7 +119,7 @@ func vanished(before, look *Look, follows bool, iv Interval) (findings []Finding
 		if !follows && now == nil { // of the XADDs since, those that the key's new stream holds came too late
 			added = max(0, iv.Sent-max(look.Added, look.Length))
 		}
-		f.Count = max(0, before.livePending(g)-reads.Acked) + max(0, g.Unread.Most+added-reads.Count-reads.Swept)
+		f.Count = max(0, before.livePending(g)-reads.Acked) + max(0, g.Unread.Most+added-reads.Count-iv.Unread[g.Name])
 		if added == 0 { // else weir does not know their IDs
 			f.From, f.Below = before.nextFor(g), retention.After(before.Last)
 			if !g.OldestPending.IsZero() {
@@ -178,11 +179,11 @@ func (s span) byClause() bool {
 	return (s.Sent > 0 || !s.SentKnown) && !s.deleted() && (full || s.Clause.MinID.Compare(s.before.Start()) > 0)
 }
 
-// clauseReaches reports whether the clause on an XADD can have trimmed an entry of that ID.
-func (s span) clauseReaches(id rules.ID) bool {
+// ruleReaches reports whether the rule can have trimmed an entry of that ID.
+func (s span) ruleReaches(id rules.ID) bool {
 	length := s.after.Length
 	if s.before != nil {
 		length = s.before.Length + s.added
 	}
-	return !s.Acked && (s.Clause.MaxLen > 0 && length >= s.Clause.MaxLen || id.Compare(s.Clause.MinID) < 0)
+	return s.NearLimit || !s.Acked && (s.Clause.MaxLen > 0 && length >= s.Clause.MaxLen || id.Compare(s.Clause.MinID) < 0)
 }

@@ -56,6 +56,7 @@ const (
 	UnseenReplies  Why = "weir did not see, or had no room to note, every reply to the group's reads"
 	Deletions      Why = "they are gone, and XDEL may have removed them"
 	GroupMoved     Why = "XGROUP SETID has moved the group"
+	SecondTime     Why = "the group has been moved back, and has had some of them before"
 	NewGroup       Why = "the group is new, and weir had not yet looked at it"
 	NewEpoch       Why = "Redis has restarted or failed over"
 	NoCounters     Why = "Redis does not count the entries of this stream, as it does from 7.0 on"

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"weir/internal/retention"
+	"weir/rules"
 )
 
 // A groupSpan is one group from one look to the next.
@@ -11,6 +12,7 @@ type groupSpan struct {
 	span
 	was, now *Group // was is nil for a group that the look before did not have
 	reads    Reads
+	swept    int64 // unread entries that the sweeper's script removed
 	memory
 
 	findings []Finding
@@ -19,13 +21,14 @@ type groupSpan struct {
 // memory is what a group's past means for its next span.
 type memory struct {
 	sharedUntil time.Time // see sharedFor
-	losing      bool      // it has lost entries, and not caught up since
+	losingAt    int64     // if it may have lost entries and has not caught up since: the stream's length then, plus one
+	givenTo     rules.ID  // how far it had come before it was moved back
 	unsureRead  bool      // entries-read may be short by more than the group has lost
 	excused     Entries   // pending records that XDEL may have left without an entry
 
 	// See settleWithoutCounters.
 	doubt   int64
-	exposed bool
+	exposed Entries // the IDs that a trim may have taken meanwhile
 }
 
 // settle reports whether the group has just caught up after a loss.
@@ -39,10 +42,14 @@ func (g *groupSpan) settle() (recovered bool) {
 	}
 	g.settlePending()
 
-	losing := g.losing || g.reads.Swept > 0
+	if g.swept > 0 {
+		g.losingAt = g.after.Length + 1
+	}
 	worked := g.was != nil && (g.moved() || g.now.Pending < g.was.Pending) // a trim alone empties a backlog too
-	recovered = losing && worked && 2*(g.now.Unread.Most+g.now.Pending) <= g.after.Length
-	g.losing = losing && !recovered
+	recovered = g.losingAt > 0 && worked && 2*(g.now.Unread.Most+g.now.Pending) <= max(g.after.Length, g.losingAt-1)
+	if recovered {
+		g.losingAt = 0
+	}
 	return recovered
 }
 
@@ -50,7 +57,9 @@ func (g *groupSpan) find(kind Kind, e Entries, why Why) {
 	if e.Count > 0 || kind == Unbounded {
 		live := g.was != nil && g.moved() || g.reads.Count > 0
 		g.findings = append(g.findings, Finding{kind, g.now.Name, e, why, g.before == nil, live})
-		g.losing = g.losing || kind == Unread || kind == Pending
+		if kind <= Pending || kind == Unaccounted && g.after.Length >= retention.Spare { // a queue that keeps up is shorter
+			g.losingAt = g.after.Length + 1
+		}
 	}
 }
 
@@ -63,7 +72,7 @@ func (g *groupSpan) settleNew() {
 	unmoved := g.now.Delivered.IsZero()
 	switch {
 	case created.At == AtEnd && unmoved && g.after.counted() && g.after.MaxDeleted.IsZero(): // it is as old as the stream
-		g.find(Unread, Entries{Count: g.after.gone() - g.reads.Swept, Below: g.after.Start()}, "")
+		g.find(Unread, Entries{Count: g.after.gone() - g.swept, Below: g.after.Start()}, "")
 		return
 	case !allSeen:
 	case created.At == AtStart:
@@ -74,7 +83,7 @@ func (g *groupSpan) settleNew() {
 		g.was = &Group{Unread: Exactly(length - created.Sent)}
 	case created.At == AtEnd:
 		g.was = &Group{Group: retention.Group{Delivered: g.before.Last}, Unread: Exactly(-created.Sent)}
-	case g.before.Last.IsZero() && (unmoved || g.reads.Count > 0 && g.reads.First.Compare(g.after.Start()) <= 0):
+	case g.before.Last.IsZero() && !g.deleted() && (unmoved || g.reads.Count > 0 && g.reads.First.Compare(g.after.Start()) <= 0):
 		g.was = new(Group) // the stream is new, and the group began at its start: it may be as old
 	}
 	if g.was == nil {
@@ -94,7 +103,7 @@ func (g *groupSpan) settleByCounter() {
 	if !l.counted() || now.Read == retention.Unknown || now.Consumers == 0 || g.unsureRead || g.before == nil && !l.behind(now) {
 		return
 	}
-	e := Entries{Count: l.shortfall(now, now.Unread.Most) - g.reads.Swept, Below: l.Start()}
+	e := Entries{Count: l.shortfall(now, now.Unread.Most) - g.swept, Below: l.Start()}
 	switch {
 	case l.Reads == SkipsGaps && l.MaxDeleted.Compare(now.Delivered) <= 0:
 		e.From = retention.After(now.Delivered)

@@ -5,17 +5,23 @@ import "weir/rules"
 // An Interval is what weir has seen of a stream between two looks, beside the looks themselves.
 type Interval struct {
 	Clause    rules.Clause // what the rule puts on an XADD, as of the later look
+	NearLimit bool         // the stream is near a limit that a sweeper trims to, whatever the groups have done
 	DelRef    bool         // a trim takes the pending records along
 	Held      bool         // a sweeper, be it another weir's, trims only what all groups have finished
 	Acked     bool         // so does the clause, and both leave holes
 	Sent      int64        // XADDs through weir, whatever Redis made of them
 	SentKnown bool         // none is left out of Sent
-	Swept     int64        // entries that the sweeper's script removed
-	Unheld    int64        // of those, the ones that no hold protected
-	SweptTo   rules.ID     // how far those alone have moved the stream's start
-	Plain     int64        // entries that it removed without the script, of which it is not known who had read them
-
+	Sweeps
 	Reads map[string]Reads // by group
+}
+
+// Sweeps is what this weir's sweeper has removed.
+type Sweeps struct {
+	Swept   int64            // by its script
+	Unheld  int64            // of those, the entries that no hold protected
+	Unread  map[string]int64 // of those, the entries that each group had not read; they are counted already
+	SweptTo rules.ID         // how far those alone have moved the stream's start
+	Plain   int64            // without the script, so that it is not known who had read them
 }
 
 // Reads is what has passed through weir for one group.
@@ -23,7 +29,6 @@ type Reads struct {
 	Count       int64    // new entries that were delivered, up to the later look
 	First, Last rules.ID // of those
 	Acked       int64    // IDs that XACK was given
-	Swept       int64    // unread entries that the sweeper's script removed, which are counted already
 
 	Consumers map[string]bool // who has read or claimed
 	Bodiless  []rules.ID      // pending entries that a reply showed to be gone
@@ -50,23 +55,3 @@ const (
 	AtStart
 	AtEnd
 )
-
-// NoteSwept adds unread entries of a group that the sweeper's script has removed.
-func (iv *Interval) NoteSwept(group string, n int64) {
-	reads := iv.Reads[group]
-	reads.Swept += n
-	iv.set(group, reads)
-}
-
-// NoteReads takes in a group's traffic.
-func (iv *Interval) NoteReads(group string, reads Reads) {
-	reads.Swept = iv.Reads[group].Swept
-	iv.set(group, reads)
-}
-
-func (iv *Interval) set(group string, reads Reads) {
-	if iv.Reads == nil {
-		iv.Reads = make(map[string]Reads)
-	}
-	iv.Reads[group] = reads
-}

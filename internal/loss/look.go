@@ -12,6 +12,7 @@ package loss
 
 import (
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
@@ -126,7 +127,7 @@ func (l *Look) Group(name string) *Group {
 	if l == nil {
 		return nil
 	}
-	i, found := slices.BinarySearchFunc(l.Groups, name, func(g Group, name string) int { return strings.Compare(g.Name, name) })
+	i, found := sort.Find(len(l.Groups), func(i int) int { return strings.Compare(name, l.Groups[i].Name) }) // reads nothing that Settle writes
 	if !found {
 		return nil
 	}

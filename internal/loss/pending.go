@@ -44,7 +44,7 @@ func (g *groupSpan) settlePending() {
 
 // seemsDeleted reports whether XDEL can have taken an entry, and no trim by the rule. A queue may delete before it acknowledges.
 func (g *groupSpan) seemsDeleted(id rules.ID) bool {
-	return g.after.MayHaveDeleted(id) && !g.clauseReaches(id) && g.Unheld == 0
+	return g.after.MayHaveDeleted(id) && !g.ruleReaches(id) && g.Unheld == 0
 }
 
 // recheckExcused finds those of the last look's excused records that have not been acknowledged since.
@@ -71,7 +71,7 @@ func (g *groupSpan) settleUnseenRecords(from rules.ID, shown int64) {
 		return
 	}
 	removed := g.others
-	if g.Held && !g.clauseReaches(oldest) {
+	if g.Held && !g.ruleReaches(oldest) {
 		removed = 0
 	}
 	if g.DelRef {

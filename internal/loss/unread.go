@@ -14,14 +14,14 @@ type gap struct {
 }
 
 func (g *groupSpan) gap() gap {
-	explained := g.reads.Count + g.reads.Swept
+	explained := g.reads.Count + g.swept
 	p := gap{
 		at: Entries{From: g.before.nextFor(g.was), Below: g.after.Start()},
 		missing: Range{
 			g.added + g.was.Unread.Least - g.now.Unread.Most - explained,
 			g.added + g.was.Unread.Most - g.now.Unread.Least - explained,
 		},
-		reach:  g.added + g.was.Unread.Most - g.after.Length - g.reads.Swept, // a trim comes to an unread entry only after all that were read
+		reach:  g.added + g.was.Unread.Most - g.after.Length - g.swept, // a trim comes to an unread entry only after all that were read
 		spared: g.after.Spares(g.before, g.was),
 	}
 	if g.rewound() {
@@ -55,6 +55,13 @@ func (g *groupSpan) settleUnread(doubt Why) {
 	if doubt == "" {
 		doubt = g.checkDeliveries(p)
 	}
+	again := p.at.From.Compare(g.givenTo) <= 0 // it has had some of these once
+	if !again {
+		g.givenTo = rules.ID{}
+	}
+	if g.rewound() || !g.sameEpoch() {
+		g.givenTo = retention.Higher(g.givenTo, retention.Higher(g.was.Delivered, g.reads.Last))
+	}
 	switch {
 	case !g.counted():
 		g.settleWithoutCounters(p, doubt == "")
@@ -62,6 +69,8 @@ func (g *groupSpan) settleUnread(doubt Why) {
 	case !g.sameEpoch():
 		g.find(Unaccounted, p.at.times(p.reach), NewEpoch)
 		g.find(Unbounded, p.at, NewEpoch) // a counter that has gone back hides as many entries
+	case again:
+		g.find(Unaccounted, p.at.times(p.most()), SecondTime)
 	default:
 		lost, why := g.shownByCounter(), doubt
 		switch {
@@ -82,7 +91,15 @@ func (g *groupSpan) settleUnread(doubt Why) {
 // seemsTidied reports whether the entries that went can be taken to have been read first, by consumers that weir does
 // not see. So it is in a queue that XDELs, or under another weir's sweeps, as long as nothing points to a trim.
 func (g *groupSpan) seemsTidied() bool {
-	return (g.Held || g.deleted()) && !g.clauseReaches(g.oldestUnread()) && !g.losing && g.slip() <= 0
+	return (g.Held || g.deletesWhatItReads()) && !g.ruleReaches(g.oldestUnread()) && g.losingAt == 0 && g.slip() <= 0
+}
+
+// deletesWhatItReads reports whether XDEL has followed the group past where it was, as far as the stream's start.
+func (g *groupSpan) deletesWhatItReads() bool {
+	if g.after.behind(g.now) {
+		return g.after.MaxDeleted == g.now.Delivered
+	}
+	return g.mayHaveDeletedUnread() && g.after.MaxDeleted.Compare(g.now.Delivered) <= 0
 }
 
 // oldestUnread returns the lowest ID that the group can have had yet to read.
@@ -105,7 +122,7 @@ func (g *groupSpan) slip() int64 {
 	if now.Read == retention.Unknown {
 		return 0
 	}
-	short := g.after.shortfall(now, now.Unread.Most) - g.reads.Swept
+	short := g.after.shortfall(now, now.Unread.Most) - g.swept
 	switch {
 	case g.after.Reads == SkipsGaps && g.moved():
 		return short // the last read left it level
@@ -130,18 +147,25 @@ func (g *groupSpan) shownByCounter() int64 {
 // settleWithoutCounters has only the XADDs through weir to go by, and those that are still on their way seem to be
 // missing. So it carries the sum over, until that is too large to be in flight or the stream has come to rest.
 func (g *groupSpan) settleWithoutCounters(p gap, readsSeen bool) {
-	exposed := !p.spared && g.clauseReaches(g.oldestUnread()) // else what is missing was deleted, or never added
+	exposed := !p.spared && g.ruleReaches(g.oldestUnread()) // else what is missing was deleted, or never added
+	if exposed {
+		g.exposed.Add(p.at)
+	}
+	open := !g.exposed.Below.IsZero()
 	switch {
 	case readsSeen && p.missing.Exact():
-		g.doubt += p.missing.Most
+		arrived := min(max(0, g.doubt), g.added-g.Sent) // more have come than were sent since
+		g.doubt += p.missing.Most - arrived
+	case !open:
+		g.doubt = 0
 	case exposed:
 		g.doubt += p.most()
 	}
-	if g.exposed = g.exposed || exposed; g.Sent == 0 || g.exposed && g.doubt > g.after.Length {
-		if g.exposed {
-			g.find(Unaccounted, p.at.times(g.doubt), NoCounters)
+	if g.Sent == 0 || open && g.doubt > g.after.Length {
+		if open {
+			g.find(Unaccounted, g.exposed.times(g.doubt), NoCounters)
 		}
-		g.doubt, g.exposed = 0, false
+		g.doubt, g.exposed = 0, Entries{}
 	}
 	if !p.spared {
 		g.find(Unbounded, p.at, NoCounters) // weir cannot know of other writers

@@ -49,9 +49,9 @@ type account struct {
 
 	// Only the visit that has the stream uses these.
 	node    *upstream.Node
-	last    *loss.Look    // nil before the first
-	limited bool          // by a rule, at the last look: only then does the proxy note its XADDs
-	swept   loss.Interval // the sweeper's part, since the last look
+	last    *loss.Look  // nil before the first
+	limited bool        // by a rule, at the last look: only then does the proxy note its XADDs
+	swept   loss.Sweeps // since the last look
 
 	book   loss.Book
 	queue  []pendingLook
@@ -114,7 +114,7 @@ func (l *ledger) look(ctx context.Context, a *account, s *keyspace.Stream) ([]se
 		return nil, err
 	}
 	a.node = s.DB.Node
-	return l.add(a, look, window, s.Rule, s.DB.Server()), nil
+	return l.add(a, look, window, s.Rule, intervalFor(s)), nil
 }
 
 // renew has the last look stand for the present one, if they would be the same.
@@ -138,21 +138,25 @@ func (l *ledger) vanish(key traffic.Key, rule *rules.Rule) []settlement {
 	if a == nil || a.last == nil || !a.last.Exists() {
 		return nil
 	}
-	return l.add(a, &loss.Look{Asked: time.Now()}, l.traffic.Open(key), rule, rules.Server{})
+	return l.add(a, &loss.Look{Asked: time.Now()}, l.traffic.Open(key), rule, loss.Interval{})
 }
 
-func (l *ledger) add(a *account, look *loss.Look, window *traffic.Window, rule *rules.Rule, server rules.Server) []settlement {
+// intervalFor returns what the stream's rule can have done to it.
+func intervalFor(s *keyspace.Stream) loss.Interval {
+	rule, server := inForce(s.Rule), s.DB.Server()
+	iv := loss.Interval{Clause: rule.Clause(server), DelRef: rule.References == rules.DelRef, Acked: rule.References == rules.Acked}
+	iv.Held = iv.Acked || rule.ProtectUnacked
+	iv.NearLimit = !iv.Held && s.Length >= retention.Spare && retention.Fullness(rule, &s.Stream, server.Now) >= NearLoss
+	return iv
+}
+
+func (l *ledger) add(a *account, look *loss.Look, window *traffic.Window, rule *rules.Rule, iv loss.Interval) []settlement {
 	window.Looked(time.Now())
-	iv := a.swept
-	iv.SentKnown = a.limited && limits(rule)
-	if rule.Enforced() {
-		iv.Clause, iv.DelRef, iv.Acked = rule.Clause(server), rule.References == rules.DelRef, rule.References == rules.Acked
-		iv.Held = iv.Acked || rule.ProtectUnacked
-	}
+	iv.Sweeps, iv.SentKnown = a.swept, a.limited && limits(rule)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a.queue = append(a.queue, pendingLook{a.last, look, iv, window, rule})
-	a.last, a.limited, a.swept = look, limits(rule), loss.Interval{SweptTo: look.Start()}
+	a.last, a.limited, a.swept = look, limits(rule), loss.Sweeps{SweptTo: look.Start()}
 	return l.settleQueue(a, false)
 }
 
@@ -177,7 +181,10 @@ func (a *account) noteStep(s *keyspace.Stream, step keyspace.Step, held, scripte
 	}
 	for i, n := range step.Unread {
 		if n > 0 {
-			iv.NoteSwept(s.Groups[i].Name, n)
+			if iv.Unread == nil {
+				iv.Unread = make(map[string]int64)
+			}
+			iv.Unread[s.Groups[i].Name] += n
 		}
 	}
 }

@@ -37,6 +37,10 @@ func newScene(f *fixture, seed uint64, maxLen int64) *scene {
 	w.rule = rules.Rule{MaxLen: maxLen, Exact: seed%2 == 0}
 	f.do("FLUSHALL")
 	w.add(w.IntN(int(maxLen)), true)
+	if seed%5 == 4 { // an XDEL long ago
+		w.add(1, true)
+		w.xdel(fmt.Sprint(w.live[0], "-0"))
+	}
 	start := [...]string{"0", "$"}[w.IntN(2)]
 	if f.do("XGROUP CREATE %s %s %s MKSTREAM", name, w.group, start); start == "$" {
 		w.delivered = w.added
@@ -170,7 +174,7 @@ func TestPropertyLossIsExactWhereWeirSeesTheReads(t *testing.T) {
 			}
 			w.look()
 			if lost, unaccounted := w.counts(); lost != w.truth || unaccounted != 0 {
-				t.Fatalf("seed %d, step %d: %v lost and %v unaccounted, want %v lost: %+v", seed, i, lost, unaccounted, w.truth, w.Metrics.Activity.Losses()[0])
+				t.Fatalf("seed %d, step %d: %v lost and %v unaccounted, want %v lost: %+v", seed, i, lost, unaccounted, w.truth, w.Metrics.Activity.Losses())
 			}
 		}
 		total += w.truth

@@ -79,9 +79,10 @@ func (w *Window) Take(before, look *loss.Look, iv *loss.Interval) {
 	}
 	dropped := len(w.key.Name) > MaxKeyLen || t.fullAt.After(since)
 	iv.Sent, iv.SentKnown = w.sent, iv.SentKnown && !dropped
+	iv.Reads = make(map[string]loss.Reads)
 	for _, g := range look.Groups {
 		if s.groups[g.Name] == nil && (dropped || len(g.Name) > MaxKeyLen) {
-			iv.NoteReads(g.Name, loss.Reads{Blind: true})
+			iv.Reads[g.Name] = loss.Reads{Blind: true}
 		}
 	}
 	for name, g := range s.groups {
@@ -92,7 +93,7 @@ func (w *Window) Take(before, look *loss.Look, iv *loss.Interval) {
 			continue // it may have been created since
 		}
 		t.items -= g.items()
-		iv.NoteReads(name, g.take(since, upTo))
+		iv.Reads[name] = g.take(since, upTo)
 		t.items += g.items()
 	}
 }

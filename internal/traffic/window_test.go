@@ -94,3 +94,31 @@ func TestAFullTableOwnsUpAndEmpties(t *testing.T) {
 		t.Errorf("took %+v", got)
 	}
 }
+
+func TestABlockedConsumerStaysKnown(t *testing.T) {
+	var table Table
+	var r Reader
+	now := time.Now()
+	table.Ask(consumer, &r, 1, now.Add(-time.Hour))
+	w := table.Open(consumer.Key)
+	w.Looked(now)
+	var iv loss.Interval
+	w.Take(&loss.Look{Asked: now.Add(-time.Minute)}, &loss.Look{Groups: []loss.Group{{Group: retention.Group{Name: "g"}}}}, &iv)
+	if !iv.Reads["g"].Consumers["c"] {
+		t.Errorf("took %+v", iv.Reads)
+	}
+}
+
+func TestADeliveryThatWasGivenUpIsNotTakenLater(t *testing.T) {
+	var table Table
+	var r Reader
+	table.Ask(consumer, &r, 1, time.Now())
+	w := table.Open(consumer.Key)
+	w.Looked(time.Now())
+	w.GiveUp()
+	take(w, 10)
+	table.Deliver(consumer, &r, ten(1), time.Now())
+	if got := take(table.Open(consumer.Key), 10); got.Count != 0 {
+		t.Errorf("took %+v", got)
+	}
+}

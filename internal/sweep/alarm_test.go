@@ -1,0 +1,158 @@
+package sweep
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"weir/internal/loss"
+	"weir/internal/metrics"
+	"weir/internal/redistest"
+	"weir/internal/traffic"
+	"weir/rules"
+)
+
+// findings returns what the status page would list for a group.
+func (f *fixture) findings(group string) (list []string) {
+	for _, l := range f.Metrics.Activity.Losses() {
+		if l.Group == group && l.Kind != metrics.Unbounded {
+			list = append(list, fmt.Sprint(l.Kind, " ", l.Count))
+		}
+	}
+	return list
+}
+
+func TestNewGroups(t *testing.T) {
+	f := start(t)
+	if !f.hasCounters() {
+		t.Skip("the server has no counters")
+	}
+	for seed, c := range []struct {
+		name          string
+		before, after int // entries
+		start         string
+		at            loss.Place // as weir saw it
+		read          bool
+		want          []string
+	}{
+		{"overtaken at once", 0, 500, "$", loss.AtEnd, false, []string{"unread 300"}},
+		{"overtaken, and caught up", 0, 500, "0", loss.AtStart, true, []string{"unread 300"}},
+		{"made around weir, and overtaken", 0, 500, "$", loss.Nowhere, true, []string{"unaccounted 300"}},
+		{"at the start of a full stream", 500, 0, "0", loss.AtStart, true, nil},
+		{"at the end of a full stream", 500, 100, "$", loss.AtEnd, true, nil},
+		{"there, and made around weir", 500, 100, "$", loss.Nowhere, true, nil},
+	} {
+		key := traffic.Key{Name: fmt.Sprint("s", seed)}
+		w := &scene{fixture: f, rule: rules.Rule{MaxLen: 200, Exact: true}, key: key, group: c.name[:1] + key.Name, given: make(map[uint64]bool)}
+		f.sweep(w.rule)
+		w.add(c.before, true)
+		if c.at != loss.Nowhere {
+			f.Traffic.Create(traffic.Consumer{Key: key, Group: w.group}, c.at, time.Now())
+		}
+		f.do("XGROUP CREATE %s %s %s MKSTREAM", key.Name, w.group, c.start)
+		if w.add(c.after, true); c.read {
+			w.consume("c", 1000, true)
+		}
+		f.sweep(w.rule)
+		equal(t, c.name, f.findings(w.group), c.want)
+	}
+}
+
+func TestAJobThatIsFinishedAndDeletedHasNotVanished(t *testing.T) {
+	f := start(t)
+	for acked, want := range map[int64][]string{10: nil, 7: {"vanished 3"}} {
+		w := &scene{fixture: f, key: traffic.Key{Name: "s"}, group: fmt.Sprint("g", acked), given: make(map[uint64]bool)}
+		f.fill("s", 1, 20, 1)
+		f.group("s", w.group, 10, 0)
+		f.sweep(roomy)
+		w.consume("c", 10, true)
+		f.Traffic.Ack(traffic.Consumer{Key: w.key, Group: w.group}, acked)
+		f.do("DEL s")
+		f.sweep(roomy)
+		equal(t, "findings", f.findings(w.group), want)
+	}
+}
+
+func TestAGroupThatIsMadeAnewHasVanished(t *testing.T) {
+	f := start(t)
+	f.fill("s", 1, 20, 1)
+	f.group("s", "g", 0, 0)
+	f.sweep(roomy)
+	f.Traffic.Destroy(traffic.Consumer{Key: traffic.Key{Name: "s"}, Group: "g"}, time.Now())
+	f.do("XGROUP DESTROY s g")
+	f.do("XGROUP CREATE s g $")
+	f.sweep(roomy)
+	equal(t, "findings", f.findings("g"), []string{"vanished 20"})
+}
+
+func TestXDELExcusesAPendingRecordOnlyUntilTheNextLook(t *testing.T) {
+	f := start(t)
+	f.fill("s", 1, 100, 1)
+	f.group("s", "g", 100, 0)
+	f.sweep(roomy)
+	f.do("XDEL s 1-0 2-0 90-0")
+	f.sweep(roomy)
+	f.do("XACK s g 1-0 2-0 90-0")
+	f.do("XTRIM s MAXLEN 47")
+	f.sweep(roomy)
+	equal(t, "after a queue has deleted, and then acknowledged", f.findings("g"), nil)
+	for range 2 {
+		f.sweep(roomy)
+		equal(t, "after a trim", f.findings("g"), []string{"unaccounted 50"})
+	}
+}
+
+func TestATrimThatEmptiesABacklogIsNoRecovery(t *testing.T) {
+	f := start(t)
+	recovered := func() bool { return f.Metrics.Activity.Losses()[0].Recovered }
+	f.fill("s", ago(time.Hour), 10, 1)
+	f.group("s", "g", 0, 0)
+	f.sweep(rules.Rule{MaxAge: time.Minute})
+	equal(t, "recovered with no read", recovered(), false)
+	f.fill("s", ago(time.Second), 10, 1)
+	f.read("s", "g", 10, true)
+	f.sweep(rules.Rule{MaxAge: time.Minute})
+	equal(t, "recovered after a read", recovered(), true)
+}
+
+func TestRecordsBringNoGroupNearLoss(t *testing.T) {
+	f := start(t)
+	f.fill("s", 1, 100, 1000)
+	f.group("s", "g", 0, 0)
+	f.must(f.redis.Eval(f.Context(), `for i = 1, 4000 do redis.call('XGROUP', 'CREATECONSUMER', 's', 'g', string.rep('c', 200) .. i) end return 0`, nil).Err())
+	within(t, "ratio", f.sweep(rules.Rule{MaxBytes: 200_000}).NearLoss[0].Ratio, 0.45, 0.6)
+}
+
+func TestPromptVisitsKeepTheWarningsCurrent(t *testing.T) {
+	f := start(t)
+	f.do("XGROUP CREATE s g $ MKSTREAM")
+	f.sweepOnceAndStay(rules.Rule{MaxLen: 1000})
+	near := func() bool {
+		return slices.ContainsFunc(f.Backlogs(f.Last()), func(b Backlog) bool { return b.PendingRatio >= NearLoss })
+	}
+	f.fill("s", 1, 900, 1)
+	f.read("s", "g", 900, false)
+	f.send("s", 901, 1, 1)
+	f.tell(func(b *traffic.Batch) { b.NewGroup(0, []byte("s")) })
+	redistest.Eventually(t, "the warning", near)
+	f.do("XGROUP DELCONSUMER s g c")
+	redistest.Eventually(t, "its end", func() bool { return !near() })
+}
+
+func TestAbandonedRecordsAreNotListedAgain(t *testing.T) {
+	f := start(t)
+	f.fill("s", 1, 100, 1)
+	f.group("s", "g", 5, 0)
+	var lists int
+	f.beforeEach(func(name string) {
+		if name == "xpending" {
+			lists++
+		}
+	})
+	for i := range int64(6) {
+		f.fill("s", 101+10*i, 10, 1)
+		f.sweep(rules.Rule{MaxLen: 50, Exact: true})
+	}
+	within(t, "XPENDINGs", int64(lists), 1, 2)
+}
