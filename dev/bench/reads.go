@@ -24,6 +24,7 @@ type readLoad struct {
 	name                      string
 	count, pipeline, requests int
 	noAck                     bool // otherwise every entry stays pending
+	rotate                    bool // each command names another consumer, so weir cannot reuse what it made of the last
 }
 
 var readLoads = []readLoad{
@@ -32,6 +33,7 @@ var readLoads = []readLoad{
 	{name: "XREADGROUP, COUNT 100", count: 100, pipeline: 1, requests: 5_000},
 	{name: "XREADGROUP, COUNT 1, pipelines of 32", count: 1, pipeline: 32, requests: 320_000},
 	{name: "XREADGROUP, COUNT 1, pipelines of 32, NOACK", count: 1, pipeline: 32, requests: 480_000, noAck: true},
+	{name: "XREADGROUP, COUNT 1, pipelines of 32, no two alike", count: 1, pipeline: 32, requests: 320_000, rotate: true},
 }
 
 // A readTarget has a stream of its own, so that no weir sees its group moved by readers that went around it.
@@ -111,7 +113,11 @@ func (l *lab) runReads(ld readLoad, t readTarget) (sample, error) {
 	if err := errors.Join(err, client.XGroupCreate(l.ctx, t.key, readGroup, "0").Err()); err != nil {
 		return sample{}, err
 	}
-	command := []string{"XREADGROUP", "GROUP", readGroup, "consumer" + randomWord, "COUNT", strconv.Itoa(ld.count)}
+	consumer := "consumer"
+	if ld.rotate {
+		consumer += randomWord
+	}
+	command := []string{"XREADGROUP", "GROUP", readGroup, consumer, "COUNT", strconv.Itoa(ld.count)}
 	if ld.noAck {
 		command = append(command, "NOACK")
 	}

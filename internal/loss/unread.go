@@ -99,7 +99,8 @@ func (g *groupSpan) deletesWhatItReads() bool {
 	if g.after.behind(g.now) {
 		return g.after.MaxDeleted == g.now.Delivered
 	}
-	return g.mayHaveDeletedUnread() && g.after.MaxDeleted.Compare(g.now.Delivered) <= 0
+	finished := g.after.Length - g.now.Unread.Most - g.now.Pending // and yet still there
+	return finished <= retention.Spare && g.mayHaveDeletedUnread() && g.after.MaxDeleted.Compare(g.now.Delivered) <= 0
 }
 
 // oldestUnread returns the lowest ID that the group can have had yet to read.
@@ -161,7 +162,7 @@ func (g *groupSpan) settleWithoutCounters(p gap, readsSeen bool) {
 	case exposed:
 		g.doubt += p.most()
 	}
-	if g.Sent == 0 || open && g.doubt > g.after.Length {
+	if g.Sent == 0 || open && g.doubt > max(g.after.Length, g.Sent) {
 		if open {
 			g.find(Unaccounted, g.exposed.times(g.doubt), NoCounters)
 		}

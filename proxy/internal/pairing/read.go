@@ -55,22 +55,32 @@ func classifyClaim(k Kind, args [][]byte) (Kind, *Detail) {
 }
 
 func classifyReadGroup(args [][]byte, argc int) (Kind, *Detail) {
-	read, i := new(Read), 0
+	var group, consumer []byte
+	var claims bool
+	i := 0
 	for ; i < len(args) && !IsWord(args[i], "streams"); i++ {
 		if IsWord(args[i], "group") && i+2 < len(args) {
-			read.Group, read.Consumer = string(args[i+1]), string(args[i+2])
+			group, consumer = args[i+1], args[i+2]
 			i += 2
 		} else if IsWord(args[i], "claim") {
-			read.claims = true
+			claims = true
 		}
 	}
 	if len(args) < argc || i == len(args) {
 		return Plain, nil
 	}
-	streams := args[i+1:]
-	read.Keys = toStrings(streams[:len(streams)/2]...)
-	for _, id := range streams[len(streams)/2:] {
-		read.fresh = append(read.fresh, IsWord(id, ">"))
+
+	one := new(struct { // allocation, for the usual read of one stream
+		Detail
+		read  Read
+		keys  [1]string
+		fresh [1]bool
+	})
+	read, streams := &one.read, args[i+1:]
+	*read = Read{Group: string(group), Consumer: string(consumer), Keys: one.keys[:0], fresh: one.fresh[:0], claims: claims}
+	for i, key := range streams[:len(streams)/2] {
+		read.Keys, read.fresh = append(read.Keys, string(key)), append(read.fresh, IsWord(streams[len(streams)/2+i], ">"))
 	}
-	return XReadGroup, &Detail{Read: read}
+	one.Read = read
+	return XReadGroup, &one.Detail
 }
