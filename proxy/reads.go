@@ -128,23 +128,40 @@ type deliveredBy struct {
 	key, group string
 }
 
-func (c *deliveryCounter) count(d *pairing.Delivery, now time.Time) {
-	if d.Count > 0 {
-		if by := (deliveredBy{c.claims.policy.Load(), d.DB, d.Key, d.Group}); by != c.last {
-			_, rule := c.claims.ruleFor(d.Key, d.DB)
-			c.last, c.counter = by, c.metrics.Delivered(rule, d.Group)
+// count takes a run of replies to like requests at a time.
+func (c *deliveryCounter) count(list []pairing.Delivery, now time.Time) {
+	var buffer [16]traffic.Delivery
+	run, entries := buffer[:0], int64(0)
+	for i := range list {
+		d := &list[i]
+		run, entries = append(run, traffic.Delivery{Count: d.Count, First: rules.ID(d.First), Last: rules.ID(d.Last)}), entries+d.Count
+		if c.traffic != nil && len(d.Withheld)+len(d.Claimed)+len(d.Gone) > 0 {
+			c.noteSightings(d, now)
 		}
-		c.counter.Add(float64(d.Count))
+		if i+1 < len(list) && list[i+1].Read == d.Read && list[i+1].Key == d.Key && list[i+1].DB == d.DB {
+			continue
+		}
+		if entries > 0 {
+			c.counterFor(d).Add(float64(entries))
+		}
+		if c.traffic != nil {
+			c.traffic.Deliver(consumerOf(d.Read, d.Key, d.DB), c.reader, now, run...)
+		}
+		run, entries = run[:0], 0
 	}
-	if c.traffic == nil {
-		return
+}
+
+func (c *deliveryCounter) counterFor(d *pairing.Delivery) prometheus.Counter {
+	if by := (deliveredBy{c.claims.policy.Load(), d.DB, d.Key, d.Group}); by != c.last {
+		_, rule := c.claims.ruleFor(d.Key, d.DB)
+		c.last, c.counter = by, c.metrics.Delivered(rule, d.Group)
 	}
-	consumer := consumerOf(d.Read, d.Key, d.DB)
-	c.traffic.Deliver(consumer, c.reader, traffic.Delivery{Count: d.Count, First: rules.ID(d.First), Last: rules.ID(d.Last)}, now)
+	return c.counter
+}
+
+func (c *deliveryCounter) noteSightings(d *pairing.Delivery, now time.Time) {
 	for fate, ids := range [...][]pairing.ID{traffic.Withheld: d.Withheld, traffic.Claimed: d.Claimed, traffic.Bodiless: d.Gone} {
-		if len(ids) > 0 {
-			c.traffic.Sight(consumer, toIDs(ids), traffic.Fate(fate), now)
-		}
+		c.traffic.Sight(consumerOf(d.Read, d.Key, d.DB), toIDs(ids), traffic.Fate(fate), now)
 	}
 }
 

@@ -79,8 +79,8 @@ func (r *relay) scan() (p pairing.Progress) {
 		for i := range r.events.Replies {
 			r.handle(&r.events.Replies[i], now)
 		}
-		for i := range r.events.Deliveries {
-			r.reads.count(&r.events.Deliveries[i], started.Add(now))
+		if len(r.events.Deliveries) > 0 {
+			r.reads.count(r.events.Deliveries, started.Add(now))
 		}
 		r.events.Reset()
 	}

@@ -103,7 +103,7 @@ func (w *scene) consume(name string, n int, through bool) (ids []string) {
 		}
 	}
 	if through {
-		w.Traffic.Deliver(traffic.Consumer{Key: w.key, Group: w.group, Name: name}, &w.reader, d, time.Now())
+		w.Traffic.Deliver(traffic.Consumer{Key: w.key, Group: w.group, Name: name}, &w.reader, time.Now(), d)
 	}
 	return ids
 }

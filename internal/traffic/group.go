@@ -25,9 +25,9 @@ type group struct {
 
 	sum    loss.Reads // the deliveries that came before any look that is open
 	log    []Delivery // the others
-	latest Delivery
-	from   *Reader  // that got the latest
-	late   rules.ID // a look has given up waiting for the deliveries up to this
+	latest rules.ID   // the last ID of the latest
+	from   *Reader    // that got it
+	late   rules.ID   // a look has given up waiting for the deliveries up to this
 
 	acked, ackedSinceLook int64
 

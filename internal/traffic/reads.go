@@ -97,8 +97,8 @@ func (t *Table) Ask(c Consumer, r *Reader, request uint64, now time.Time) {
 	}
 }
 
-// Deliver notes a reply to a read or a claim, and its new entries if it has any.
-func (t *Table) Deliver(c Consumer, r *Reader, d Delivery, now time.Time) {
+// Deliver notes some replies to a consumer's reads or claims, and the deliveries among them.
+func (t *Table) Deliver(c Consumer, r *Reader, now time.Time, deliveries ...Delivery) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s, g := t.groupFor(c, now)
@@ -106,20 +106,22 @@ func (t *Table) Deliver(c Consumer, r *Reader, d Delivery, now time.Time) {
 		return
 	}
 	t.note(g, c.Name, now)
-	if d.Count == 0 || d.Last.Compare(g.late) <= 0 {
-		return
-	}
-	if r == g.from && d.First.Compare(g.latest.Last) <= 0 { // two connections' replies may come in any order
-		g.sum.Repeated = true
-	}
-	g.latest, g.from = d, r
-	switch {
-	case s.looks == 0:
-		g.add(d)
-	case t.admit(now):
-		g.log = append(g.log, d)
-	default:
-		g.blindAt = now
+	for _, d := range deliveries {
+		if d.Count == 0 || d.Last.Compare(g.late) <= 0 {
+			continue
+		}
+		if r == g.from && d.First.Compare(g.latest) <= 0 { // two connections' replies may come in any order
+			g.sum.Repeated = true
+		}
+		g.latest, g.from = d.Last, r
+		switch {
+		case s.looks == 0:
+			g.add(d)
+		case t.admit(now):
+			g.log = append(g.log, d)
+		default:
+			g.blindAt = now
+		}
 	}
 }
 

@@ -27,15 +27,15 @@ func TestDeliveriesAreLinedUpByID(t *testing.T) {
 	var table Table
 	var slow, fast Reader
 	now := time.Now()
-	table.Deliver(consumer, &fast, ten(1), now)
+	table.Deliver(consumer, &fast, now, ten(1))
 	table.Ask(consumer, &slow, 1, now)
 	w := table.Open(consumer.Key)
-	table.Deliver(consumer, &fast, ten(21), now) // Redis served it after the look
+	table.Deliver(consumer, &fast, now, ten(21)) // Redis served it after the look
 	w.Looked(now)
 	if w.Ready(now) {
 		t.Fatal("ready before the slow connection has its reply")
 	}
-	table.Deliver(consumer, &slow, ten(11), now)
+	table.Deliver(consumer, &slow, now, ten(11))
 	slow.Answered(1)
 	if !w.Ready(now) {
 		t.Fatal("not ready")
@@ -80,16 +80,16 @@ func TestAFullTableOwnsUpAndEmpties(t *testing.T) {
 	var r Reader
 	now := time.Now()
 	for i := range maxItems {
-		table.Deliver(Consumer{Key{0, "typo"}, strconv.Itoa(i), "c"}, &r, Delivery{}, now)
+		table.Deliver(Consumer{Key{0, "typo"}, strconv.Itoa(i), "c"}, &r, now, Delivery{})
 	}
-	table.Deliver(consumer, &r, ten(1), now)
+	table.Deliver(consumer, &r, now, ten(1))
 	if table.items > maxItems || table.passed[consumer.Key] != nil {
 		t.Fatalf("%d items", table.items)
 	}
 	for table.items > 0 {
 		table.EndSweep()
 	}
-	table.Deliver(consumer, &r, ten(11), now)
+	table.Deliver(consumer, &r, now, ten(11))
 	if got := take(table.Open(consumer.Key), 20); got.Count != 10 || !got.Blind {
 		t.Errorf("took %+v", got)
 	}
@@ -117,7 +117,7 @@ func TestADeliveryThatWasGivenUpIsNotTakenLater(t *testing.T) {
 	w.Looked(time.Now())
 	w.GiveUp()
 	take(w, 10)
-	table.Deliver(consumer, &r, ten(1), time.Now())
+	table.Deliver(consumer, &r, time.Now(), ten(1))
 	if got := take(table.Open(consumer.Key), 10); got.Count != 0 {
 		t.Errorf("took %+v", got)
 	}

@@ -1,10 +1,5 @@
 package pairing
 
-import (
-	"bytes"
-	"strconv"
-)
-
 // A Read is what an XREADGROUP, XCLAIM or XAUTOCLAIM asks for. It never changes.
 type Read struct {
 	Group, Consumer string
@@ -29,14 +24,20 @@ func (r *Read) size() int {
 // An ID is a stream entry's.
 type ID struct{ Ms, Seq uint64 }
 
-func parseID(text []byte) (ID, bool) {
-	ms, seq, hasSeq := bytes.Cut(text, []byte("-"))
-	var id ID
-	var err error
-	if id.Ms, err = strconv.ParseUint(string(ms), 10, 64); err == nil && hasSeq {
-		id.Seq, err = strconv.ParseUint(string(seq), 10, 64)
+// parseID reads "ms" or "ms-seq". It runs for every reply to a read, where strconv shows in the cost.
+func parseID(text []byte) (id ID, ok bool) {
+	part := &id.Ms
+	for _, c := range text {
+		switch {
+		case c-'0' <= 9:
+			*part = *part*10 + uint64(c-'0')
+		case c == '-' && part == &id.Ms:
+			part = &id.Seq
+		default:
+			return ID{}, false
+		}
 	}
-	return id, err == nil
+	return id, len(text) > 0
 }
 
 func classifyClaim(k Kind, args [][]byte) (Kind, *Detail) {
