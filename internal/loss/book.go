@@ -53,6 +53,7 @@ func (b *Book) Settle(look *Look, iv Interval) Result {
 		r.Removed = s.removed()
 	}
 	r.ByClause, r.Bypassed = before != nil && s.byClause(), b.bypassed(s)
+	s.onlyClause = s.Overrides && s.SentKnown && r.Bypassed == 0
 
 	memories := make(map[string]memory)
 	for i := range look.Groups {
@@ -140,6 +141,8 @@ type span struct {
 
 	added  int64 // where there are no counters, as the XADDs through weir suggest
 	others int64 // entries that went, but not by the sweeper's script
+
+	onlyClause bool // no XADD has had any clause but the rule's
 }
 
 func newSpan(before, after *Look, iv Interval) span {

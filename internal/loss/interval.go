@@ -5,6 +5,7 @@ import "weir/rules"
 // An Interval is what weir has seen of a stream between two looks, beside the looks themselves.
 type Interval struct {
 	Clause    rules.Clause // what the rule puts on an XADD, as of the later look
+	Overrides bool         // that takes the place of a producer's own
 	NearLimit bool         // the stream is near a limit that a sweeper trims to, whatever the groups have done
 	DelRef    bool         // a trim takes the pending records along
 	Held      bool         // a sweeper, be it another weir's, trims only what all groups have finished

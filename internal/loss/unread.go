@@ -96,6 +96,9 @@ func (g *groupSpan) seemsTidied() bool {
 
 // deletesWhatItReads reports whether XDEL has followed the group past where it was, as far as the stream's start.
 func (g *groupSpan) deletesWhatItReads() bool {
+	if !g.onlyClause && g.now.Unread.Least > 2*retention.Spare { // a producer's own MAXLEN may be what holds it there
+		return false
+	}
 	if g.after.behind(g.now) {
 		return g.after.MaxDeleted == g.now.Delivered
 	}
