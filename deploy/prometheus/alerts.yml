@@ -24,17 +24,23 @@ groups:
           description: The status page and the log name the stream. Revive the consumers, raise the limit or set protect_unacked.
 
       # Neither this nor the next pages: the one is no proof, and the other may have been meant.
+      # An unbounded finding names no group, and unwatched streams no rule either.
       - alert: WeirMessagesUnaccounted
         expr: |
           group by (job, rule, group) (
                increase(weir_unaccounted_entries_total[10m]) > 0
             or (weir_unaccounted_entries_total > 0 unless weir_unaccounted_entries_total offset 10m)
+            or increase(weir_unbounded_findings_total[10m]) > 0
+            or (weir_unbounded_findings_total > 0 unless weir_unbounded_findings_total offset 10m)
+            or weir_unwatched_streams > 0
           )
         labels:
           severity: warning
         annotations:
-          summary: Group {{ $labels.group }} may have lost messages {{ with $labels.rule }}under rule {{ . }}{{ else }}on a stream with no rule{{ end }}
-          description: weir cannot tell whether they were read before they were trimmed. The status page says how many at most, and why.
+          summary: >-
+            {{ with $labels.group }}Group {{ . }}{{ else }}A group{{ end }} may have lost messages
+            {{- with $labels.rule }} under rule {{ . }}{{ else }}{{ if $labels.group }} on a stream with no rule{{ end }}{{ end }}
+          description: weir cannot rule out that entries were trimmed before they were read. The status page says why, and how many at most if that is known.
 
       - alert: WeirStreamVanished
         expr: |

@@ -85,11 +85,32 @@ tests:
           - exp_labels: { severity: warning, job: j, rule: orders, group: billing }
             exp_annotations:
               summary: Group billing may have lost messages under rule orders
-              description: weir cannot tell whether they were read before they were trimmed. The status page says how many at most, and why.
+              description: weir cannot rule out that entries were trimmed before they were read. The status page says why, and how many at most if that is known.
           - exp_labels: { severity: warning, job: j, group: mail }
             exp_annotations:
               summary: Group mail may have lost messages on a stream with no rule
-              description: weir cannot tell whether they were read before they were trimmed. The status page says how many at most, and why.
+              description: weir cannot rule out that entries were trimmed before they were read. The status page says why, and how many at most if that is known.
+
+  - name: so do a loss with no bound, and streams that are not watched
+    interval: 1m
+    input_series:
+      - { series: 'weir_unbounded_findings_total{job="j",instance="a",rule="orders"}', values: 0x19 1x20 }
+      - { series: 'weir_unbounded_findings_total{job="j",instance="b",rule="mail"}', values: _x20 1x20 }
+      - { series: 'weir_unwatched_streams{job="j",instance="a"}', values: 0x19 3x5 0x14 }
+    alert_rule_test:
+      - { alertname: WeirMessagesUnaccounted, eval_time: 19m }
+      - { alertname: WeirMessagesUnaccounted, eval_time: 31m }
+      - alertname: WeirMessagesUnaccounted
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: j, rule: orders }
+            exp_annotations:
+              summary: A group may have lost messages under rule orders
+              description: &doubt weir cannot rule out that entries were trimmed before they were read. The status page says why, and how many at most if that is known.
+          - exp_labels: { severity: warning, job: j, rule: mail }
+            exp_annotations: { summary: A group may have lost messages under rule mail, description: *doubt }
+          - exp_labels: { severity: warning, job: j }
+            exp_annotations: { summary: A group may have lost messages, description: *doubt }
 
   - name: two sweepers see a stream vanish
     interval: 1m

@@ -83,6 +83,8 @@ func troubledWeir() (registry *prometheus.Registry, step func()) {
 			sweeper.Lost("orders", loss.Finding{Kind: kind, Group: "billing", Entries: loss.Entries{Count: 1}})
 		}
 		sweeper.Vanished.WithLabelValues("orders").Inc()
+		sweeper.Unbounded.WithLabelValues("orders").Inc()
+		sweeper.Unwatched.Set(2)
 		sweeper.Bypassed.WithLabelValues("orders").Inc()
 		sweeper.JournalErrors.Inc()
 		sweeper.Finished(time.Second, true)

@@ -20,6 +20,7 @@ func (s *Sweep) Watch(rule, group string) {
 	for _, counter := range s.lost {
 		counter.WithLabelValues(rule, label)
 	}
+	s.Unbounded.WithLabelValues(rule)
 }
 
 // Lost counts a finding of one of the kinds that have a counter for each group.

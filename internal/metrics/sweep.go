@@ -15,8 +15,9 @@ type Sweep struct {
 	Errors  *prometheus.CounterVec // by reason
 	Trimmed *prometheus.CounterVec // by rule
 
-	Vanished, Bypassed *prometheus.CounterVec // by rule
-	JournalErrors      prometheus.Counter
+	Vanished, Unbounded, Bypassed *prometheus.CounterVec // by rule
+	Unwatched                     prometheus.Gauge
+	JournalErrors                 prometheus.Counter
 
 	metrics     *Metrics
 	lost        [loss.Unaccounted + 1]*prometheus.CounterVec
@@ -52,6 +53,8 @@ func NewSweep(m *Metrics) *Sweep {
 		Trimmed: counter("weir_sweep_trimmed_entries_total", "Entries removed by the sweeper.", "rule"),
 
 		Vanished:      counter("weir_vanished_streams_total", "Streams that went, or lost a group, with unfinished entries.", "rule"),
+		Unbounded:     counter("weir_unbounded_findings_total", "Times that a group may have lost any number of entries.", "rule"),
+		Unwatched:     auto.NewGauge(prometheus.GaugeOpts{Name: "weir_unwatched_streams", Help: "Streams whose loss is not counted, as of the last sweep."}),
 		Bypassed:      counter("weir_bypassed_entries_total", "Entries added by something other than an XADD through this weir.", "rule"),
 		JournalErrors: counter("weir_journal_errors_total", "Lines that could not be written to the journal.").WithLabelValues(),
 

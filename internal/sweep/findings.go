@@ -96,6 +96,9 @@ func (w *Sweeper) publishLoss(ref keyspace.Ref, f loss.Finding, removed removal)
 	if f.Kind <= loss.Unaccounted {
 		w.counters.Lost(ref.Rule, f)
 	}
+	if f.Kind == loss.Unbounded {
+		w.counters.Unbounded.WithLabelValues(ref.Rule).Inc()
+	}
 }
 
 func (w *Sweeper) journalRemoval(event journal.Event, ref keyspace.Ref, removed removal, e loss.Entries) {

@@ -58,6 +58,7 @@ func (w *sweep) run(ctx context.Context) (*Report, error) {
 	w.report.Partial = w.unreachable || !complete && !w.sawStream
 	if !w.report.Partial {
 		w.counters.Publish(w.states())
+		w.counters.Unwatched.Set(float64(w.report.Unwatched))
 		if w.idle != nil {
 			w.idle.endSweep()
 		}
