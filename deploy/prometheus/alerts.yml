@@ -111,7 +111,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Rule {{ $labels.rule }} keeps more than a producer asks for
+          summary: Rule {{ $labels.rule }} may keep more than a producer asks for
           description: The status page and the log name the producer. Remove its own trim clause, or let that stand with producer_trim.
 
       # An observed rule is not meant to hold.

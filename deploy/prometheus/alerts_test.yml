@@ -209,7 +209,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, job: j, rule: events }
             exp_annotations:
-              summary: Rule events keeps more than a producer asks for
+              summary: Rule events may keep more than a producer asks for
               description: The status page and the log name the producer. Remove its own trim clause, or let that stand with producer_trim.
 
   - name: one weir's journal fails

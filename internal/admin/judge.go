@@ -119,7 +119,7 @@ func (f *findings) aboutLiftedCap(st *status, r *ruleStatus) {
 	if more := len(producers) - named; more > 0 {
 		producers = append(producers[:named], fmt.Sprint(more, " more"))
 	}
-	f.add(warning, "A producer's cap is lifted", "Rule %s lifted the cap on %s from %s in the last %s, so more may be kept than was asked for. "+
+	f.add(warning, "A producer's cap may be lifted", "Rule %s replaced the cap on %s from %s in the last %s, so more may be kept than was asked for. "+
 		"Remove the producer's own clause, or let it stand as the log advises.",
 		r.Name, count(r.loosened, "XADD"), cmp.Or(english.OxfordWordSeries(producers, "and"), "a producer that the log names"), minutes(recently))
 }

@@ -115,7 +115,7 @@ func TestALiftedCapNamesItsProducer(t *testing.T) {
 	opts.Metrics.XAdds(testRules.Rules()[4]).Add(rules.Replaced, 5, 0)
 	wantVerdicts(t, s, "ok ok ok", "")
 	lift(4, 3000, "mail\x1b")
-	wantVerdicts(t, s, "warning ok ok", `Rule events lifted the cap on 3,000 XADDs from producer "mail\x1b" at 10.0.0.7 in`)
+	wantVerdicts(t, s, "warning ok ok", `Rule events replaced the cap on 3,000 XADDs from producer "mail\x1b" at 10.0.0.7 in`)
 	for _, name := range []string{"", "b", "c", "d"} {
 		lift(4, 1, name)
 	}

@@ -198,7 +198,7 @@ function showProducers({ uncovered, overridden, rules, time }) {
 
   showList("overridden", overridden, [
     ["Client", (p) => [p.name ? name(p.name) : dim("unnamed"), note(name(p.address))], "names.title"],
-    ["Rule", (p) => [name(p.rule), " ", p.loosened && badge("warning", "keeps more"), " ", observes(rules, p) && badge("unknown", "if enforced")], "names"],
+    ["Rule", (p) => [name(p.rule), " ", p.loosened && badge("warning", "may keep more"), " ", observes(rules, p) && badge("unknown", "if enforced")], "names"],
     ...activity,
   ], { empty: "None lately." });
 }
