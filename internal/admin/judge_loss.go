@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -40,7 +39,7 @@ func stateOf(l metrics.Loss, now time.Time, sweepInterval time.Duration) lossSta
 func judgeLoss(st *status, dropped []metrics.LossKind) verdict {
 	var f findings
 	recent := slices.DeleteFunc(slices.Clone(st.Losses), func(l lossRow) bool { return st.Time.Sub(l.Time) >= recently })
-	slices.SortStableFunc(recent, func(a, b lossRow) int { return cmp.Compare(b.Count, a.Count) })
+	slices.SortStableFunc(recent, byGravity)
 	for _, l := range recent {
 		f.aboutLoss(l, st.Time)
 	}
@@ -105,7 +104,8 @@ func (f *findings) aboutLoss(l lossRow, now time.Time) {
 	case l.State == lossEarlier:
 		f.add(warning, wereLost, "Group %s had lost %s of %s, %s, when weir first looked.", l.Group, entries, l.Key, what)
 	case l.State == lossHappening:
-		f.add(critical, "Messages are being lost", "Group %s lost %s of %s, %s. The first were found %s.", l.Group, entries, l.Key, what, ago(l.Since, now))
+		f.add(critical, "Messages are being lost", "Group %s lost %s of %s, %s. The first were found %s, and the last %s.",
+			l.Group, entries, l.Key, what, ago(l.Since, now), ago(l.Time, now))
 	case l.recovered:
 		f.add(warning, wereLost, "Group %s lost %s of %s, %s, and has caught up since.", l.Group, entries, l.Key, what)
 	default:

@@ -96,6 +96,14 @@ func TestVerdicts(t *testing.T) {
 		{"behind, and crowded out of the report", crowdedOut("orders"), "ok warning ok", "billing is behind on a stream by 95%"},
 		{"crowded out, and only observed", crowdedOut("trial"), "ok ok ok", ""},
 		{"loss now", lost(0), "ok critical ok", "billing lost 1,402 entries of orders:1"},
+		{"loss that may have ended", func(o *Options) {
+			lost(3 * time.Minute)(o)
+			lost(45 * time.Second)(o)
+		}, "ok critical ok", "first were found 3 minutes ago, and the last 4"},
+		{"a proven loss before a larger bound", func(o *Options) {
+			lost(9 * time.Minute)(o)
+			o.Metrics.Activity.RecordLoss(metrics.Loss{Time: time.Now(), Kind: metrics.Vanished, Group: "audit", Entries: loss.Entries{Count: 9999}})
+		}, "ok warning ok", "{warning [{Group billing lost 1,402"},
 		{"recent loss", lost(9 * time.Minute), "ok warning ok", "The last went 9 minutes ago"},
 		{"caught up since", func(o *Options) {
 			lost(0)(o)

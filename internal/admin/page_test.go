@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -328,9 +329,8 @@ func TestPageShowsEveryKindOfRow(t *testing.T) {
 			"from": "1767000000000-0", "below": "1767000004000-12", "why": "removed by XADD under maxlen",
 		}
 	}
-	status["losses"] = []object{
-		loss("unread", "happening", 1402), loss("pending", "past", 77), loss("unaccounted", "earlier", 300), loss("unbounded", "past", 0), loss("vanished", "past", 500),
-	}
+	status["losses"] = append(slices.Repeat([]object{loss("unaccounted", "happening", 9000)}, 5),
+		loss("unread", "happening", 1402), loss("pending", "past", 77), loss("unaccounted", "earlier", 300), loss("unbounded", "past", 0), loss("vanished", "past", 500))
 	status["near_loss"] = []object{{"db": 0, "key": "orders:eu:1", "rule": "orders", "group": "billing", "unread": 12, "ratio": 0.12, "pending": 80, "pending_ratio": 0.92}}
 	status["groups"] = []object{{"rule": "orders", "group": "billing", "delivered": 12_345_678, "lost": 1402, "unaccounted": 300, "pending_trimmed": 77}}
 	status["upstream"].(object)["nodes"] = []object{
@@ -349,9 +349,11 @@ func TestPageShowsEveryKindOfRow(t *testing.T) {
 	defer server.Close()
 	b := startBrowser(t)
 	b.open(server.URL)
+	b.await("#losses", "772m ago") // folded, among larger bounds
+	b.click("#losses .fold")
 	for selector, texts := range map[string][]string{
 		"#losses": {
-			"1,402now", "772m ago", "trimmed while pending", "up to 300earlier", "unknown2m ago", "up to 500", "vanished",
+			"1,402nowlast 2m agoover 5m", "772m ago", "trimmed while pending", "up to 300earlier", "unknown2m ago", "up to 500", "vanished",
 			"removed by XADD", "from 1767000000000-0below 1767000004000-12",
 		},
 		"#near-loss .meter.warning": {"92%"},
@@ -366,5 +368,5 @@ func TestPageShowsEveryKindOfRow(t *testing.T) {
 	b.click(".verdict.loss .fold")
 	b.await(".verdict.loss", "Group g19 lost")
 	b.search("nothing")
-	b.await("#losses", "The search hides all 5.")
+	b.await("#losses", "The search hides all 10.")
 }

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -106,6 +107,17 @@ func newLossRow(l metrics.Loss, state lossState) lossRow {
 		row.From, row.Below = l.From.String(), l.Below.String()
 	}
 	return row
+}
+
+// byGravity puts proven losses before bounds, and then the largest first.
+func byGravity(a, b lossRow) int {
+	switch {
+	case a.kind.Proven() == b.kind.Proven():
+		return cmp.Compare(b.Count, a.Count)
+	case a.kind.Proven():
+		return -1
+	}
+	return 1
 }
 
 type groupRow struct {

@@ -10,10 +10,11 @@ import (
 	"weir/rules"
 )
 
-// Of the recent losses, a full list drops the oldest that is neither among the largest nor among the latest of live groups.
+// A full list of recent losses keeps the largest of the last hour, and the latest of live groups.
 const (
 	maxLosses   = 50
-	keptLargest = 10
+	keptLargest = 10 // that are proven
+	keptBounds  = 5  // the largest that are not
 	keptLive    = 20
 
 	// lossGap is how long a group must lose nothing for its next loss to be another.
@@ -63,6 +64,9 @@ func KindOf(k loss.Kind) LossKind {
 func (k LossKind) String() string {
 	return [...]string{"deleted", "nil", "pending", "unread", "unaccounted", "unbounded", "vanished"}[k]
 }
+
+// Proven reports whether a count of this kind is of entries that were lost. The others are upper bounds.
+func (k LossKind) Proven() bool { return k <= Unread }
 
 // RecordLoss adds a loss to the recent ones. It is merged with one that it continues, so that one group cannot crowd out the rest.
 func (a *Activity) RecordLoss(l Loss) {
@@ -115,29 +119,34 @@ func (l Loss) after(earlier Loss) Loss {
 	return l
 }
 
-// leastNotable returns the index of the loss to drop from a list that is in order of time.
+// leastNotable returns the index of the loss to drop from a full list that is in order of time.
+// Of those that are not kept it is the oldest, but what was proven in the last hour goes last.
 func leastNotable(losses []Loss, now time.Time) int {
-	var counts []int64
-	for _, l := range losses {
-		if now.Sub(l.Time) < time.Hour {
-			counts = append(counts, l.Count)
-		}
+	recent := func(i int) bool { return now.Sub(losses[i].Time) < time.Hour }
+	proven := func(i int) bool { return recent(i) && losses[i].Kind.Proven() }
+	bound := func(i int) bool { return recent(i) && !losses[i].Kind.Proven() && losses[i].Count > 0 }
+
+	rest := make([]int, len(losses))
+	for i := range rest {
+		rest[i] = i
 	}
-	slices.Sort(counts)
-	largest := counts[max(0, len(counts)-keptLargest):]
-	drop, live := 0, 0
-	for i, l := range slices.Backward(losses) {
-		place, large := slices.BinarySearch(largest, l.Count)
-		switch {
-		case large:
-			largest = slices.Delete(largest, place, place+1)
-		case l.Live && live < keptLive:
-			live++
-		default:
-			drop = i
-		}
+	keep := func(places int, eligible func(int) bool) {
+		rest = slices.DeleteFunc(rest, func(i int) bool {
+			kept := places > 0 && eligible(i)
+			if kept {
+				places--
+			}
+			return kept
+		})
 	}
-	return drop
+	slices.SortFunc(rest, func(a, b int) int { return cmp.Or(cmp.Compare(losses[b].Count, losses[a].Count), b-a) })
+	keep(keptLargest, proven)
+	keep(keptBounds, bound)
+	slices.SortFunc(rest, func(a, b int) int { return b - a })
+	keep(keptLive, func(i int) bool { return losses[i].Live })
+
+	slices.Reverse(rest)
+	return rest[max(0, slices.IndexFunc(rest, func(i int) bool { return !proven(i) }))]
 }
 
 // RecordRecovery notes that a group which has lost entries has caught up.

@@ -59,3 +59,18 @@ func TestTheLargestLossAndTheLiveGroupsStayInSight(t *testing.T) {
 		t.Errorf("dropped %v", kinds)
 	}
 }
+
+func TestBoundsDoNotPushOutProvenLosses(t *testing.T) {
+	var a Activity
+	now := time.Now()
+	a.RecordLoss(Loss{Time: now, Kind: Vanished, Group: "largest bound", Entries: entries(1, 9999)})
+	for i := range 2 * keptLargest {
+		a.RecordLoss(Loss{Time: now, Kind: Unread, Group: fmt.Sprint("proven", i), Entries: entries(1, 7)})
+	}
+	for i := range 2 * maxLosses {
+		a.RecordLoss(Loss{Time: now, Kind: Unaccounted, Group: fmt.Sprint(i), Entries: entries(1, 5000), Live: true})
+	}
+	if kinds := a.DroppedLosses(now.Add(-time.Second)); !slices.Equal(kinds, []LossKind{Unaccounted}) {
+		t.Errorf("dropped %v", kinds)
+	}
+}

@@ -20,6 +20,9 @@ export function showTable(id, rows, columns, options = {}) {
   show(id, table, rows.length > limit && foldButton(id, `Show all ${number(rows.length)}`, () => showTable(id, rows, columns, options)));
 }
 
+// weigh makes a row's weight of signs, each of which outweighs all that follow it.
+export const weigh = (...signs) => signs.reduce((weight, sign) => 2 * weight + Boolean(sign), 0);
+
 function fold(rows, limit, weight) {
   if (!weight) return rows.slice(0, limit);
   const kept = new Set(rows.toSorted((a, b) => weight(b) - weight(a)).slice(0, limit));

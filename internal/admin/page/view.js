@@ -3,7 +3,7 @@
 import { graph, graphSteps, meter, riskLevel } from "./chart.js";
 import { badge, dim, el, name, note, show, streamLink } from "./dom.js";
 import { bytes, duration, limits, number, rate, since } from "./format.js";
-import { showTable } from "./table.js";
+import { showTable, weigh } from "./table.js";
 
 const LOSSES = {
   unread: "trimmed unread",
@@ -64,13 +64,15 @@ function showAbout({ version, started, time, config, sweep }) {
   for (const node of document.querySelectorAll(".outdated")) node.textContent = sweep.state === "stale" ? "out of date until the next sweep" : "";
 }
 
+const proven = ({ kind }) => !UNPROVEN.includes(kind);
 const ago = (time, now) => `${since(time, now)} ago`;
 const observes = (rules, { rule }) => rules.some((r) => r.name === rule && r.mode === "observe");
 
 function lossTime(l, now) {
   if (l.state === "earlier") return [badge("unknown", "earlier"), note("before weir watched")];
-  if (l.state === "happening") return [badge(UNPROVEN.includes(l.kind) ? "warning" : "critical", "now"), l.since && note(`for ${since(l.since, now)}`)];
-  return [ago(l.time, now), l.since && since(l.since, l.time) !== "0s" && note(`over ${since(l.since, l.time)}`)];
+  const lasted = l.since && since(l.since, l.time) !== "0s" && note(`over ${since(l.since, l.time)}`);
+  if (l.state === "happening") return [badge(proven(l) ? "critical" : "warning", "now"), note(`last ${ago(l.time, now)}`), lasted];
+  return [ago(l.time, now), lasted];
 }
 
 function lossCount({ kind, count }) {
@@ -82,11 +84,12 @@ function lossIDs({ from, below }) {
   return [from && note("from ", el("code", from)), below && note("below ", el("code", below))];
 }
 
-// lossWeight keeps the largest loss in a folded table, and then those that are happening.
+// lossWeight ranks proven losses apart from bounds, which can be far larger, and first. But old losses leave room for the largest bound.
 function lossWeight(losses) {
-  const largest = Math.max(1, ...losses.map((l) => l.count));
-  const first = losses.find((l) => l.count === largest);
-  return (l) => (l === first ? 2 : l.state === "happening" ? 1 : 0);
+  const bySize = losses.toSorted((a, b) => b.count - a.count);
+  const largest = bySize.find(proven);
+  const largestBound = bySize.find((l) => !proven(l));
+  return (l) => weigh(l === largest, proven(l) && l.state === "happening", l === largestBound, proven(l), l.state === "happening");
 }
 
 function showLosses({ losses, time }) {
@@ -138,8 +141,7 @@ function overLimit(rule) {
 // ruleWeight keeps the rules in trouble in a folded table, and then those that are written to.
 // It goes by classes, not by rates, so that the rows do not change with every poll.
 function ruleWeight(rule) {
-  const signs = [rule.suspended, rule.mode !== "observe" && streamsOver(rule), rule.recently_skipped_xadds, rule.graph.xadds.some(Boolean), rule.last_sweep?.streams];
-  return signs.reduce((weight, sign) => 2 * weight + Boolean(sign), 0);
+  return weigh(rule.suspended, rule.mode !== "observe" && streamsOver(rule), rule.recently_skipped_xadds, rule.graph.xadds.some(Boolean), rule.last_sweep?.streams);
 }
 
 function showRules({ rules, graph_step_seconds }) {
