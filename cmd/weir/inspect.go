@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,10 +74,11 @@ func printInspection(w io.Writer, in *plan.Inspection, rule *rules.Rule) {
 	if len(in.Groups) == 0 {
 		fmt.Fprintln(w, "The stream has no consumer groups.")
 	} else {
-		t := newTable(w, "GROUP", "CONSUMERS", "UNREAD", "PENDING", "LAST READ", "OLDEST PENDING")
+		t := newTable(w, "GROUP", "CONSUMERS", "UNREAD", "PENDING", "NEAR LOSS", "LAST READ", "OLDEST PENDING")
 		for _, g := range in.Groups {
-			t.row(g.Group, humanize.Comma(g.Consumers), formatCount(g.Unread, g.UnreadEstimated), formatPending(g), formatLastRead(g), describePending(g.OldestPending))
-			estimated = estimated || g.UnreadEstimated || g.TrimmedEstimated || g.LastReadEstimated
+			t.row(g.Group, humanize.Comma(g.Consumers), formatCount(g.Unread, g.UnreadEstimated), formatPending(g),
+				formatRisk(g), formatLastRead(g), describePending(g.OldestPending))
+			estimated = estimated || g.UnreadEstimated || g.LastReadEstimated
 		}
 		t.end()
 	}
@@ -116,10 +118,24 @@ func describeRule(r *rules.Rule) string {
 }
 
 func formatPending(g plan.Group) string {
-	if g.Trimmed == 0 {
+	switch {
+	case g.Trimmed == 0:
 		return humanize.Comma(g.Pending)
+	case g.TrimmedEstimated:
+		return fmt.Sprintf("%s (at least %s trimmed)", humanize.Comma(g.Pending), humanize.Comma(g.Trimmed))
 	}
-	return fmt.Sprintf("%s (%s trimmed)", humanize.Comma(g.Pending), formatCount(g.Trimmed, g.TrimmedEstimated))
+	return fmt.Sprintf("%s (%s trimmed)", humanize.Comma(g.Pending), humanize.Comma(g.Trimmed))
+}
+
+func formatRisk(g plan.Group) string {
+	var shares []string
+	if g.Ratio > 0 {
+		shares = append(shares, plan.Percent(g.Ratio)+" unread")
+	}
+	if g.PendingRatio > 0 {
+		shares = append(shares, plan.Percent(g.PendingRatio)+" pending")
+	}
+	return cmp.Or(strings.Join(shares, ", "), "-")
 }
 
 func formatLastRead(g plan.Group) string {

@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"weir/internal/display"
 	"weir/internal/retention"
 	"weir/internal/upstream"
 )
@@ -150,9 +151,7 @@ func (f *findings) aboutSight(st *status, summary, subject string) {
 	}
 }
 
-func count(n int64, noun string) string {
-	return humanize.Comma(n) + " " + english.PluralWord(int(n), noun, "")
-}
+var count = display.Count
 
 func minutes(d time.Duration) string { return count(int64(d/time.Minute), "minute") }
 

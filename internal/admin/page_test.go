@@ -370,3 +370,19 @@ func TestPageShowsEveryKindOfRow(t *testing.T) {
 	b.search("nothing")
 	b.await("#losses", "The search hides all 10.")
 }
+
+func TestPageShowsAGroupThatLosesPendingEntries(t *testing.T) {
+	u := startUpstream(t)
+	client := u.Primaries()[0].Client(0)
+	addStreams(t, client, slices.Repeat([]string{"orders:1"}, 3000)...)
+	client.XGroupCreate(t.Context(), "orders:1", "billing", "0")
+	client.XReadGroup(t.Context(), &redis.XReadGroupArgs{Group: "billing", Consumer: "c", Streams: []string{"orders:1", ">"}, Block: -1})
+	client.XTrimMaxLen(t.Context(), "orders:1", 90)
+
+	b := startBrowser(t)
+	b.open("http://" + hostPort(listen(t, healthyOptions(u))) + "/#key=orders:1")
+	b.await("#stream-state .summary.critical", "Group billing is near loss")
+	b.await("#stream-groups .meter.warning", "90%")
+	b.await("#stream-groups", "at least 2,910 trimmed")
+	b.atEveryWidth("pending")
+}

@@ -1,12 +1,10 @@
 package keyspace
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync"
 
-	"weir/internal/loss"
 	"weir/internal/retention"
 	"weir/rules"
 )
@@ -20,53 +18,6 @@ func (c *Counter) byPosition() []int {
 	}
 	slices.SortFunc(order, func(a, b int) int { return c.Groups[a].Delivered.Compare(c.Groups[b].Delivered) })
 	return order
-}
-
-// Backlogs returns what each group has yet to read. trustLag is [Abilities.SkipsGaps].
-func (c *Counter) Backlogs(ctx context.Context, trustLag bool) ([]retention.Backlog, error) {
-	backlogs := make([]retention.Backlog, len(c.Groups))
-	var ahead retention.Backlog // of the group before, which begins at to
-	to, estimated := retention.After(c.Last), false
-	for _, i := range slices.Backward(c.byPosition()) {
-		g, from := c.Groups[i], retention.After(c.Groups[i].Delivered)
-		switch {
-		case c.Length == 0 || from.Compare(to) >= 0:
-		case c.Behind(g):
-			ahead = retention.Backlog{Entries: c.Length, Oldest: c.First}
-		default:
-			most, hasLag := c.Length, g.Lag != retention.Unknown
-			if hasLag && (trustLag || estimated) {
-				most = 1
-			}
-			s, err := c.between(ctx, from, to, most)
-			if err != nil {
-				return nil, err
-			}
-			to, estimated = from, estimated || s.Estimated
-			ahead = retention.Backlog{Entries: min(ahead.Entries+s.N, c.Length), Oldest: cmp.Or(s.first, ahead.Oldest)}
-			if s.Estimated {
-				ahead.Oldest = cmp.Or(s.first, g.Delivered)
-			}
-			if hasLag && (trustLag || estimated) && !ahead.Oldest.IsZero() {
-				ahead.Entries = min(g.Lag, c.Length)
-			}
-		}
-		backlogs[i] = ahead
-	}
-	return backlogs, nil
-}
-
-// PendingBacklogs returns, for each group, the entries from its oldest pending one on. look, which may be nil, names that.
-func (c *Counter) PendingBacklogs(ctx context.Context, look *loss.Look) ([]retention.Backlog, error) {
-	rewound := *c.Stream
-	rewound.Groups = make([]retention.Group, len(c.Groups))
-	for i, g := range c.Groups {
-		rewound.Groups[i] = retention.Group{Delivered: c.Last, Lag: retention.Unknown}
-		if g := look.Group(g.Name); g != nil && !g.OldestPending.IsZero() {
-			rewound.Groups[i].Delivered = retention.Before(g.OldestPending)
-		}
-	}
-	return (&Counter{Stream: &rewound, Pages: c.Pages}).Backlogs(ctx, false)
 }
 
 // WithoutRecords returns the stream's state with Bytes as a cut for max_bytes would see them: without what no trim frees.

@@ -1,7 +1,6 @@
 package keyspace
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -11,60 +10,6 @@ import (
 )
 
 const wordsPerPending = 4 // ID, consumer, idle time, deliveries
-
-// Unread is what a group has yet to read.
-type Unread struct {
-	Count
-	Oldest rules.ID // zero if there is none, or it was not looked up
-}
-
-// Unread returns each group's backlog. It differs from [Counter.Backlogs] in that Pages bounds the
-// reading for all groups together, and that it says which figures are estimates.
-//
-// Most servers' lag stays too high for good once a group has lost entries, so there it serves only as an estimate.
-func (c *Counter) Unread(ctx context.Context) ([]Unread, error) {
-	trustLag := skipsGaps(c.DB.Node.Status())
-	budget := int64(c.Pages) * c.pageSize()
-	all := make([]Unread, len(c.Groups))
-	var ahead Unread // of the group before, which begins at to
-	to := retention.After(c.Last)
-	known, knownFrom := int64(0), to // guesses all start here, so that their rounding does not add up
-	for _, i := range slices.Backward(c.byPosition()) {
-		g, from := c.Groups[i], retention.After(c.Groups[i].Delivered)
-		switch hasLag := g.Lag != retention.Unknown && g.Lag <= c.Length; {
-		case c.Length == 0 || from.Compare(to) >= 0:
-		case c.Behind(g):
-			ahead = Unread{Count{N: c.Length}, c.First}
-		default:
-			most := budget
-			if hasLag && trustLag && g.Lag > retention.PageEntries { // a short backlog is cheap to count, and ENTRIESREAD can falsify lag
-				most = min(most, 1)
-			}
-			var s span
-			if most > 0 {
-				var err error
-				if s, err = c.between(ctx, from, to, most); err != nil {
-					return nil, err
-				}
-			}
-			budget -= s.read
-			switch whole := s.read < most && !s.Estimated; {
-			case whole:
-				ahead = Unread{Count{ahead.N + s.N, ahead.Estimated}, cmp.Or(s.first, ahead.Oldest)}
-			case hasLag:
-				ahead = Unread{Count{g.Lag, !trustLag}, s.first}
-			default:
-				ahead = Unread{Count{max(ahead.N+s.read, known+c.Between(from, knownFrom)), true}, s.first}
-			}
-			ahead.N, to = min(ahead.N, c.Length), from
-			if !ahead.Estimated {
-				known, knownFrom = ahead.N, from
-			}
-		}
-		all[i] = ahead
-	}
-	return all, nil
-}
 
 // A Delivery is an entry that a consumer has been given and has not acknowledged.
 type Delivery struct {
@@ -122,8 +67,12 @@ func (c *Counter) Unacked(ctx context.Context) ([]Unacked, error) {
 			trimmed := len(replies[2*n+1].words) / wordsPerPending
 			c.DB.Pacer.chargeWork(int64(trimmed))
 			all[i] = Unacked{oldest, Count{int64(trimmed), trimmed == most}}
-			if oldest == nil && trimmed == most {
-				all[i].Trimmed = Count{N: c.Groups[i].Pending}
+			switch pending := c.Groups[i].Pending; {
+			case trimmed < most:
+			case oldest == nil:
+				all[i].Trimmed = Count{N: pending}
+			case c.MaxDeleted.Compare(c.First) < 0: // XDEL has left no record among the entries, so each has one at most
+				all[i].Trimmed.N = max(int64(trimmed), pending-c.Length)
 			}
 		}
 	}

@@ -131,8 +131,8 @@ func (in *inspector) addGroups(ctx context.Context) error {
 			Group: printable(g.Name), Consumers: g.Consumers, LastDelivered: g.Delivered.String(), Pending: g.Pending,
 			Unread: u.N, UnreadEstimated: u.Estimated, OldestUnread: newEntry(u.Oldest, in.now),
 		}
-		if s.Limited() && u.N > 0 {
-			group.Ratio = retention.Risk(s.Rule, &s.Stream, retention.Backlog{Entries: u.N, Oldest: cmp.Or(u.Oldest, g.Delivered)}, in.now)
+		if s.Limited() {
+			group.Ratio = retention.Risk(s.Rule, &s.Stream, u.Backlog(g.Delivered), in.now)
 		}
 		if in.unacked != nil {
 			p := in.unacked[i]
@@ -144,7 +144,25 @@ func (in *inspector) addGroups(ctx context.Context) error {
 		group.NeverRead = group.LastRead == nil && g.Delivered.IsZero() && g.Pending == 0
 		in.Groups[i] = group
 	}
-	return nil
+	return in.addPendingRatios(ctx)
+}
+
+func (in *inspector) addPendingRatios(ctx context.Context) error {
+	s := in.counter.Stream
+	if !s.Limited() {
+		return nil
+	}
+	oldest := make([]rules.ID, len(in.unacked))
+	for i, u := range in.unacked {
+		if u.Oldest != nil {
+			oldest[i] = u.Oldest.ID
+		}
+	}
+	since, err := in.counter.Rewound(oldest).Unread(ctx)
+	for i, u := range since {
+		in.Groups[i].PendingRatio = retention.Risk(s.Rule, &s.Stream, u.Backlog(oldest[i]), in.now)
+	}
+	return err
 }
 
 // addLastRead goes by when a consumer was last seen, where Redis does not say when it last got

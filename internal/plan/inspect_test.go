@@ -153,7 +153,7 @@ func TestInspectNamesTheGroupThatDoesNotRead(t *testing.T) {
 	equal(t, "the hold behind what the ceiling takes", f.inspect(ceiling).Hold.Unread, &Entry{ID: "51-0"})
 
 	f.says(f.inspect(rules.Rule{MaxLen: 10, Exact: true, Mode: rules.Observe}), "only observes.*89 entries over its limits, and no group holds")
-	f.says(f.inspect(rules.Rule{MaxLen: 100}), "^The stream is within its limits.$")
+	f.says(f.inspect(rules.Rule{MaxLen: 200}), "^The stream is within its limits.$")
 	f.says(f.inspect(rules.Rule{MaxAge: time.Hour}), "IDs are not times")
 	f.says(f.inspect(rules.Rule{Exempt: true}), "exempts")
 }
@@ -162,7 +162,7 @@ func TestInspectBlamesRecordsThatOutweighMaxBytes(t *testing.T) {
 	f := start(t)
 	f.fill(3000)
 	f.do("XGROUP CREATE s g 0")
-	f.says(f.inspect(rules.Rule{MaxBytes: 10_000}), "no group holds it back: a sweep would trim it.$")
+	f.says(f.inspect(rules.Rule{MaxBytes: 10_000}), "no group holds it back: a sweep would trim it. Group g is at the point of loss: its oldest unread entry")
 	f.do("XREADGROUP GROUP g c STREAMS s >")
 	f.do("XTRIM s MAXLEN 10")
 	f.says(f.inspect(rules.Rule{MaxBytes: 10_000}), "^The rule cannot be met: pending records.*group g has the most")
@@ -178,11 +178,27 @@ func TestInspectCountsRightAfterALoss(t *testing.T) {
 	f.do("XREADGROUP GROUP g c COUNT 10 STREAMS s >")
 	equal(t, "groups", f.inspect(rules.Rule{MaxLen: 50}).Groups, []Group{{
 		Group: "g", Consumers: 1, LastDelivered: "60-0", Unread: 40, OldestUnread: &Entry{ID: "61-0"}, Ratio: 0.8,
-		Pending: 30, Trimmed: 20, OldestPending: &Pending{Entry: Entry{ID: "51-0"}, Consumer: "c", Deliveries: 1},
+		Pending: 30, PendingRatio: 1, Trimmed: 20, OldestPending: &Pending{Entry: Entry{ID: "51-0"}, Consumer: "c", Deliveries: 1},
 	}})
 
 	f.do("XTRIM s MAXLEN 0")
 	equal(t, "groups of an empty stream", f.inspect(held).Groups, []Group{{Group: "g", Consumers: 1, LastDelivered: "60-0", Pending: 30, Trimmed: 30}})
+}
+
+func TestInspectSaysWhoIsNearLoss(t *testing.T) {
+	f := start(t)
+	f.fill(100)
+	f.do("XGROUP CREATE s slow 15")
+	f.says(f.inspect(rules.Rule{MaxLen: 100}), `within its limits\. Group slow is near loss: its oldest unread entry is 85% of the way to being trimmed\.$`)
+
+	f.do("XGROUP CREATE s stuck 10")
+	f.do("XREADGROUP GROUP stuck c STREAMS s >")
+	in := f.inspect(rules.Rule{MaxLen: 100})
+	equal(t, "pending ratios", []float64{in.Groups[0].PendingRatio, in.Groups[1].PendingRatio}, []float64{0.9, 0})
+	f.says(in, `Group stuck is near loss: its oldest pending entry is 90% .* 1 other group is at 80% or more\.$`)
+
+	f.do("XTRIM s MAXLEN 88")
+	f.says(f.inspect(rules.Rule{Exempt: true}), `exempts this stream\. Group stuck has already lost 2 pending entries to a trim\.$`)
 }
 
 func TestInspectManyGroups(t *testing.T) {

@@ -75,8 +75,9 @@ type Group struct {
 
 	Pending          int64    `json:"pending"`
 	OldestPending    *Pending `json:"oldest_pending,omitempty"`
-	Trimmed          int64    `json:"pending_trimmed,omitempty"` // of Pending
-	TrimmedEstimated bool     `json:"pending_trimmed_estimated,omitempty"`
+	PendingRatio     float64  `json:"pending_ratio"`                       // as Ratio, for OldestPending
+	Trimmed          int64    `json:"pending_trimmed,omitempty"`           // of Pending
+	TrimmedEstimated bool     `json:"pending_trimmed_estimated,omitempty"` // Trimmed is a lower bound
 
 	NeverRead         bool     `json:"never_read,omitempty"`
 	LastRead          *float64 `json:"last_read_seconds,omitempty"`   // nil if it is not known

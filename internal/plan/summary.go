@@ -1,86 +1,139 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
+	"math"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
+	"weir/internal/display"
 	"weir/internal/retention"
 )
 
-// summary says in a few sentences how the stream stands with its rule, and what holds it back.
+// NearLoss is the ratio from which a group is a worry, as in the alert rules.
+const NearLoss = 0.8
+
+type sentences []string
+
+func (s *sentences) say(format string, args ...any) { *s = append(*s, fmt.Sprintf(format, args...)) }
+
+// summary says in a few sentences how the stream stands with its rule, what holds it back, and who loses by it.
 func (in *inspector) summary() string {
+	var text sentences
 	switch {
 	case in.Rule == "":
-		return "No rule matches this stream, so weir leaves it alone."
+		text.say("No rule matches this stream, so weir leaves it alone.")
 	case in.Exempt:
-		return "The rule exempts this stream."
+		text.say("The rule exempts this stream.")
 	case !in.judged:
-		return "It is not known whether the stream meets its rule."
+		text.say("It is not known whether the stream meets its rule.")
+	default:
+		in.explainLimits(&text)
 	}
-	var sentences []string
-	say := func(format string, args ...any) { sentences = append(sentences, fmt.Sprintf(format, args...)) }
+	in.explainRisk(&text)
+	in.explainTrimmed(&text)
+	return strings.Join(text, " ")
+}
+
+func (in *inspector) explainLimits(text *sentences) {
 	if in.Observed {
-		say("The rule only observes; this is what enforcing it would mean.")
+		text.say("The rule only observes; this is what enforcing it would mean.")
 	}
 	switch excess := entries(in.Excess, in.ExcessEstimated); {
 	case in.Expires:
-		say("The last ID is older than expire_idle, so the key is due to go.")
+		text.say("The last ID is older than expire_idle, so the key is due to go.")
 	case in.Excess == 0 && in.Obstacle == "":
-		say("The stream is within its limits.")
+		text.say("The stream is within its limits.")
 	case in.Excess == 0:
 	case in.Remove == in.Excess:
-		say("The stream is %s over its limits, and no group holds it back: a sweep would trim it.", excess)
+		text.say("The stream is %s over its limits, and no group holds it back: a sweep would trim it.", excess)
 	case in.Remove == 0:
-		say("The stream is %s over its limits.", excess)
+		text.say("The stream is %s over its limits.", excess)
 	default:
-		say("The stream is %s over its limits, and a sweep would remove only %s.", excess, entries(in.Remove, in.RemoveEstimated))
+		text.say("The stream is %s over its limits, and a sweep would remove only %s.", excess, entries(in.Remove, in.RemoveEstimated))
 	}
 	switch {
 	case in.Hold != nil:
-		sentences = append(sentences, in.Hold.explain(&in.Groups[0])...)
+		in.Hold.explain(text, &in.Groups[0])
 	case in.Obstacle != "" && in.Obstacle != retention.Unacked:
-		say("The rule cannot be met: %s.", in.Obstacle.Explain(string(in.blocker)))
+		text.say("The rule cannot be met: %s.", in.Obstacle.Explain(string(in.blocker)))
 	}
-	return strings.Join(sentences, " ")
+}
+
+// explainRisk names the group that is nearest to loss, if any is near.
+func (in *inspector) explainRisk(text *sentences) {
+	worst := func(g Group) float64 { return max(g.Ratio, g.PendingRatio) }
+	near := slices.DeleteFunc(slices.Clone(in.Groups), func(g Group) bool { return worst(g) < NearLoss })
+	if len(near) == 0 {
+		return
+	}
+	g, entry := slices.MaxFunc(near, func(a, b Group) int { return cmp.Compare(worst(a), worst(b)) }), "unread"
+	if g.PendingRatio > g.Ratio {
+		entry = "pending"
+	}
+	if worst(g) >= 1 {
+		text.say("Group %s is at the point of loss: its oldest %s entry can go with the next trim.", g.Group, entry)
+	} else {
+		text.say("Group %s is near loss: its oldest %s entry is %s of the way to being trimmed.", g.Group, entry, Percent(worst(g)))
+	}
+	text.others(len(near)-1, "is", "are", "at "+Percent(NearLoss)+" or more")
+}
+
+// explainTrimmed names the group with the most pending entries that were trimmed, if any has some.
+func (in *inspector) explainTrimmed(text *sentences) {
+	hit := slices.DeleteFunc(slices.Clone(in.Groups), func(g Group) bool { return g.Trimmed == 0 })
+	if len(hit) == 0 {
+		return
+	}
+	g := slices.MaxFunc(hit, func(a, b Group) int { return cmp.Compare(a.Trimmed, b.Trimmed) })
+	lost := display.Count(g.Trimmed, "pending entry")
+	if g.TrimmedEstimated {
+		lost = "at least " + lost
+	}
+	text.say("Group %s has already lost %s to a trim.", g.Group, lost)
+	text.others(len(hit)-1, "has", "have", "lost some too")
+}
+
+// others says something of n further groups, if there are any.
+func (s *sentences) others(n int, singular, plural, rest string) {
+	if n > 0 {
+		s.say("%s %s %s.", display.Count(int64(n), "other group"), english.PluralWord(n, singular, plural), rest)
+	}
 }
 
 func entries(n int64, estimated bool) string {
 	if estimated {
-		return "about " + count(n, "entry")
+		return "about " + display.Count(n, "entry")
 	}
-	return count(n, "entry")
+	return display.Count(n, "entry")
 }
 
-func (h *Hold) explain(g *Group) (sentences []string) {
-	say := func(format string, args ...any) { sentences = append(sentences, fmt.Sprintf(format, args...)) }
+func (h *Hold) explain(text *sentences, g *Group) {
 	switch p := h.Pending; {
 	case p != nil:
-		say("Group %s holds it back: consumer %s has not acknowledged entry %s, which was delivered %s, last %s ago.",
-			h.Group, p.Consumer, p.Describe(), count(p.Deliveries, "time"), Span(p.Idle))
+		text.say("Group %s holds it back: consumer %s has not acknowledged entry %s, which was delivered %s, last %s ago.",
+			h.Group, p.Consumer, p.Describe(), display.Count(p.Deliveries, "time"), Span(p.Idle))
 	case h.Unread != nil:
-		say("Group %s holds it back: it has not read entry %s.", h.Group, h.Unread.Describe())
+		text.say("Group %s holds it back: it has not read entry %s.", h.Group, h.Unread.Describe())
 	default:
-		say("Group %s holds it back.", h.Group)
+		text.say("Group %s holds it back.", h.Group)
 	}
 	switch {
 	case h.Pending != nil:
 	case g.NeverRead:
-		say("It has never read.")
+		text.say("It has never read.")
 	case g.Consumers == 0:
-		say("It has no consumers.")
+		text.say("It has no consumers.")
 	case g.LastReadEstimated:
-		say("It has not read for at least %s.", Span(*g.LastRead))
+		text.say("It has not read for at least %s.", Span(*g.LastRead))
 	case g.LastRead != nil:
-		say("It has not read for %s.", Span(*g.LastRead))
+		text.say("It has not read for %s.", Span(*g.LastRead))
 	}
-	if h.OtherGroups > 0 {
-		say("%s %s as far behind.", count(int64(h.OtherGroups), "other group"), english.PluralWord(h.OtherGroups, "is", "are"))
-	}
-	return sentences
+	text.others(h.OtherGroups, "is", "are", "as far behind")
 }
 
 // Describe returns the ID and, if that is a time, its age.
@@ -91,9 +144,8 @@ func (e *Entry) Describe() string {
 	return fmt.Sprintf("%s (%s old)", e.ID, Span(e.Age))
 }
 
-func count(n int64, noun string) string {
-	return humanize.Comma(n) + " " + english.PluralWord(int(n), noun, "")
-}
+// Percent rounds down, so that it says 100% only once that is reached.
+func Percent(ratio float64) string { return fmt.Sprintf("%.0f%%", math.Floor(100*ratio+1e-9)) }
 
 // Span spells seconds in the two largest of the configuration's units, as in 3d4h or 12s.
 func Span(seconds float64) string {

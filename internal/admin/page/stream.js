@@ -5,7 +5,7 @@ import { meter, riskLevel } from "./chart.js";
 import { badge, dim, el, fact, link, name, note, PAGE, show } from "./dom.js";
 import { explanationFacts } from "./explanation.js";
 import { bytes, duration, estimate, number, plural } from "./format.js";
-import { showTable } from "./table.js";
+import { showTable, weigh } from "./table.js";
 
 const dialog = document.getElementById("stream");
 const nextSignal = latestOnly();
@@ -48,8 +48,12 @@ const age = (seconds) => duration(Math.floor(seconds), 2);
 function showStream(s) {
   const figure = (term, ...value) => el("div", fact(term, value));
   const level = s.obstacle ? (s.observed ? "unknown" : "warning") : s.notes.length ? "unknown" : "neutral";
+  const risk = (ratio) => (s.observed ? "unknown" : riskLevel(ratio));
+  const danger = (g) => (g.pending_trimmed ? "critical" : risk(Math.max(g.ratio, g.pending_ratio)));
+  const worst = ["critical", "warning"].find((bad) => s.groups.some((g) => danger(g) === bad));
+  const nearness = (ratio) => ratio > 0 && el("div", meter(ratio, risk(ratio)));
   show("stream-state",
-    el(`p.summary.${level}`, s.summary),
+    el(`p.summary.${worst ?? level}`, s.summary),
     el("dl.figures",
       figure("Entries", number(s.length)),
       figure("Memory", s.bytes ? `${s.bytes_estimated ? "~" : ""}${bytes(s.bytes)}` : dim("unknown")),
@@ -58,16 +62,19 @@ function showStream(s) {
       s.excess > 0 && figure("Excess", estimate(s.excess, s.excess_estimated)),
       figure("Groups", number(s.groups.length))),
     s.notes.map((text) => el("p.dim", text)),
-    el("p.dim", `On ${s.server}, at ${new Date(s.time).toLocaleTimeString()}. ~ marks an estimate.`));
+    el("p.dim", `On ${s.server}, at ${new Date(s.time).toLocaleTimeString()}. ~ marks an estimate. Loss starts where a group's bar is at 100%.`));
 
   showTable("stream-groups", s.groups, [
     ["Group", (g) => [name(g.group), " ", g.group === s.hold?.group && badge("warning", "holds it back"), note(plural(g.consumers, "consumer"))], "names.title"],
-    ["Unread", (g) => [estimate(g.unread, g.unread_estimated), g.oldest_unread?.age_seconds && note(`oldest ${age(g.oldest_unread.age_seconds)}`)], "number"],
-    ["Pending", (g) => [number(g.pending), g.pending_trimmed && note(`${estimate(g.pending_trimmed, g.pending_trimmed_estimated)} trimmed`)], "number"],
+    ["Unread", (g) => [estimate(g.unread, g.unread_estimated), nearness(g.ratio), g.oldest_unread?.age_seconds && note(`oldest ${age(g.oldest_unread.age_seconds)}`)], "number"],
+    ["Pending", (g) => [number(g.pending), nearness(g.pending_ratio), trimmed(g)], "number"],
     ["Last read", lastRead, "number"],
-    ["Near loss", (g) => (g.ratio ? meter(g.ratio, s.observed ? "unknown" : riskLevel(g.ratio)) : dim("–")), "number"],
     ["Oldest pending", oldestPending, "prose"],
-  ], { limit: 10 });
+  ], { limit: 10, weight: (g) => weigh(g.group === s.hold?.group, danger(g) === "critical", danger(g) === "warning") });
+}
+
+function trimmed(g) {
+  return g.pending_trimmed && note(g.pending_trimmed_estimated && "at least ", `${number(g.pending_trimmed)} trimmed`);
 }
 
 function lastRead(g) {
