@@ -2,11 +2,15 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/dustin/go-humanize/english"
+	"golang.org/x/sys/unix"
 
 	"weir/config"
 	"weir/internal/daemon"
@@ -17,7 +21,7 @@ import (
 )
 
 type checkCmd struct {
-	Connect bool `help:"Also ask Redis for what the rules need. Changes nothing."`
+	Connect bool `help:"Also ask Redis for what the rules need, and see if the journal can be written. Changes nothing."`
 }
 
 func (c *checkCmd) Run(ctx context.Context, g *globals) error {
@@ -28,41 +32,45 @@ func (c *checkCmd) Run(ctx context.Context, g *globals) error {
 	for _, warning := range cfg.Warnings {
 		fmt.Fprintf(os.Stderr, "%s\n\n", warning)
 	}
-	_, warnings := cfg.Warnings.Count()
-	fmt.Printf("%s is valid: %s, %s\n", g.Config,
-		english.Plural(len(cfg.Rules.Rules()), "rule", ""), english.Plural(warnings, "warning", ""))
+	var found findings
+	_, found.warnings = cfg.Warnings.Count()
 	if c.Connect {
-		return checkRedis(ctx, cfg)
+		found.checkJournal(cfg.Sweeper)
+		err = found.checkRedis(ctx, cfg)
 	}
-	return nil
+	fmt.Printf("%s is valid: %s, %s\n", g.Config,
+		english.Plural(len(cfg.Rules.Rules()), "rule", ""), english.Plural(found.warnings, "warning", ""))
+	if c.Connect && err == nil {
+		fmt.Println("Redis has all that the rules need")
+	}
+	return err
 }
 
-func checkRedis(ctx context.Context, cfg *config.Config) error {
+func (f *findings) checkRedis(ctx context.Context, cfg *config.Config) error {
 	u, closeUpstream, err := connect(ctx, cfg)
 	if err != nil {
 		return err
 	}
 	defer closeUpstream()
 
-	var found findings
 	sweeps := cfg.Sweeper != nil && cfg.Sweeper.Enabled
 	for _, node := range u.Primaries() {
-		found.checkNode(node.Status())
-		found.checkMemory(node.Status(), sweeps)
-		found.checkExposure(ctx, node, sweeps)
+		f.checkNode(node.Status())
+		f.checkMemory(node.Status(), sweeps)
+		f.checkExposure(ctx, node, sweeps)
 	}
 	if c := cfg.Upstream.Cluster; c != nil {
-		found.checkPorts(len(u.Nodes()), c.LastPort-c.FirstPort+1)
+		f.checkPorts(len(u.Nodes()), c.LastPort-c.FirstPort+1)
 	}
 	lacks, gaps := daemon.Lacks(u, cfg.Rules.Rules()), daemon.Gaps(u, cfg)
 	for _, r := range cfg.Rules.Rules() {
 		if cause, ok := lacks[r.Name]; ok {
-			found.fail(fmt.Sprintf("rule %q would be suspended", r.Name), cause)
+			f.fail(fmt.Sprintf("rule %q would be suspended", r.Name), cause)
 		}
 		if gap, ok := gaps[r.Name]; ok {
-			found.report(gap.Total, fmt.Sprintf("rule %q", r.Name), gap.Text)
+			f.report(gap.Total, fmt.Sprintf("rule %q", r.Name), gap.Text)
 		}
-		found.checkDatabases(ctx, u, r)
+		f.checkDatabases(ctx, u, r)
 	}
 	if sweeps {
 		for _, problem := range keyspace.Check(ctx, u, cfg.Rules) {
@@ -70,21 +78,20 @@ func checkRedis(ctx context.Context, cfg *config.Config) error {
 			if problem.Rule != "" {
 				subject = fmt.Sprintf("sweeping rule %q", problem.Rule)
 			}
-			found.report(!problem.Minor, subject, problem.Error())
+			f.report(!problem.Minor, subject, problem.Error())
 		}
 	}
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case found.errors > 0:
-		return fmt.Errorf("asking Redis turned up %s", english.Plural(found.errors, "error", ""))
+	case f.errors > 0:
+		return fmt.Errorf("asking Redis turned up %s", english.Plural(f.errors, "error", ""))
 	}
-	fmt.Println("Redis has all that the rules need")
 	return nil
 }
 
-// findings prints what asking Redis turns up, and counts the errors.
-type findings struct{ errors int }
+// findings prints what asking Redis turns up, and counts it.
+type findings struct{ errors, warnings int }
 
 func (f *findings) fail(subject, problem string) {
 	f.errors++
@@ -92,6 +99,7 @@ func (f *findings) fail(subject, problem string) {
 }
 
 func (f *findings) warn(subject, problem string) {
+	f.warnings++
 	fmt.Fprintf(os.Stderr, "warning: %s: %s\n", subject, problem)
 }
 
@@ -101,6 +109,32 @@ func (f *findings) report(serious bool, subject, problem string) {
 	} else {
 		f.warn(subject, problem)
 	}
+}
+
+// checkJournal only warns: weir runs without its journal, and may run as another user.
+func (f *findings) checkJournal(sweeper *config.Sweeper) {
+	if sweeper == nil || sweeper.Journal == "" {
+		return
+	}
+	if err := canAppend(sweeper.Journal); err != nil {
+		f.warn("the journal cannot be written", display.Printable(err.Error()))
+	}
+}
+
+// canAppend neither creates nor opens the file, which may be a pipe.
+func canAppend(path string) error {
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+		path = filepath.Dir(path)
+	case err != nil:
+		return err
+	case info.IsDir():
+		return fmt.Errorf("%s is a directory", path)
+	}
+	if err := unix.Access(path, unix.W_OK); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
 }
 
 // checkMemory gives no warning of an unknown policy unless weir sweeps: a user that only serves needs no INFO.
