@@ -27,7 +27,7 @@ const markup = `<img/src=x/onerror=document.title='hit'><script>document.title='
 
 // TestPageKeepsNamesAsText sends awkward names through a real weir to every part of the page.
 func TestPageKeepsNamesAsText(t *testing.T) {
-	key, group, loose := "s:"+markup+"\xff\x00\n\u202e", `"'&amp;`+markup, "\x1b[2J"+markup+strings.Repeat("W", 100)
+	key, group, loose := "s:"+markup+"\xff\x00\n\u202e", `"'&amp;`+markup, "\x1b[2J"+markup+strings.Repeat("W", 30)
 	client, adminAddr := startWeir(t, markup)
 	do := func(args ...any) {
 		t.Helper()
@@ -385,4 +385,27 @@ func TestPageShowsAGroupThatLosesPendingEntries(t *testing.T) {
 	b.await("#stream-groups .meter.warning", "90%")
 	b.await("#stream-groups", "at least 2,910 trimmed")
 	b.atEveryWidth("pending")
+}
+
+func TestPageClampsLongNames(t *testing.T) {
+	u := startUpstream(t)
+	client, prefix := u.Primaries()[0].Client(0), "jobs:"+strings.Repeat("x", 1017)
+	addStreams(t, client, append(slices.Repeat([]string{prefix + ":a"}, 20), prefix+":b")...)
+	client.XGroupCreate(t.Context(), prefix+":a", strings.Repeat("a group ", 128), "0")
+
+	b := startBrowser(t)
+	b.emulate(360, "light")
+	b.open("http://" + hostPort(listen(t, healthyOptions(u))) + "/#q=jobs")
+	for _, end := range []string{":a", ":b"} {
+		b.await("#found", prefix[:60]+"…"+strings.Repeat("x", 58)+end)
+	}
+	if got := b.eval(`document.querySelector("#found .name").title`); got != prefix+":a" {
+		t.Errorf("the tooltip is %q", got)
+	}
+	b.click("#found .key")
+	b.await("#stream-state", "holds it back")
+	b.screenshot("long-names.png")
+	if got := b.eval(`document.querySelector("#stream").textContent`); len(got) > len(prefix)*3/2 {
+		t.Errorf("the detail has %d bytes: %s", len(got), got)
+	}
 }

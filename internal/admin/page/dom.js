@@ -1,5 +1,7 @@
 // Builds the page's nodes. Strings only ever become text nodes, never markup.
 
+import { clamp } from "./format.js";
+
 // PAGE leaves out any user:password@ in the page's address, which fetch refuses and a shared link must not carry.
 export const PAGE = location.origin + location.pathname;
 
@@ -56,8 +58,12 @@ document.addEventListener("click", ({ target }) => {
   if (!isUnfolded(id)) target.scrollIntoView({ block: "nearest" });
 });
 
-// name sets a user's name apart, so that it cannot reorder the text around it.
-export const name = (text) => el("bdi.name", text);
+// name sets a user's name apart, so that it cannot reorder the text around it. A long one is whole only in its tooltip.
+export function name(text = "") {
+  const node = el("bdi.name", clamp(text));
+  if (node.textContent !== text) node.title = text;
+  return node;
+}
 
 export const badge = (level, text) => el(`span.badge.${level}`, text);
 export const dim = (text) => el("span.dim", text);

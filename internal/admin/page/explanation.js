@@ -2,7 +2,7 @@
 
 import { ask, latestOnly, SLOW_MS } from "./api.js";
 import { el, fact, name, show, streamLink } from "./dom.js";
-import { limits } from "./format.js";
+import { clamp, limits } from "./format.js";
 
 const form = document.getElementById("explain");
 const nextSignal = latestOnly();
@@ -26,7 +26,7 @@ export async function explainAgain() {
 }
 
 export function explanationFacts(e) {
-  const sent = ["XADD", e.key, e.rule?.mode === "enforce" && e.clause, "* field value"].filter(Boolean).join(" ");
+  const sent = ["XADD", clamp(e.key), e.rule?.mode === "enforce" && e.clause, "* field value"].filter(Boolean).join(" ");
   return [
     fact("Rule", e.rule ? [el("strong", name(e.rule.name)), " ", limits(e.rule)] : "none"),
     e.shadowed.length > 0 && fact("Shadows", e.shadowed.map((rule) => [name(rule), " "])),

@@ -2,6 +2,7 @@
 
 const whole = new Intl.NumberFormat("en");
 const rough = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const LONG_NAME = 120; // characters
 const TIME_UNITS = [["d", 86400000], ["h", 3600000], ["m", 60000], ["s", 1000], ["ms", 1]];
 
 export const number = (n) => whole.format(n);
@@ -9,6 +10,14 @@ export const estimate = (n, estimated) => (estimated ? "~" : "") + number(n);
 export const plural = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const rate = (n) => `${rough.format(n)}/s`;
 export const percent = (share) => `${whole.format(Math.floor(share * 100 + 1e-9))}%`; // 100% only once it is reached
+
+// clamp keeps both ends of a long text: names often share their start, and a sentence's figures may come last.
+export function clamp(text, most = LONG_NAME) {
+  return text.length > most ? `${text.slice(0, most / 2)}…${text.slice(-most / 2)}`.toWellFormed() : text;
+}
+
+// clampNames clamps the names in a sentence, each of which is one word or in quotes.
+export const clampNames = (sentence) => sentence.replace(/"(?:[^"\\]|\\.)*"|\S+/g, (word) => clamp(word));
 
 export function bytes(n) {
   const power = Math.min(4, Math.floor(Math.log2(n) / 10));

@@ -4,7 +4,7 @@ import { ask, latestOnly, SLOW_MS } from "./api.js";
 import { meter, riskLevel } from "./chart.js";
 import { badge, dim, el, fact, link, name, note, PAGE, show } from "./dom.js";
 import { explanationFacts } from "./explanation.js";
-import { bytes, duration, estimate, number, plural } from "./format.js";
+import { bytes, clampNames, duration, estimate, number, plural } from "./format.js";
 import { showTable, weigh } from "./table.js";
 
 const dialog = document.getElementById("stream");
@@ -38,7 +38,7 @@ export async function refreshStream() {
 
 function showFailure(error) {
   const start = /^([^"].{0,199}).*…$/u.exec(subject.key)?.[1];
-  show("stream-state", el("p.critical", error.message),
+  show("stream-state", el("p.critical", clampNames(error.message)),
     error.status === 404 && start && el("p", "The list had only the start of this name. ", link({ q: start }, "Search for it"), "."));
   show("stream-groups");
 }
@@ -53,7 +53,7 @@ function showStream(s) {
   const worst = ["critical", "warning"].find((bad) => s.groups.some((g) => danger(g) === bad));
   const nearness = (ratio) => ratio > 0 && el("div", meter(ratio, risk(ratio)));
   show("stream-state",
-    el(`p.summary.${worst ?? level}`, s.summary),
+    el(`p.summary.${worst ?? level}`, clampNames(s.summary)),
     el("dl.figures",
       figure("Entries", number(s.length)),
       figure("Memory", s.bytes ? `${s.bytes_estimated ? "~" : ""}${bytes(s.bytes)}` : dim("unknown")),

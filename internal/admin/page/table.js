@@ -35,8 +35,7 @@ function cell(row, [heading, content, style = "text"]) {
   return node;
 }
 
-// dimSharedPrefixes makes the part that tells a name from its likes stand out. Names wrap and
-// are never cut, since two may differ anywhere.
+// dimSharedPrefixes makes the part that tells a name from its likes stand out.
 function dimSharedPrefixes(nodes) {
   const names = [...new Set(nodes.map((node) => node.textContent))].sort();
   const shared = new Map(names.map((text, i) => [text, Math.max(sharedLength(text, names[i - 1]), sharedLength(text, names[i + 1]))]));

@@ -1,6 +1,7 @@
 // Shows the three verdicts.
 
 import { el, foldButton, isUnfolded, show } from "./dom.js";
+import { clamp, clampNames } from "./format.js";
 
 const FOLDED_FINDINGS = 3;
 const LONG_FINDING = 600; // characters
@@ -18,16 +19,13 @@ function card(topic, { level, summary, findings }, redraw) {
   const id = `verdict-${topic}`;
   const folded = findings.slice(0, FOLDED_FINDINGS).map((f) => ({ ...f, text: shorten(f.text) }));
   const more = findings.length > FOLDED_FINDINGS;
-  const folds = more || findings.some((f) => f.text.length > LONG_FINDING);
+  const folds = more || folded.some((f, i) => f.text !== findings[i].text);
   return el(`section.verdict.${topic}.${level}`, el("p", QUESTIONS[topic]), el("h2", summary),
     el("ul", (isUnfolded(id) ? findings : folded).map((f) => el(`li.${f.level}`, el("span", f.text)))),
     folds && foldButton(id, more ? `Show ${findings.length - FOLDED_FINDINGS} more` : "Show in full", redraw));
 }
 
-// shorten keeps both ends, since a finding's figures may come after a long name.
-function shorten(text) {
-  return text.length > LONG_FINDING ? `${text.slice(0, LONG_FINDING / 2)}…${text.slice(-LONG_FINDING / 2)}`.toWellFormed() : text;
-}
+const shorten = (text) => clamp(clampNames(text), LONG_FINDING);
 
 // showSilence withdraws the verdicts: old news must not pass for good news.
 export function showSilence(error, lastAnswer) {

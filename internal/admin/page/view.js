@@ -2,7 +2,7 @@
 
 import { graph, graphSteps, meter, riskLevel } from "./chart.js";
 import { badge, dim, el, name, note, show, streamLink } from "./dom.js";
-import { bytes, duration, limits, number, rate, since } from "./format.js";
+import { bytes, clampNames, duration, limits, number, rate, since } from "./format.js";
 import { showTable, weigh } from "./table.js";
 
 const LOSSES = {
@@ -180,14 +180,14 @@ function showStreams({ largest, over_limit, sweep }) {
     ["Rule", (s) => name(s.rule), "names"],
     ["Entries", (s) => number(s.length), "number"],
     ["Excess", (s) => number(s.excess), "number"],
-    ["Why", (s) => s.why, "prose"],
+    ["Why", (s) => clampNames(s.why ?? ""), "prose"],
   ]);
 
   showIfAny("failures", sweep.failures, [
     ["Stream", (f) => (f.key ? streamLink(f) : dim(`db ${f.db}`)), "names.title"],
     ["Server", (f) => name(f.server), "names"],
     ["Cause", (f) => f.cause, "brief"],
-    ["Error", (f) => f.error, "prose"],
+    ["Error", (f) => clampNames(f.error), "prose"],
   ]);
 }
 
