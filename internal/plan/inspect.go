@@ -131,9 +131,6 @@ func (in *inspector) addGroups(ctx context.Context) error {
 			Group: printable(g.Name), Consumers: g.Consumers, LastDelivered: g.Delivered.String(), Pending: g.Pending,
 			Unread: u.N, UnreadEstimated: u.Estimated, OldestUnread: newEntry(u.Oldest, in.now),
 		}
-		if s.Limited() {
-			group.Ratio = retention.Risk(s.Rule, &s.Stream, u.Backlog(g.Delivered), in.now)
-		}
 		if in.unacked != nil {
 			p := in.unacked[i]
 			group.OldestPending, group.Trimmed, group.TrimmedEstimated = newPending(p.Oldest, in.now), p.Trimmed.N, p.Trimmed.Estimated
@@ -144,25 +141,34 @@ func (in *inspector) addGroups(ctx context.Context) error {
 		group.NeverRead = group.LastRead == nil && g.Delivered.IsZero() && g.Pending == 0
 		in.Groups[i] = group
 	}
-	return in.addPendingRatios(ctx)
+	return in.addRatios(ctx, unread)
 }
 
-func (in *inspector) addPendingRatios(ctx context.Context) error {
-	s := in.counter.Stream
-	if !s.Limited() {
+// addRatios says how near each group is to loss, by the same measure as a sweep.
+func (in *inspector) addRatios(ctx context.Context, unread []keyspace.Unread) error {
+	c := in.counter
+	if !c.Limited() || len(c.Groups) == 0 {
 		return nil
 	}
-	oldest := make([]rules.ID, len(in.unacked))
+	state, err := c.WithoutRecords(ctx)
+	if err != nil {
+		return err
+	}
+	oldest := make([]rules.ID, len(c.Groups))
 	for i, u := range in.unacked {
 		if u.Oldest != nil {
 			oldest[i] = u.Oldest.ID
 		}
 	}
-	since, err := in.counter.Rewound(oldest).Unread(ctx)
-	for i, u := range since {
-		in.Groups[i].PendingRatio = retention.Risk(s.Rule, &s.Stream, u.Backlog(oldest[i]), in.now)
+	sincePending, err := c.Rewound(oldest).Unread(ctx)
+	if err != nil {
+		return err
 	}
-	return err
+	for i, g := range c.Groups {
+		in.Groups[i].Ratio = retention.Risk(c.Rule, state, unread[i].Backlog(g.Delivered), in.now)
+		in.Groups[i].PendingRatio = retention.Risk(c.Rule, state, sincePending[i].Backlog(oldest[i]), in.now)
+	}
+	return nil
 }
 
 // addLastRead goes by when a consumer was last seen, where Redis does not say when it last got

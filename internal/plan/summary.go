@@ -14,8 +14,8 @@ import (
 	"weir/internal/retention"
 )
 
-// NearLoss is the ratio from which a group is a worry, as in the alert rules.
-const NearLoss = 0.8
+// nearLoss is the ratio from which a group is a worry, as in the alert rules.
+const nearLoss = 0.8
 
 type sentences []string
 
@@ -67,7 +67,7 @@ func (in *inspector) explainLimits(text *sentences) {
 // explainRisk names the group that is nearest to loss, if any is near.
 func (in *inspector) explainRisk(text *sentences) {
 	worst := func(g Group) float64 { return max(g.Ratio, g.PendingRatio) }
-	near := slices.DeleteFunc(slices.Clone(in.Groups), func(g Group) bool { return worst(g) < NearLoss })
+	near := slices.DeleteFunc(slices.Clone(in.Groups), func(g Group) bool { return worst(g) < nearLoss })
 	if len(near) == 0 {
 		return
 	}
@@ -80,7 +80,7 @@ func (in *inspector) explainRisk(text *sentences) {
 	} else {
 		text.say("Group %s is near loss: its oldest %s entry is %s of the way to being trimmed.", g.Group, entry, Percent(worst(g)))
 	}
-	text.others(len(near)-1, "is", "are", "at "+Percent(NearLoss)+" or more")
+	text.others(len(near)-1, "is", "are", "at "+Percent(nearLoss)+" or more")
 }
 
 // explainTrimmed names the group with the most pending entries that were trimmed, if any has some.
