@@ -36,9 +36,9 @@ func stateOf(l metrics.Loss, now time.Time, sweepInterval time.Duration) lossSta
 }
 
 // judgeLoss answers: is anyone losing messages? dropped are the kinds of recent loss that the list has had no room for.
-func judgeLoss(st *status, dropped []metrics.LossKind) verdict {
+func judgeLoss(st *status, losses []lossRow, dropped []metrics.LossKind) verdict {
 	var f findings
-	recent := slices.DeleteFunc(slices.Clone(st.Losses), func(l lossRow) bool { return st.Time.Sub(l.Time) >= recently })
+	recent := slices.DeleteFunc(losses, func(l lossRow) bool { return st.Time.Sub(l.Time) >= recently })
 	slices.SortStableFunc(recent, byGravity)
 	for _, l := range recent {
 		f.aboutLoss(l, st.Time)

@@ -148,12 +148,20 @@ func (s *Server) status(now time.Time) *status {
 		Upstream:    describeUpstream(s.opts.Upstream),
 		Sweep:       sweepStatus{State: sweepOff},
 		GraphStep:   sampleEvery.Seconds(),
-		Losses:      convert(activity.Losses(), func(l metrics.Loss) lossRow { return newLossRow(l, stateOf(l, now, s.opts.SweepInterval)) }),
+		Losses:      []lossRow{},
 		Groups:      convert(s.opts.Metrics.Groups(), newGroupRow),
 		Uncovered:   convert(stillUncovered(activity.Uncovered(), set), newUncoveredRow),
 		Overridden:  convert(activity.Overridden(), newProducerRow),
 		Untracked:   latest.Untracked - oldest.Untracked,
 		OutOfMemory: latest.OutOfMemory - oldest.OutOfMemory,
+	}
+	var losses []lossRow // whole, for the verdict
+	for _, l := range activity.Losses() {
+		state := stateOf(l, now, s.opts.SweepInterval)
+		losses = append(losses, newLossRow(l, state))
+		for _, part := range l.ByView() {
+			st.Losses = append(st.Losses, newLossRow(part, state))
+		}
 	}
 	suspended := s.opts.Suspended()
 	st.Rules = convert(set.Rules(), func(r *rules.Rule) ruleStatus {
@@ -179,7 +187,7 @@ func (s *Server) status(now time.Time) *status {
 			st.JournalError = display.Printable(err.Error())
 		}
 	}
-	st.Verdicts = verdicts{Retention: judgeRetention(st), Loss: judgeLoss(st, activity.DroppedLosses(now.Add(-recently))), Redis: judgeRedis(st, s.opts.NodePorts)}
+	st.Verdicts = verdicts{Retention: judgeRetention(st), Loss: judgeLoss(st, losses, activity.DroppedLosses(now.Add(-recently))), Redis: judgeRedis(st, s.opts.NodePorts)}
 	st.NearLoss = slices.DeleteFunc(st.NearLoss, func(b backlogRow) bool { return b.Ratio+b.PendingRatio == 0 }) // they only told the verdict that the sweep's figure is out of date
 	return st
 }

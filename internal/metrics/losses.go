@@ -119,6 +119,22 @@ func (l Loss) after(earlier Loss) Loss {
 	return l
 }
 
+// ByView splits a loss of pending entries by how they came to light, and counts each under one kind only.
+func (l Loss) ByView() []Loss {
+	if l.Kind > Pending {
+		return []Loss{l}
+	}
+	var parts []Loss
+	var shown int64
+	for kind, n := range l.views {
+		if n > shown {
+			l.Kind, l.Count, shown = LossKind(kind), n-shown, n
+			parts = append(parts, l)
+		}
+	}
+	return parts
+}
+
 // leastNotable returns the index of the loss to drop from a full list that is in order of time.
 // Of those that are not kept it is the oldest, but what was proven in the last hour goes last.
 func leastNotable(losses []Loss, now time.Time) int {

@@ -28,6 +28,9 @@ func TestViewsOfTheSameEntriesMakeOneRow(t *testing.T) {
 	}
 	record(Pending, entries(1, 1000), 1000)
 	record(Deleted, entries(1, 600), 1000)
+	if parts := a.Losses()[0].ByView(); len(parts) != 2 || parts[0].Kind != Deleted || parts[0].Count != 600 || parts[1].Count != 400 {
+		t.Errorf("by view: %+v", parts)
+	}
 	record(Deleted, entries(601, 500), 1100)
 }
 

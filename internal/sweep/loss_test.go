@@ -189,8 +189,10 @@ func TestBacklogRatio(t *testing.T) {
 	within(t, "half, by age", ratio("half"), 0.24, 0.26)
 	within(t, "oldest", f.metric("weir_oldest_entry_age_seconds", "r"), 6*3600-1, 6*3600+60)
 
-	f.sweep(rules.Rule{MaxBytes: 4 * f.memory("a")})
-	equal(t, "by size", ratio("new"), 0.25)
+	f.fill("c", 1, 40, 1000)
+	f.group("c", "large", 0, 0)
+	f.sweep(rules.Rule{MaxBytes: 4 * f.memory("c")})
+	within(t, "by size", ratio("large"), 0.24, 0.25)
 
 	f.sweep(rules.Rule{MaxLen: 10, ProtectUnacked: true, HardMaxLen: 160})
 	equal(t, "only hard_maxlen threatens a protected group", ratio("new"), 0.5)

@@ -126,7 +126,7 @@ func TestPropertyProtectedEntriesSurvive(t *testing.T) {
 		)
 		within(f, "length once all is acknowledged", f.length("s"), rule.MaxLen, 50)
 		for _, s := range sweepers {
-			equal(f, "losses", s.Metrics.Activity.Losses(), nil)
+			equal(f, "findings", append(s.findings("early"), s.findings("late")...), nil)
 		}
 	})
 }

@@ -28,8 +28,8 @@ func writes(entries map[string]int64) map[traffic.Key]*traffic.Writes {
 
 func TestTheMostUrgentStreamComesFirst(t *testing.T) {
 	s, now := newSchedule(), time.Now()
-	set := setOf(rules.Rule{Match: []string{"observed"}, MaxLen: 1, Mode: rules.Observe}, rules.Rule{MaxLen: 1000})
-	s.note(writes(map[string]int64{"slow": 99, "busy": 100, "busier": 500, "observed": 500}), set, now)
+	set := setOf(rules.Rule{Match: []string{"exempt"}, Exempt: true}, rules.Rule{MaxLen: 1000})
+	s.note(writes(map[string]int64{"slow": 99, "busy": 100, "busier": 500, "exempt": 500}), set, now)
 	equal(t, "due", names(s.due(now)), []string{"busier", "busy"})
 
 	key := traffic.Key{Name: "busier"}
