@@ -191,7 +191,7 @@ func (w *rewriter) warn(r *resp.Request, name string, unsafeAcked bool) {
 	message := "a producer's ACKED leaves its stream to the sweeper: an exact MINID is not safe on this server"
 	fix := "have a weir sweep, with sweeper {}; or remove ACKED from the producer's XADD"
 	if !unsafeAcked {
-		message, fix = "a rule may keep more than a producer's own trim clause would", adviseOnLoosened(*rule, r, w.redis)
+		message, fix = "a rule keeps more than a producer's own trim clause would", adviseOnLoosened(*rule, r, w.redis)
 	}
 	w.log.Warn(message, "rule", rule.Name, "mode", rule.Mode.String(), "stream", display.Clip(string(r.Args[1]), maxLoggedName),
 		"client", w.client.String(), "client_name", display.Clip(name, maxLoggedName), "fix", fix)

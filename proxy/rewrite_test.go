@@ -74,7 +74,7 @@ func TestRewrites(t *testing.T) {
 	}
 	r.wantMetric(2, "weir_xadd_total", "rule", "r", "mode", "observe")
 	r.wantMetric(len(encode("XADD S * f v")+"XADD S * f v\r\n"), "weir_xadd_bytes_total", "rule", "")
-	if !strings.Contains(r.logs.String(), "may keep more than a producer's own") {
+	if !strings.Contains(r.logs.String(), "keeps more than a producer's own") {
 		t.Errorf("no warning of a loosened clause in\n%s", r.logs.String())
 	}
 }

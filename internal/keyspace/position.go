@@ -17,7 +17,7 @@ const (
 	lossPages    = 1000 // when a trim may have passed one of them
 )
 
-// errOvertaken means that a trim has removed entries before they were counted.
+// errOvertaken means that a trim or an XDEL has removed entries before they were counted.
 var errOvertaken = errors.New("a trim overtook the count")
 
 // readCounter goes by version, since no command tells.
@@ -31,8 +31,7 @@ func readCounter(server upstream.Status) loss.ReadCounter {
 	return loss.MayFallShort
 }
 
-// countUnread counts the unread entries that the look does not show, from the nearer end of the stream.
-// Each count goes on from the one before, so no entry is read again for every group.
+// countUnread counts the unread entries that the look does not show. If it fails, the look keeps its bounds.
 func (s *Stream) countUnread(ctx context.Context, look, before *loss.Look) error {
 	var groups []*loss.Group
 	c := tally{Counter: Counter{Stream: s, Pages: routinePages}}
@@ -45,13 +44,45 @@ func (s *Stream) countUnread(ctx context.Context, look, before *loss.Look) error
 		}
 	}
 	slices.SortFunc(groups, func(a, b *loss.Group) int { return a.Delivered.Compare(b.Delivered) })
+	if len(groups) == 0 {
+		return nil
+	}
 
 	// Consumers delete what they have read, so while they do, only the other end holds still.
 	deleting := s.MaxDeleted.Compare(s.First) >= 0 || before != nil && s.MaxDeleted != before.MaxDeleted
+	counts, lowest, err := c.unread(ctx, groups, !deleting)
+	if err == nil && look.Added != retention.Unknown {
+		err = s.checkNoDeletion(ctx, lowest)
+	}
+	if err != nil {
+		return err
+	}
+	for g, n := range counts {
+		g.Unread = loss.Exactly(n)
+	}
+	return nil
+}
+
+// checkNoDeletion fails if XDEL has taken an entry above an ID since the stream was read.
+func (s *Stream) checkNoDeletion(ctx context.Context, above rules.ID) error {
+	reply, err := s.DB.do(ctx, "XINFO", "STREAM", s.Key)
+	if err != nil {
+		return err
+	}
+	if id := splitFields(reply.words, &err)[0].id("max-deleted-entry-id"); id != s.MaxDeleted && id.Compare(above) > 0 {
+		return errOvertaken
+	}
+	return err
+}
+
+// unread counts for the groups, which are in order, from the nearer end of the stream until the pages run out. Each
+// count goes on from the one before, so no entry is read again for every group. They all lie above the ID that it returns.
+func (c *tally) unread(ctx context.Context, groups []*loss.Group, eitherEnd bool) (map[*loss.Group]int64, rules.ID, error) {
+	counts, lowest := make(map[*loss.Group]int64), groups[0].Delivered
 	var read int64
-	for from := s.First; len(groups) > 0 && !deleting && s.Length > c.pageSize(); groups = groups[1:] {
+	for from := c.First; len(groups) > 0 && eitherEnd && c.Length > c.pageSize(); groups = groups[1:] {
 		g := groups[0]
-		if 2*s.Between(s.First, g.Delivered) > s.Length || 2*g.Unread.Most < s.Length {
+		if 2*c.Between(c.First, g.Delivered) > c.Length || 2*g.Unread.Most < c.Length {
 			break
 		}
 		n, last, err := c.after(ctx, from, g.Delivered)
@@ -59,23 +90,23 @@ func (s *Stream) countUnread(ctx context.Context, look, before *loss.Look) error
 			break
 		}
 		if err != nil || n == retention.Unknown {
-			return err
+			return counts, lowest, err
 		}
-		read, from = read+n, last
-		g.Unread = loss.Exactly(s.Length - 1 - read)
+		read, from, lowest = read+n, last, rules.ID{}
+		counts[g] = c.Length - 1 - read
 	}
 
 	var unread int64
-	to := s.Last
+	to := c.Last
 	for _, g := range slices.Backward(groups) {
 		n, _, err := c.after(ctx, g.Delivered, to)
 		if err != nil || n == retention.Unknown {
-			return err
+			return counts, lowest, err
 		}
 		unread, to = unread+n, g.Delivered
-		g.Unread = loss.Exactly(unread)
+		counts[g] = unread
 	}
-	return nil
+	return counts, lowest, nil
 }
 
 // A tally is a Counter whose pages are for all questions together, and which never estimates.

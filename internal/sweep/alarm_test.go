@@ -156,3 +156,24 @@ func TestAbandonedRecordsAreNotListedAgain(t *testing.T) {
 	}
 	within(t, "XPENDINGs", int64(lists), 1, 2)
 }
+
+func TestXDELDuringACountIsNoLoss(t *testing.T) {
+	f := start(t)
+	w := &scene{fixture: f, key: traffic.Key{Name: "s"}, group: "g", given: make(map[uint64]bool)}
+	f.fill("s", 1, 90, 1)
+	f.do("XGROUP CREATE s g 10-0") // so that it has no lag
+	f.sweep(roomy)
+	w.consume("c", 30, true)
+	f.do("XTRIM s MAXLEN 60")
+	var xranges int
+	f.beforeEach(func(name string) {
+		if name == "xrange" {
+			if xranges++; xranges == 1 {
+				f.do("XDEL s 80-0 81-0")
+			}
+		}
+	})
+	f.sweep(roomy)
+	equal(t, "counted", xranges > 0, true)
+	equal(t, "lost", f.lost("g"), 0)
+}
