@@ -28,12 +28,12 @@ type readLoad struct {
 }
 
 var readLoads = []readLoad{
-	{name: "XREADGROUP, COUNT 1", count: 1, pipeline: 1, requests: 50_000},
-	{name: "XREADGROUP, COUNT 10", count: 10, pipeline: 1, requests: 40_000},
-	{name: "XREADGROUP, COUNT 100", count: 100, pipeline: 1, requests: 5_000},
-	{name: "XREADGROUP, COUNT 1, pipelines of 32", count: 1, pipeline: 32, requests: 320_000},
-	{name: "XREADGROUP, COUNT 1, pipelines of 32, NOACK", count: 1, pipeline: 32, requests: 480_000, noAck: true},
-	{name: "XREADGROUP, COUNT 1, pipelines of 32, no two alike", count: 1, pipeline: 32, requests: 320_000, rotate: true},
+	{name: "XREADGROUP, COUNT 1", count: 1, pipeline: 1, requests: 25_000},
+	{name: "XREADGROUP, COUNT 10", count: 10, pipeline: 1, requests: 15_000},
+	{name: "XREADGROUP, COUNT 100", count: 100, pipeline: 1, requests: 2_500},
+	{name: "XREADGROUP, COUNT 1, pipelines of 32", count: 1, pipeline: 32, requests: 128_000},
+	{name: "XREADGROUP, COUNT 1, pipelines of 32, NOACK", count: 1, pipeline: 32, requests: 160_000, noAck: true},
+	{name: "XREADGROUP, COUNT 1, pipelines of 32, no two alike", count: 1, pipeline: 32, requests: 128_000, rotate: true},
 }
 
 // A readTarget has a stream of its own, so that no weir sees its group moved by readers that went around it.
@@ -71,7 +71,7 @@ func (l *lab) measureReads(builds []build, wanted *regexp.Regexp, runs int) erro
 		for i, t := range targets {
 			m, ofBaseline := median(samples[i]), ""
 			if baseline >= 0 {
-				ofBaseline = fmt.Sprintf("%.3f", m.perSecond/median(samples[baseline]).perSecond)
+				ofBaseline = fmt.Sprintf("%.3f", pairedRatio(samples[i], samples[baseline]))
 			}
 			fmt.Printf("| %s | %s | %.0f | %.2f | %s | %.0f | %.0f | %.2f | %.2f |\n", name, t.name, m.perSecond,
 				m.perSecond/direct.perSecond, ofBaseline, m.p50, m.p99, m.redisCPU, m.proxyCPU)
@@ -80,6 +80,16 @@ func (l *lab) measureReads(builds []build, wanted *regexp.Regexp, runs int) erro
 	}
 	fmt.Println()
 	return nil
+}
+
+// pairedRatio is the median of the ratios of runs that came one after the other, which a machine's drift disturbs least.
+func pairedRatio(runs, baseline []sample) float64 {
+	ratios := make([]float64, len(runs))
+	for i := range runs {
+		ratios[i] = runs[i].perSecond / baseline[i].perSecond
+	}
+	slices.Sort(ratios)
+	return ratios[len(ratios)/2]
 }
 
 // startReadTargets returns a weir for each build, and then Redis itself.
