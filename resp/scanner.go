@@ -191,6 +191,9 @@ func (s *Scanner) skip(p []byte) (n int, err error) {
 			}
 			n, s.skipLine = n+end+1, false
 		}
+		if s.skipBytes == 0 {
+			n += s.skipPlain(p[n:])
+		}
 		if s.skipValues == 0 || n == len(p) {
 			return n, nil
 		}
@@ -221,6 +224,31 @@ func (s *Scanner) skip(p []byte) (n int, err error) {
 			s.skipValues += count - 1
 		}
 	}
+}
+
+// skipPlain passes over short bulks and arrays that are all there, which is nearly all of a list of entries.
+func (s *Scanner) skipPlain(p []byte) (n int) {
+	const longestHeader = len("$999\r\n")
+	left := s.skipValues
+	for left > 0 && len(p)-n >= longestHeader {
+		h := p[n : n+longestHeader]
+		count, i := int(h[1]-'0'), 2
+		for ; i < 4 && count > 0 && h[i]-'0' <= 9; i++ {
+			count = 10*count + int(h[i]-'0')
+		}
+		if h[1]-'0' > 9 || h[i] != '\r' || h[i+1] != '\n' {
+			break
+		}
+		if end := n + i + 2; h[0] == '*' {
+			n, left = end, left+int64(count)-1
+		} else if h[0] == '$' && end+count+2 <= len(p) {
+			n, left = end+count+2, left-1
+		} else {
+			break
+		}
+	}
+	s.skipValues = left
+	return n
 }
 
 // parseCount reads a reply's header: a length, a number of elements, or -1 for

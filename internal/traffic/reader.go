@@ -15,6 +15,17 @@ type Reader struct {
 	answered atomic.Uint64
 	turns    atomic.Uint64 // odd while it waits for Redis, between two replies
 	blind    atomic.Bool
+
+	last lastUse // under the table's lock
+}
+
+// A lastUse spares the table its lookups. No group is dropped before the sweep ends.
+type lastUse struct {
+	Consumer
+	stream *stream
+	group  *group
+	at     time.Time
+	sweep  int
 }
 
 // Wake says that replies have come.

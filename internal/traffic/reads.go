@@ -81,18 +81,29 @@ func (t *Table) note(g *group, name string, now time.Time) {
 	}
 }
 
+// groupOf is groupFor and note for a reader, which as a rule names the same consumer as a moment ago.
+func (t *Table) groupOf(r *Reader, c Consumer, now time.Time) (*stream, *group) {
+	last := &r.last
+	if last.group == nil || last.sweep != t.sweep || last.Consumer != c || now.Sub(last.at) > slack/10 {
+		*last = lastUse{Consumer: c, at: now, sweep: t.sweep}
+		if last.stream, last.group = t.groupFor(c, now); last.group != nil {
+			t.note(last.group, c.Name, now)
+		}
+	}
+	return last.stream, last.group
+}
+
 // Ask notes that a reader's request of that number reads or claims. It must come before the request is sent.
 func (t *Table) Ask(c Consumer, r *Reader, request uint64, now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	_, g := t.groupFor(c, now)
+	_, g := t.groupOf(r, c, now)
 	if g == nil {
 		return
 	}
-	t.note(g, c.Name, now)
-	if _, known := g.readers[r]; known || t.admit(now) {
-		g.readers[r] = read{request, c.Name}
-	} else {
+	known := len(g.readers)
+	if g.readers[r] = (read{request, c.Name}); len(g.readers) > known && !t.admit(now) {
+		delete(g.readers, r)
 		g.blindAt = now
 	}
 }
@@ -101,11 +112,10 @@ func (t *Table) Ask(c Consumer, r *Reader, request uint64, now time.Time) {
 func (t *Table) Deliver(c Consumer, r *Reader, now time.Time, deliveries ...Delivery) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s, g := t.groupFor(c, now)
+	s, g := t.groupOf(r, c, now)
 	if g == nil {
 		return
 	}
-	t.note(g, c.Name, now)
 	for _, d := range deliveries {
 		if d.Count == 0 || d.Last.Compare(g.late) <= 0 {
 			continue
