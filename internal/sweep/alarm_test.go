@@ -116,6 +116,23 @@ func TestATrimThatEmptiesABacklogIsNoRecovery(t *testing.T) {
 	equal(t, "recovered after a read", recovered(), true)
 }
 
+func TestAGroupThatLeavesEntriesPendingHasNotCaughtUp(t *testing.T) {
+	f := start(t)
+	rule := rules.Rule{MaxLen: 100, Exact: true}
+	recovered := func() bool { return f.Metrics.Activity.Losses()[0].Recovered }
+	f.do("XGROUP CREATE s g $ MKSTREAM")
+	for i := range int64(4) {
+		f.fill("s", 1+40*i, 40, 1)
+		f.read("s", "g", 1, false)
+		f.read("s", "g", 39, true)
+		f.sweep(rule)
+	}
+	equal(t, "recovered", recovered(), false)
+	f.do("XACK s g 1-0 41-0 81-0 121-0")
+	f.sweep(rule)
+	equal(t, "recovered once all is acknowledged", recovered(), true)
+}
+
 func TestRecordsBringNoGroupNearLoss(t *testing.T) {
 	f := start(t)
 	f.fill("s", 1, 100, 1000)
