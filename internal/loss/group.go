@@ -47,7 +47,8 @@ func (g *groupSpan) settle() (recovered bool) {
 		g.losingAt = g.after.Length + 1
 	}
 	worked := g.was != nil && (g.moved() || g.now.Pending < g.was.Pending) // a trim alone empties a backlog too
-	recovered = g.losingAt > 0 && worked && !(g.lostPending && g.holdsOldRecords()) && 2*(g.now.Unread.Most+g.now.Pending) <= max(g.after.Length, g.losingAt-1)
+	stuck := worked && g.lostPending && g.holdsOldRecords()
+	recovered = g.losingAt > 0 && worked && !stuck && 2*(g.now.Unread.Most+g.now.Pending) <= max(g.after.Length, g.losingAt-1)
 	if recovered {
 		g.losingAt, g.lostPending = 0, false
 	}
