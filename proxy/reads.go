@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -73,7 +74,11 @@ func (a *asker) noteAck(r *resp.Request, db int) {
 		a.flushAcks()
 		a.acking = traffic.Consumer{Key: traffic.Key{DB: db, Name: string(r.Args[1])}, Group: string(r.Args[2])}
 	}
-	a.acked += int64(r.Argc - 3)
+	firstID := 3
+	if i := slices.IndexFunc(r.Args[3:min(5, len(r.Args))], func(arg []byte) bool { return pairing.IsWord(arg, "ids") }); i >= 0 {
+		firstID += i + 2 // XACKDEL has an option, IDS and a number first
+	}
+	a.acked += int64(max(0, r.Argc-firstID))
 }
 
 func (a *asker) flushAcks() {
@@ -134,7 +139,7 @@ func (c *deliveryCounter) count(list []pairing.Delivery, now time.Time) {
 	run, entries := buffer[:0], int64(0)
 	for i := range list {
 		d := &list[i]
-		run, entries = append(run, traffic.Delivery{Count: d.Count, First: rules.ID(d.First), Last: rules.ID(d.Last)}), entries+d.Count
+		run, entries = append(run, traffic.Delivery{Count: d.Count, First: rules.ID(d.First), Last: rules.ID(d.Last), NoAck: d.NoAck}), entries+d.Count
 		if c.traffic != nil && len(d.Withheld)+len(d.Claimed)+len(d.Gone) > 0 {
 			c.noteSightings(d, now)
 		}

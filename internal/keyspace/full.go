@@ -31,22 +31,30 @@ type Consumer struct {
 // InspectFull reads the stream and its groups as they are at one moment, but for Bytes. It returns a Detail for each
 // of Groups. Redis lists every consumer for it, so it is not for a stream with over retention.MostConsumers.
 func (s *Stream) InspectFull(ctx context.Context) ([]Detail, error) {
+	details, _, err := s.inspectFull(ctx, 1)
+	return details, err
+}
+
+// inspectFull also returns the IDs of up to so many of the oldest entries.
+func (s *Stream) inspectFull(ctx context.Context, entries int64) (details []Detail, head []rules.ID, err error) {
 	asked, replies := time.Now(), []summary{{nested: true}}
-	if err := s.DB.askInto(ctx, replies, command{"XINFO", "STREAM", s.Key, "FULL", "COUNT", 1}); err != nil {
-		return nil, err
+	if err := s.DB.askInto(ctx, replies, command{"XINFO", "STREAM", s.Key, "FULL", "COUNT", entries}); err != nil {
+		return nil, nil, err
 	}
 	reply := &replies[0]
 	if reply.err != nil {
-		return nil, reply.err
+		return nil, nil, reply.err
 	}
 
-	var err error
-	all, details := []fields{{make(map[string]string), &err}}, []Detail(nil)
+	all := []fields{{make(map[string]string), &err}}
 	for _, field := range reply.fieldsAt(1) {
 		all[0].byName[field.name] = field.value
 		switch {
 		case field.name == "entries" && len(field.inner.words) > 0:
 			all[0].byName["first-entry"] = field.inner.words[0]
+			for _, entry := range field.inner.fieldsAt(3) {
+				head = append(head, all[0].parseID(entry.name))
+			}
 		case field.name == "groups":
 			for _, group := range field.inner.recordsAt(3, &err) {
 				all, details = append(all, group.fields), append(details, group.detail())
@@ -54,8 +62,8 @@ func (s *Stream) InspectFull(ctx context.Context) ([]Detail, error) {
 		}
 	}
 	s.update(all, asked)
-	s.DB.Pacer.chargeWork(workPerGroup * s.Consumers())
-	return details, err
+	s.DB.Pacer.chargeWork(workPerGroup*s.Consumers() + int64(len(head)))
+	return details, head, err
 }
 
 // A field is a name and its value in a nested reply. A list's value is empty, and its words are inner.

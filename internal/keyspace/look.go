@@ -14,24 +14,25 @@ import (
 const maxBodiless = 100_000
 
 // Look reads all that package loss needs, and brings the stream up to date. before is the last look, or nil.
-// A stream that has no group is taken as it was inspected.
-func (s *Stream) Look(ctx context.Context, before *loss.Look) (look *loss.Look, err error) {
+// A stream that has no group is taken as it was inspected. rechecks are those of [loss.Book.Rechecks].
+func (s *Stream) Look(ctx context.Context, before *loss.Look, rechecks map[string]rules.ID) (look *loss.Look, err error) {
 	for range max(3, 12-len(s.Groups)/10) { // a group at the very start of a busy stream is often overtaken
-		if look, err = s.look(ctx, before); !errors.Is(err, errOvertaken) {
+		if look, err = s.look(ctx, before, rechecks); !errors.Is(err, errOvertaken) {
 			return look, err
 		}
 	}
 	return look, nil // with bounds for the counts that it lacks
 }
 
-func (s *Stream) look(ctx context.Context, before *loss.Look) (*loss.Look, error) {
+func (s *Stream) look(ctx context.Context, before *loss.Look, rechecks map[string]rules.ID) (*loss.Look, error) {
 	listed := s.Consumers() <= retention.MostConsumers
 	var details []Detail
+	var head []rules.ID
 	var err error
 	switch {
 	case len(s.Groups) == 0:
 	case listed:
-		details, err = s.InspectFull(ctx)
+		details, head, err = s.inspectFull(ctx, s.headToRead(before))
 	default:
 		err = s.DB.describe(ctx, []*Stream{s}, func(_ *Stream, err error) error { return err })
 	}
@@ -45,6 +46,7 @@ func (s *Stream) look(ctx context.Context, before *loss.Look) (*loss.Look, error
 		before = nil
 	}
 
+	countInHead(look, head)
 	overtaken := s.countUnread(ctx, look, before)
 	if overtaken != nil && !errors.Is(overtaken, errOvertaken) {
 		return nil, overtaken
@@ -55,7 +57,7 @@ func (s *Stream) look(ctx context.Context, before *loss.Look) (*loss.Look, error
 		if details != nil {
 			g.OldestPending, g.Active = details[i].Oldest.ID, activeSince(details[i].Consumers, before)
 		}
-		if err := s.readPending(ctx, look, g, before); err != nil {
+		if err := s.readPending(ctx, look, g, before, rechecks[g.Name]); err != nil {
 			return nil, err
 		}
 	}
@@ -73,8 +75,9 @@ func activeSince(consumers []Consumer, before *loss.Look) (names []string) {
 }
 
 // readPending finds the group's records that the stream's start has passed since the look before, and the first one above those.
-func (s *Stream) readPending(ctx context.Context, look *loss.Look, g *loss.Group, before *loss.Look) error {
+func (s *Stream) readPending(ctx context.Context, look *loss.Look, g *loss.Group, before *loss.Look, recheck rules.ID) error {
 	start, oldest := look.Start(), g.OldestPending
+	g.Rechecked = !recheck.IsZero()
 	if g.Pending == 0 || oldest.Compare(start) >= 0 {
 		return nil
 	}
@@ -83,20 +86,15 @@ func (s *Stream) readPending(ctx context.Context, look *loss.Look, g *loss.Group
 		from = before.Start()
 	}
 	g.OldestPending = rules.ID{}
-	fresh := from
 	switch was := before.Group(g.Name); {
+	case g.Rechecked:
+		from = retention.Lower(from, recheck)
 	case was == nil || was.PendingUnknown:
-	case !was.Recheck.IsZero():
-		from = was.Recheck
 	case was.Pending == g.Pending && was.Delivered == g.Delivered && (was.OldestPending.IsZero() || was.OldestPending.Compare(start) >= 0):
 		g.OldestPending = was.OldestPending // the same records, and the start has passed none
 		return nil
 	}
-	err := s.listPending(ctx, g, from, start, oldest)
-	if i, _ := slices.BinarySearchFunc(g.Bodiless, fresh, rules.ID.Compare); i < len(g.Bodiless) && look.MayHaveDeleted(g.Bodiless[i]) {
-		g.Recheck = g.Bodiless[i]
-	}
-	return err
+	return s.listPending(ctx, g, from, start, oldest)
 }
 
 // listPending reads the group's records from an ID up to the first at or above start. If XPENDING is denied, it has only the oldest.

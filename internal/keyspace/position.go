@@ -31,6 +31,31 @@ func readCounter(server upstream.Status) loss.ReadCounter {
 	return loss.MayFallShort
 }
 
+// isDeleting reports whether XDEL may be at work on the stream's entries.
+func (s *Stream) isDeleting(before *loss.Look) bool {
+	return !s.MaxDeleted.IsZero() && (before == nil || s.MaxDeleted != before.MaxDeleted || s.MaxDeleted.Compare(s.First) >= 0)
+}
+
+// headToRead returns how many entries a look should come with. In a queue that XDELs, neither end holds still
+// for a count. But the entries that have been read are few, and the look itself can show them.
+func (s *Stream) headToRead(before *loss.Look) int64 {
+	const mostGroups = 10 // Redis sends as many pending records for each
+	if !s.isDeleting(before) || len(s.Groups) > mostGroups {
+		return 1
+	}
+	return min(2*s.Pending()+2*retention.Spare, (&Counter{Stream: s}).pageSize())
+}
+
+// countInHead finds the unread entries of the groups that stand among the oldest entries.
+func countInHead(look *loss.Look, head []rules.ID) {
+	for i := range look.Groups {
+		g := &look.Groups[i]
+		if read, _ := slices.BinarySearchFunc(head, retention.After(g.Delivered), rules.ID.Compare); read < len(head) {
+			g.Unread = loss.Exactly(look.Length - int64(read))
+		}
+	}
+}
+
 // countUnread counts the unread entries that the look does not show. If it fails, the look keeps its bounds.
 func (s *Stream) countUnread(ctx context.Context, look, before *loss.Look) error {
 	var groups []*loss.Group
@@ -49,30 +74,38 @@ func (s *Stream) countUnread(ctx context.Context, look, before *loss.Look) error
 	}
 
 	// Consumers delete what they have read, so while they do, only the other end holds still.
-	deleting := s.MaxDeleted.Compare(s.First) >= 0 || before != nil && s.MaxDeleted != before.MaxDeleted
-	counts, lowest, err := c.unread(ctx, groups, !deleting)
+	counts, lowest, err := c.unread(ctx, groups, !s.isDeleting(before))
+	var deleted int64
 	if err == nil && look.Added != retention.Unknown {
-		err = s.checkNoDeletion(ctx, lowest)
+		deleted, err = s.deletedSince(ctx, lowest)
+	}
+	if err == nil && deleted > 0 && s.Length <= 2*c.pageSize() { // a longer count would be overtaken again
+		err = errOvertaken
 	}
 	if err != nil {
 		return err
 	}
 	for g, n := range counts {
-		g.Unread = loss.Exactly(n)
+		g.Unread = loss.Range{Least: n, Most: n + deleted}
+		if lowest.IsZero() { // in a count from the start, a deletion adds to it
+			g.Unread.Least = max(0, n-deleted)
+		}
 	}
 	return nil
 }
 
-// checkNoDeletion fails if XDEL has taken an entry above an ID since the stream was read.
-func (s *Stream) checkNoDeletion(ctx context.Context, above rules.ID) error {
+// deletedSince returns the most entries above an ID that XDEL has taken since the stream was read.
+func (s *Stream) deletedSince(ctx context.Context, above rules.ID) (int64, error) {
 	reply, err := s.DB.do(ctx, "XINFO", "STREAM", s.Key)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	if id := splitFields(reply.words, &err)[0].id("max-deleted-entry-id"); id != s.MaxDeleted && id.Compare(above) > 0 {
-		return errOvertaken
+	f := splitFields(reply.words, &err)[0]
+	if id := f.id("max-deleted-entry-id"); id == s.MaxDeleted || id.Compare(above) <= 0 {
+		return 0, err
 	}
-	return err
+	gone := f.counter("entries-added", 0, maxCounter) - f.number("length", 0)
+	return max(1, gone-(s.Added-s.Length)), err
 }
 
 // unread counts for the groups, which are in order, from the nearer end of the stream until the pages run out. Each

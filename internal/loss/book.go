@@ -88,6 +88,19 @@ func (b *Book) Doubts() bool {
 	return false
 }
 
+// Rechecks returns, by group, the ID from which a look at that time should list pending records again.
+func (b *Book) Rechecks(now time.Time) (from map[string]rules.ID) {
+	for name, m := range b.memory {
+		if m.excused.Count > 0 && !now.Before(m.recheckAt) {
+			if from == nil {
+				from = make(map[string]rules.ID)
+			}
+			from[name] = m.excused.From
+		}
+	}
+	return from
+}
+
 // bypassed never says too much: an XADD counts as sent from before Redis can have run it.
 func (b *Book) bypassed(s span) int64 {
 	if !s.SentKnown || !s.comparable() {
@@ -120,8 +133,8 @@ func vanished(before, look *Look, follows bool, iv Interval) (findings []Finding
 		if !follows && now == nil { // of the XADDs since, those that the key's new stream holds came too late
 			added = max(0, iv.Sent-max(look.Added, look.Length))
 		}
-		f.Count = max(0, before.livePending(g)-reads.Acked) + max(0, g.Unread.Most+added-reads.Count-iv.Unread[g.Name])
-		if added == 0 { // else weir does not know their IDs
+		f.Count = max(0, before.livePending(g)+reads.Count-reads.NoAck-reads.Acked) + max(0, g.Unread.Most+added-reads.Count-iv.Unread[g.Name])
+		if added == 0 && reads.Count == 0 { // else weir does not know their IDs
 			f.From, f.Below = before.nextFor(g), retention.After(before.Last)
 			if !g.OldestPending.IsZero() {
 				f.From = g.OldestPending

@@ -25,7 +25,10 @@ type memory struct {
 	lostPending bool      // some of those were pending
 	givenTo     rules.ID  // how far it had come before it was moved back
 	unsureRead  bool      // entries-read may be short by more than the group has lost
-	excused     Entries   // pending records that XDEL may have left without an entry
+
+	// Pending records that XDEL may have left without an entry: those that are to be listed again at recheckAt, and later ones.
+	excused, excusedSince Entries
+	recheckAt             time.Time
 
 	// See settleWithoutCounters.
 	doubt   int64
@@ -77,7 +80,9 @@ func (g *groupSpan) moved() bool { return g.now.Delivered != g.was.Delivered }
 // settleNew makes up the state that the group would have had at the look before, if its creation shows that.
 func (g *groupSpan) settleNew() {
 	created, doubt := g.reads.Created, NewGroup
-	allSeen := g.before != nil && g.sameEpoch() && g.SentKnown && g.added <= g.Sent && g.Swept == 0
+	allSeen := g.before != nil && g.sameEpoch() && g.SentKnown && g.Swept == 0
+	bypassed := max(0, g.added-g.Sent)
+	created.Sent += bypassed // they may all have come first
 	unmoved := g.now.Delivered.IsZero()
 	switch {
 	case created.At == AtEnd && unmoved && g.after.counted() && g.after.MaxDeleted.IsZero(): // it is as old as the stream
@@ -92,7 +97,7 @@ func (g *groupSpan) settleNew() {
 		g.was = &Group{Unread: Exactly(length - created.Sent)}
 	case created.At == AtEnd:
 		g.was = &Group{Group: retention.Group{Delivered: g.before.Last}, Unread: Exactly(-created.Sent)}
-	case g.before.Last.IsZero() && !g.deleted() && (unmoved || g.reads.Count > 0 && g.reads.First.Compare(g.after.Start()) <= 0):
+	case g.before.Last.IsZero() && bypassed == 0 && !g.deleted() && (unmoved || g.reads.Count > 0 && g.reads.First.Compare(g.after.Start()) <= 0):
 		g.was = new(Group) // the stream is new, and the group began at its start: it may be as old
 	}
 	if g.was == nil {

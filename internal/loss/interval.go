@@ -29,6 +29,7 @@ type Sweeps struct {
 type Reads struct {
 	Count       int64    // new entries that were delivered, up to the later look
 	First, Last rules.ID // of those
+	NoAck       int64    // of those, the ones that need no XACK
 	Acked       int64    // IDs that XACK was given
 
 	Consumers map[string]bool // who has read or claimed

@@ -57,11 +57,11 @@ type Group struct {
 	OldestPending rules.ID // of those at or above the stream's first entry; zero if there is none
 
 	// These go back to the look before.
-	Active   []string   // the consumers that have asked for entries, or been given some
-	Unlisted bool       // there are too many consumers to tell
-	Bodiless []rules.ID // the pending records that the stream's first entry has passed, and those from its Recheck on, in order
-	More     int64      // further ones, above those
-	Recheck  rules.ID   // the first of the new ones if XDEL may explain it: the next look lists them again
+	Active    []string   // the consumers that have asked for entries, or been given some
+	Unlisted  bool       // there are too many consumers to tell
+	Bodiless  []rules.ID // the pending records that the stream's first entry has passed, in order
+	More      int64      // further ones, above those
+	Rechecked bool       // Bodiless goes back to where [Book.Rechecks] said
 
 	PendingUnknown bool // weir may not list the records, and some have no entry
 }

@@ -2,6 +2,7 @@ package loss
 
 import (
 	"slices"
+	"time"
 
 	"weir/internal/retention"
 	"weir/rules"
@@ -37,21 +38,29 @@ func (g *groupSpan) settlePending() {
 		trimmed.Add(more)
 	}
 	g.find(Pending, trimmed, "")
+	g.excusedSince.Add(excused)
 	g.recheckExcused()
-	g.excused = excused
 	g.settleUnseenRecords(from, trimmed.Count)
 }
 
-// seemsDeleted reports whether XDEL can have taken an entry, and no trim by the rule. A queue may delete before it acknowledges.
+// seemsDeleted reports whether XDEL can have taken an entry, and the stream is not at a limit. A queue may delete before it acknowledges.
 func (g *groupSpan) seemsDeleted(id rules.ID) bool {
-	return g.after.MayHaveDeleted(id) && !g.ruleReaches(id) && g.Unheld == 0
+	full := g.Clause.MaxLen > 0 && g.after.Length >= g.Clause.MaxLen || id.Compare(g.Clause.MinID) < 0
+	return g.after.MayHaveDeleted(id) && (!full || g.Acked) && g.Unheld == 0
 }
 
-// recheckExcused finds those of the last look's excused records that have not been acknowledged since.
+// recheckExcused finds the excused records that have not been acknowledged in time.
 func (g *groupSpan) recheckExcused() {
-	from, _ := slices.BinarySearchFunc(g.now.Bodiless, g.excused.From, rules.ID.Compare)
-	below, _ := slices.BinarySearchFunc(g.now.Bodiless, g.excused.Below, rules.ID.Compare)
-	g.find(Unaccounted, g.excused.times(min(g.excused.Count, int64(below-from))), Deletions)
+	const grace = 2 * time.Second
+	if g.now.Rechecked {
+		from, _ := slices.BinarySearchFunc(g.now.Bodiless, g.excused.From, rules.ID.Compare)
+		below, _ := slices.BinarySearchFunc(g.now.Bodiless, g.excused.Below, rules.ID.Compare)
+		g.find(Unaccounted, g.excused.times(min(g.excused.Count, int64(below-from))), Deletions)
+		g.excused, g.recheckAt = Entries{}, time.Time{}
+	}
+	if g.excused.Count == 0 && g.excusedSince.Count > 0 {
+		g.excused, g.excusedSince, g.recheckAt = g.excusedSince, Entries{}, g.after.Asked.Add(grace)
+	}
 }
 
 // settleUnseenRecords bounds what the looks cannot show, beside so many records that they have shown.

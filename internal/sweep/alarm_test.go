@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"weir/internal/keyspace"
 	"weir/internal/loss"
 	"weir/internal/metrics"
 	"weir/internal/redistest"
@@ -61,13 +62,15 @@ func TestNewGroups(t *testing.T) {
 
 func TestAJobThatIsFinishedAndDeletedHasNotVanished(t *testing.T) {
 	f := start(t)
-	for acked, want := range map[int64][]string{10: nil, 7: {"vanished 3"}} {
+	for acked, want := range map[int64][]string{15: nil, 12: {"vanished 3"}} {
 		w := &scene{fixture: f, key: traffic.Key{Name: "s"}, group: fmt.Sprint("g", acked), given: make(map[uint64]bool)}
 		f.fill("s", 1, 20, 1)
 		f.group("s", w.group, 10, 0)
 		f.sweep(roomy)
 		w.consume("c", 10, true)
-		f.Traffic.Ack(traffic.Consumer{Key: w.key, Group: w.group}, acked)
+		consumer := traffic.Consumer{Key: w.key, Group: w.group}
+		f.Traffic.Deliver(consumer, &w.reader, time.Now(), traffic.Delivery{Count: 5, First: rules.ID{Ms: 21}, Last: rules.ID{Ms: 25}})
+		f.Traffic.Ack(consumer, acked)
 		f.do("DEL s")
 		f.sweep(roomy)
 		equal(t, "findings", f.findings(w.group), want)
@@ -86,7 +89,7 @@ func TestAGroupThatIsMadeAnewHasVanished(t *testing.T) {
 	equal(t, "findings", f.findings("g"), []string{"vanished 20"})
 }
 
-func TestXDELExcusesAPendingRecordOnlyUntilTheNextLook(t *testing.T) {
+func TestXDELExcusesAPendingRecordOnlyForAWhile(t *testing.T) {
 	f := start(t)
 	f.fill("s", 1, 100, 1)
 	f.group("s", "g", 100, 0)
@@ -97,9 +100,29 @@ func TestXDELExcusesAPendingRecordOnlyUntilTheNextLook(t *testing.T) {
 	f.do("XTRIM s MAXLEN 47")
 	f.sweep(roomy)
 	equal(t, "after a queue has deleted, and then acknowledged", f.findings("g"), nil)
-	for range 2 {
+	redistest.Eventually(t, "the records to be found again", func() bool {
 		f.sweep(roomy)
-		equal(t, "after a trim", f.findings("g"), []string{"unaccounted 50"})
+		return f.findings("g") != nil
+	})
+	equal(t, "after a trim", f.findings("g"), []string{"unaccounted 50"})
+}
+
+func TestAQueueIsCountedInTheLookItself(t *testing.T) {
+	f := start(t)
+	if !f.hasCounters() {
+		t.Skip("the server does not show XDEL")
+	}
+	w := &scene{fixture: f, key: traffic.Key{Name: "s"}, group: "g", given: make(map[uint64]bool)}
+	f.fill("s", 1, 5000, 1)
+	f.group("s", "g", 0, 0)
+	for range 5 {
+		w.xdel(w.consume("c", 50, true)[:40]...)
+		s := &keyspace.Stream{DB: &keyspace.Database{Node: f.Upstream.Primaries()[0], Pacer: keyspace.NewPacer(unpaced)}, Key: "s"}
+		f.must(s.Inspect(f.Context()))
+		f.before("xrange", func() { t.Error("the backlog is being read") })
+		look, err := s.Look(f.Context(), nil, nil)
+		f.must(err)
+		equal(t, "unread", look.Groups[0].Unread, loss.Exactly(5000-int64(w.delivered)))
 	}
 }
 

@@ -108,13 +108,22 @@ func (l *ledger) look(ctx context.Context, a *account, s *keyspace.Stream) ([]se
 		return nil, nil
 	}
 	window := l.traffic.Open(a.key)
-	look, err := s.Look(ctx, a.last)
+	look, err := s.Look(ctx, a.last, l.rechecks(a))
 	if err != nil {
 		window.Close()
 		return nil, err
 	}
 	a.node = s.DB.Node
 	return l.add(a, look, window, s.Rule, intervalFor(s)), nil
+}
+
+func (l *ledger) rechecks(a *account) map[string]rules.ID {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(a.queue) > 0 {
+		return nil // the book is not up to date
+	}
+	return a.book.Rechecks(time.Now())
 }
 
 // renew has the last look stand for the present one, if they would be the same.

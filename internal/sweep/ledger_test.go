@@ -91,7 +91,7 @@ func (w *scene) noteTrims() {
 // consume reads up to n entries, through weir or around it, and returns their IDs.
 func (w *scene) consume(name string, n int, through bool) (ids []string) {
 	args := &redis.XReadGroupArgs{Group: w.group, Consumer: name, Streams: []string{w.key.Name, ">"}, Count: int64(n), Block: -1, NoAck: true}
-	var d traffic.Delivery
+	d := traffic.Delivery{NoAck: true}
 	for _, stream := range w.redis.XReadGroup(w.Context(), args).Val() {
 		for _, message := range stream.Messages {
 			id, err := rules.ParseID(message.ID)

@@ -114,6 +114,9 @@ func (p *dispatcher) visit(ctx context.Context, key traffic.Key) {
 func (p *dispatcher) assess(ctx context.Context, v *visit, r *record) time.Duration {
 	const perGroup, whileNear, never = 10 * time.Millisecond, 2 * time.Second, math.MaxInt64
 	pause := perGroup * time.Duration(len(v.stream.Groups))
+	if v.looked != nil && v.looked == r.assessedLook { // nothing has changed
+		return r.reassess
+	}
 	if wait := pause - time.Since(r.assessed); wait > 0 {
 		return wait
 	}
@@ -121,12 +124,12 @@ func (p *dispatcher) assess(ctx context.Context, v *visit, r *record) time.Durat
 	if err != nil {
 		return never // the sweep reports that
 	}
-	r.assessed = time.Now()
+	r.assessed, r.assessedLook, r.reassess = time.Now(), v.looked, never
 	p.fresh.note(keyOf(v.stream), backlogs, true)
 	if slices.ContainsFunc(backlogs, func(b Backlog) bool { return b.Worst() >= NearLoss }) {
-		return max(whileNear, pause)
+		r.reassess = max(whileNear, pause)
 	}
-	return never
+	return r.reassess
 }
 
 // runFor runs the visit for a stream's record, and says what it means for the next.

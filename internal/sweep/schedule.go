@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"weir/internal/loss"
 	"weir/internal/retention"
 	"weir/internal/traffic"
 	"weir/internal/upstream"
@@ -50,9 +51,11 @@ type record struct {
 	writtenIn      int           // the last sweep during which it was
 
 	// Only the visit that has the stream uses these, and needs no lock.
-	assessed time.Time // its groups, by a prompt visit
-	trend    retention.Trend
-	sent     int64 // what entries was when the visit began
+	assessed     time.Time // its groups, by a prompt visit
+	assessedLook *loss.Look
+	reassess     time.Duration
+	trend        retention.Trend
+	sent         int64 // what entries was when the visit began
 }
 
 func newSchedule() *schedule {

@@ -47,6 +47,7 @@ type read struct {
 type Delivery struct {
 	Count       int64
 	First, Last rules.ID
+	NoAck       bool
 }
 
 // A Fate is what a reply shows of a pending entry. A higher one overrules a lower.
@@ -70,7 +71,9 @@ func (g *group) add(d Delivery) {
 	if g.sum.Count == 0 {
 		g.sum.First = d.First
 	}
-	g.sum.Count += d.Count
+	if g.sum.Count += d.Count; d.NoAck {
+		g.sum.NoAck += d.Count
+	}
 	g.sum.First, g.sum.Last = retention.Lower(g.sum.First, d.First), retention.Higher(g.sum.Last, d.Last)
 }
 

@@ -12,7 +12,9 @@ import (
 
 var consumer = Consumer{Key{0, "s"}, "g", "c"}
 
-func ten(from uint64) Delivery { return Delivery{10, rules.ID{Ms: from}, rules.ID{Ms: from + 9}} }
+func ten(from uint64) Delivery {
+	return Delivery{10, rules.ID{Ms: from}, rules.ID{Ms: from + 9}, false}
+}
 
 // take closes the window of a look that found the group at that ID.
 func take(w *Window, delivered uint64) loss.Reads {

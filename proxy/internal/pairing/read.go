@@ -4,6 +4,7 @@ package pairing
 type Read struct {
 	Group, Consumer string
 	Keys            []string
+	NoAck           bool
 
 	fresh  []bool // for each key, whether it asks for new entries
 	claims bool   // with CLAIM, old entries come among the new
@@ -57,15 +58,15 @@ func classifyClaim(k Kind, args [][]byte) (Kind, *Detail) {
 
 func classifyReadGroup(args [][]byte, argc int) (Kind, *Detail) {
 	var group, consumer []byte
-	var claims bool
+	var claims, noAck bool
 	i := 0
 	for ; i < len(args) && !IsWord(args[i], "streams"); i++ {
 		if IsWord(args[i], "group") && i+2 < len(args) {
 			group, consumer = args[i+1], args[i+2]
 			i += 2
-		} else if IsWord(args[i], "claim") {
-			claims = true
+			continue
 		}
+		claims, noAck = claims || IsWord(args[i], "claim"), noAck || IsWord(args[i], "noack")
 	}
 	if len(args) < argc || i == len(args) {
 		return Plain, nil
@@ -78,7 +79,7 @@ func classifyReadGroup(args [][]byte, argc int) (Kind, *Detail) {
 		fresh [1]bool
 	})
 	read, streams := &one.read, args[i+1:]
-	*read = Read{Group: string(group), Consumer: string(consumer), Keys: one.keys[:0], fresh: one.fresh[:0], claims: claims}
+	*read = Read{Group: string(group), Consumer: string(consumer), Keys: one.keys[:0], fresh: one.fresh[:0], claims: claims, NoAck: noAck}
 	for i, key := range streams[:len(streams)/2] {
 		read.Keys, read.fresh = append(read.Keys, string(key)), append(read.fresh, IsWord(streams[len(streams)/2+i], ">"))
 	}
