@@ -162,7 +162,7 @@ func (w *rewriter) reportWrites() {
 
 // noteXAdd notes the XADD r, which has just been added. next is the input that follows it.
 func (w *rewriter) noteXAdd(r *resp.Request, db int, next []byte) {
-	if w.traffic == nil || db == rules.UnknownDB || !limits(w.decision.Rule) || w.decision.Action == rules.Malformed {
+	if w.traffic == nil || db == rules.UnknownDB || w.decision.Rule == nil || w.decision.Rule.Exempt || w.decision.Action == rules.Malformed {
 		return
 	}
 	var large int64
@@ -175,12 +175,10 @@ func (w *rewriter) noteXAdd(r *resp.Request, db int, next []byte) {
 
 // noteGroup notes the XGROUP r, if it creates a group.
 func (w *rewriter) noteGroup(r *resp.Request, db int) {
-	if w.traffic != nil && db != rules.UnknownDB && len(r.Args) > 2 && pairing.IsWord(r.Args[1], "create") && limits(w.policy.Match(r.Args[2], db)) {
+	if w.traffic != nil && db != rules.UnknownDB && len(r.Args) > 2 && pairing.IsWord(r.Args[1], "create") {
 		w.writes.NewGroup(db, r.Args[2])
 	}
 }
-
-func limits(rule *rules.Rule) bool { return rule != nil && !rule.Exempt }
 
 // warn logs that the producer's own clause in r does not stand, at most once a minute for each rule.
 func (w *rewriter) warn(r *resp.Request, name string, unsafeAcked bool) {

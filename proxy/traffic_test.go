@@ -68,6 +68,9 @@ func TestTrafficIsNoted(t *testing.T) {
 	for _, key := range []string{"s:exempt", "s:observed", "unmatched", "two"} {
 		w.do(xadd(key), "XGROUP CREATE "+key+" g $")
 	}
+	for _, key := range []string{"s:exempt", "unmatched", "two"} {
+		noted(0, key, 0, 0, true)
+	}
 	noted(0, "s:observed", 1, size("s:observed"), true)
 	w.do("XADD s:malformed * f", "XADD")
 

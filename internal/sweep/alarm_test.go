@@ -217,3 +217,11 @@ func TestXDELDuringACountIsNoLoss(t *testing.T) {
 	equal(t, "counted", xranges > 0, true)
 	equal(t, "lost", f.lost("g"), 0)
 }
+
+func TestANewGroupIsWatchedAtOnceWhereNoRuleMatches(t *testing.T) {
+	f := start(t)
+	f.sweepOnceAndStay(rules.Rule{Match: []string{"other"}, MaxLen: 1})
+	f.do("XGROUP CREATE s g $ MKSTREAM")
+	f.tell(func(b *traffic.Batch) { b.NewGroup(0, []byte("s")) })
+	redistest.Eventually(t, "its counter", func() bool { return f.metric("weir_unread_trimmed_entries_total", "g", "") == 0 })
+}

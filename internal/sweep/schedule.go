@@ -81,12 +81,12 @@ func (s *schedule) note(written map[traffic.Key]*traffic.Writes, set *rules.Set,
 		r := s.records[key]
 		if r == nil {
 			rule := set.Match([]byte(key.Name), key.DB)
-			if !limits(rule) {
+			if !limits(rule) && !w.NewGroup {
 				continue
 			}
-			r = &record{rule: rule, visited: now, room: retention.RoomIfFull(rule)}
+			r = &record{rule: rule, visited: now, room: retention.RoomIfFull(inForce(rule))}
 			if !rule.Enforced() { // producers may trim it to any length, and it may have groups
-				r.room.Entries = min(r.room.Entries, retention.Spare)
+				r.room.Entries = retention.Spare
 			}
 			s.records[key] = r
 		}
