@@ -39,11 +39,13 @@ func (s *Stream) isDeleting(before *loss.Look) bool {
 // headToRead returns how many entries a look should come with. In a queue that XDELs, neither end holds still
 // for a count. But the entries that have been read are few, and the look itself can show them.
 func (s *Stream) headToRead(before *loss.Look) int64 {
-	const mostGroups = 10 // Redis sends as many pending records for each
-	if !s.isDeleting(before) || len(s.Groups) > mostGroups {
+	n := min(2*s.Pending()+2*retention.Spare, (&Counter{Stream: s}).pageSize())
+	records := min(s.Pending(), n*(s.Consumers()+int64(len(s.Groups)))) // Redis sends as many for each group and consumer
+	if !s.isDeleting(before) || records > routinePages*retention.PageEntries {
 		return 1
 	}
-	return min(2*s.Pending()+2*retention.Spare, (&Counter{Stream: s}).pageSize())
+	s.DB.Pacer.chargeWork(2 * records)
+	return n
 }
 
 // countInHead finds the unread entries of the groups that stand among the oldest entries.
@@ -74,19 +76,20 @@ func (s *Stream) countUnread(ctx context.Context, look, before *loss.Look) error
 	}
 
 	// Consumers delete what they have read, so while they do, only the other end holds still.
+	pages := c.Pages
 	counts, lowest, err := c.unread(ctx, groups, !s.isDeleting(before))
 	var deleted int64
 	if err == nil && look.Added != retention.Unknown {
 		deleted, err = s.deletedSince(ctx, lowest)
 	}
-	if err == nil && deleted > 0 && s.Length <= 2*c.pageSize() { // a longer count would be overtaken again
+	if err == nil && deleted > 0 && pages-c.Pages <= 1 { // a longer count would be overtaken again
 		err = errOvertaken
 	}
 	if err != nil {
 		return err
 	}
 	for g, n := range counts {
-		g.Unread = loss.Range{Least: n, Most: n + deleted}
+		g.Unread = loss.Range{Least: n, Most: min(n+deleted, s.Length)}
 		if lowest.IsZero() { // in a count from the start, a deletion adds to it
 			g.Unread.Least = max(0, n-deleted)
 		}

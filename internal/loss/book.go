@@ -133,7 +133,11 @@ func vanished(before, look *Look, follows bool, iv Interval) (findings []Finding
 		if !follows && now == nil { // of the XADDs since, those that the key's new stream holds came too late
 			added = max(0, iv.Sent-max(look.Added, look.Length))
 		}
-		f.Count = max(0, before.livePending(g)+reads.Count-reads.NoAck-reads.Acked) + max(0, g.Unread.Most+added-reads.Count-iv.Unread[g.Name])
+		pending := before.livePending(g) + reads.Count - reads.NoAck - reads.Acked
+		if now != nil { // some of the reads were the new group's
+			pending -= now.Pending
+		}
+		f.Count = max(0, pending) + max(0, g.Unread.Most+added-reads.Count-iv.Unread[g.Name])
 		if added == 0 && reads.Count == 0 { // else weir does not know their IDs
 			f.From, f.Below = before.nextFor(g), retention.After(before.Last)
 			if !g.OldestPending.IsZero() {

@@ -22,7 +22,7 @@ type groupSpan struct {
 type memory struct {
 	sharedUntil time.Time // see sharedFor
 	losingAt    int64     // if it may have lost entries and has not caught up since: the stream's length then, plus one
-	lostPending bool      // some of those were pending
+	pendingTo   rules.ID  // if some of those were pending: how far it had read by then
 	givenTo     rules.ID  // how far it had come before it was moved back
 	unsureRead  bool      // entries-read may be short by more than the group has lost
 
@@ -50,10 +50,10 @@ func (g *groupSpan) settle() (recovered bool) {
 		g.losingAt = g.after.Length + 1
 	}
 	worked := g.was != nil && (g.moved() || g.now.Pending < g.was.Pending) // a trim alone empties a backlog too
-	stuck := worked && g.lostPending && g.holdsOldRecords()
+	stuck := !g.pendingTo.IsZero() && g.holdsOldRecords()
 	recovered = g.losingAt > 0 && worked && !stuck && 2*(g.now.Unread.Most+g.now.Pending) <= max(g.after.Length, g.losingAt-1)
 	if recovered {
-		g.losingAt, g.lostPending = 0, false
+		g.losingAt, g.pendingTo = 0, rules.ID{}
 	}
 	return recovered
 }
@@ -62,17 +62,19 @@ func (g *groupSpan) find(kind Kind, e Entries, why Why) {
 	if e.Count > 0 || kind == Unbounded {
 		live := g.was != nil && g.moved() || g.reads.Count > 0
 		g.findings = append(g.findings, Finding{kind, g.now.Name, e, why, g.before == nil, live})
-		g.lostPending = g.lostPending || kind == Pending
+		if kind == Pending {
+			g.pendingTo = g.now.Delivered
+		}
 		if kind <= Pending || kind == Unaccounted && g.after.Length >= retention.Spare { // a queue that keeps up is shorter
 			g.losingAt = g.after.Length + 1
 		}
 	}
 }
 
-// holdsOldRecords reports whether an entry that was pending at the look before still is, or has just been trimmed.
+// holdsOldRecords reports whether an entry that was pending at the last such loss still is, or has just been trimmed.
 func (g *groupSpan) holdsOldRecords() bool {
 	oldest := g.now.OldestPending
-	return len(g.now.Bodiless) > 0 || !oldest.IsZero() && oldest.Compare(g.was.Delivered) <= 0
+	return len(g.now.Bodiless) > 0 || !oldest.IsZero() && oldest.Compare(g.pendingTo) <= 0
 }
 
 func (g *groupSpan) moved() bool { return g.now.Delivered != g.was.Delivered }

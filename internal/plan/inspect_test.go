@@ -228,7 +228,10 @@ func TestInspectManyGroups(t *testing.T) {
 func TestInspectBoundsItsReadingAndMarksEstimates(t *testing.T) {
 	const length = 2 * inspectPages
 	f := start(t)
-	f.repeat(length, fmt.Sprintf(`r("XADD", "s", i, "f", string.rep("x", %d))`, retention.PageBytes*6/10))
+	value := strings.Repeat("x", retention.PageBytes*6/10)
+	for i := range length { // one script would hold Redis long enough for a probe to give it up
+		f.do("XADD s %d f %s", i+1, value)
+	}
 	f.repeat(length, `r("XGROUP", "CREATE", "s", i, i)`)
 
 	in := f.inspect(rules.Rule{MaxLen: length})

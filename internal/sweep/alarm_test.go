@@ -87,6 +87,14 @@ func TestAGroupThatIsMadeAnewHasVanished(t *testing.T) {
 	f.do("XGROUP CREATE s g $")
 	f.sweep(roomy)
 	equal(t, "findings", f.findings("g"), []string{"vanished 20"})
+
+	consumer := traffic.Consumer{Key: traffic.Key{Name: "s"}, Group: "g"}
+	f.Traffic.Destroy(consumer, time.Now())
+	f.do("XGROUP DESTROY s g")
+	f.group("s", "g", 10, 0)
+	f.Traffic.Deliver(consumer, new(traffic.Reader), time.Now(), traffic.Delivery{Count: 10, First: rules.ID{Ms: 1}, Last: rules.ID{Ms: 10}})
+	f.sweep(roomy)
+	equal(t, "after one that had finished", f.findings("g"), []string{"vanished 20"})
 }
 
 func TestXDELExcusesAPendingRecordOnlyForAWhile(t *testing.T) {

@@ -120,8 +120,10 @@ func (l *ledger) look(ctx context.Context, a *account, s *keyspace.Stream) ([]se
 func (l *ledger) rechecks(a *account) map[string]rules.ID {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(a.queue) > 0 {
-		return nil // the book is not up to date
+	for _, p := range a.queue {
+		if slices.ContainsFunc(p.look.Groups, func(g loss.Group) bool { return g.Rechecked }) {
+			return nil // the book has yet to take that in
+		}
 	}
 	return a.book.Rechecks(time.Now())
 }

@@ -114,7 +114,7 @@ func (p *dispatcher) visit(ctx context.Context, key traffic.Key) {
 func (p *dispatcher) assess(ctx context.Context, v *visit, r *record) time.Duration {
 	const perGroup, whileNear, never = 10 * time.Millisecond, 2 * time.Second, math.MaxInt64
 	pause := perGroup * time.Duration(len(v.stream.Groups))
-	if v.looked != nil && v.looked == r.assessedLook { // nothing has changed
+	if v.looked != nil && v.looked == r.assessedLook && v.stream.Rule == r.assessedBy && r.assessedBy.MaxAge == 0 { // nothing has changed
 		return r.reassess
 	}
 	if wait := pause - time.Since(r.assessed); wait > 0 {
@@ -124,7 +124,7 @@ func (p *dispatcher) assess(ctx context.Context, v *visit, r *record) time.Durat
 	if err != nil {
 		return never // the sweep reports that
 	}
-	r.assessed, r.assessedLook, r.reassess = time.Now(), v.looked, never
+	r.assessed, r.assessedLook, r.assessedBy, r.reassess = time.Now(), v.looked, v.stream.Rule, never
 	p.fresh.note(keyOf(v.stream), backlogs, true)
 	if slices.ContainsFunc(backlogs, func(b Backlog) bool { return b.Worst() >= NearLoss }) {
 		r.reassess = max(whileNear, pause)

@@ -53,6 +53,7 @@ type record struct {
 	// Only the visit that has the stream uses these, and needs no lock.
 	assessed     time.Time // its groups, by a prompt visit
 	assessedLook *loss.Look
+	assessedBy   *rules.Rule
 	reassess     time.Duration
 	trend        retention.Trend
 	sent         int64 // what entries was when the visit began
