@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"weir/internal/metrics"
-	"weir/internal/sweep"
+	"weir/internal/retention"
 )
 
 const (
@@ -122,9 +122,9 @@ func (f *findings) aboutBacklog(group, stream name, rule string, unread, pending
 	switch {
 	case unread >= 1:
 		f.add(critical, "A group is at the point of loss", "%s", behind)
-	case unread >= sweep.NearLoss:
+	case unread >= retention.NearLoss:
 		f.add(warning, "A group is near loss", "%s", behind)
-	case pending >= sweep.NearLoss:
+	case pending >= retention.NearLoss:
 		f.add(warning, "A group is near loss", "Group %s has not acknowledged an entry of %s that is %.0f%% of the way to being trimmed by rule %s.", group, stream, 100*min(pending, 1), rule)
 	}
 }

@@ -115,20 +115,19 @@ func (c *Counter) notPendingBelow(ctx context.Context, id rules.ID, most int64) 
 
 // pendingBelow counts the group's pending entries from the stream's first to just below an ID.
 func (c *Counter) pendingBelow(ctx context.Context, g retention.Group, to rules.ID) (Count, error) {
-	const wordsPerRecord = 4 // ID, consumer, idle time, deliveries
 	var n int64
 	for page, from := 0, c.First.String(); page < c.Pages; page++ {
 		reply, err := c.DB.do(ctx, "XPENDING", c.Key, g.Name, from, "("+to.String(), retention.PageEntries)
 		if err != nil {
 			return Count{}, err
 		}
-		records := int64(len(reply.words) / wordsPerRecord)
+		records := int64(len(reply.words) / wordsPerPending)
 		c.DB.Pacer.chargeWork(records)
 		n += records
 		if records < retention.PageEntries {
 			return Count{n, n > 0 && c.MaxDeleted.Compare(c.First) > 0}, nil // XDEL leaves an entry's record
 		}
-		from = "(" + reply.words[len(reply.words)-wordsPerRecord]
+		from = "(" + reply.words[len(reply.words)-wordsPerPending]
 	}
 	return Count{g.Pending, true}, nil
 }

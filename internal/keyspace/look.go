@@ -99,7 +99,6 @@ func (s *Stream) readPending(ctx context.Context, look *loss.Look, g *loss.Group
 
 // listPending reads the group's records from an ID up to the first at or above start. If XPENDING is denied, it has only the oldest.
 func (s *Stream) listPending(ctx context.Context, g *loss.Group, from, start, oldest rules.ID) error {
-	const wordsPerRecord = 4                                // ID, consumer, idle time, deliveries
 	for size := int64(16); ; size = retention.PageEntries { // as a rule there are few
 		reply, err := s.DB.do(ctx, "XPENDING", s.Key, g.Name, from.String(), "+", size)
 		switch {
@@ -114,8 +113,8 @@ func (s *Stream) listPending(ctx context.Context, g *loss.Group, from, start, ol
 		default:
 			return err
 		}
-		s.DB.Pacer.chargeWork(int64(len(reply.words) / wordsPerRecord))
-		for record := range slices.Chunk(reply.words, wordsPerRecord) {
+		s.DB.Pacer.chargeWork(int64(len(reply.words) / wordsPerPending))
+		for record := range slices.Chunk(reply.words, wordsPerPending) {
 			id := fields{err: &err}.parseID(record[0])
 			switch {
 			case err != nil:
@@ -130,7 +129,7 @@ func (s *Stream) listPending(ctx context.Context, g *loss.Group, from, start, ol
 			}
 			from = retention.After(id)
 		}
-		if int64(len(reply.words)) < size*wordsPerRecord {
+		if int64(len(reply.words)) < size*wordsPerPending {
 			return nil
 		}
 	}

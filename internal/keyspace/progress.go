@@ -42,10 +42,7 @@ func (c *Counter) Unacked(ctx context.Context) ([]Unacked, error) {
 			asked = append(asked, i)
 		}
 	}
-	first := c.First
-	if c.Length == 0 {
-		first = retention.After(c.Last)
-	}
+	first := c.Start()
 	most := min(max(1, c.Pages*retention.PageEntries/max(1, len(asked))), retention.PageEntries)
 	all := make([]Unacked, len(c.Groups))
 	for batch := range slices.Chunk(asked, min(c.DB.Pacer.batch(), retention.PageEntries/most)) {

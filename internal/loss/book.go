@@ -201,9 +201,6 @@ func (s span) byClause() bool {
 
 // ruleReaches reports whether the rule can have trimmed an entry of that ID.
 func (s span) ruleReaches(id rules.ID) bool {
-	length := s.after.Length
-	if s.before != nil {
-		length = s.before.Length + s.added
-	}
+	length := s.before.Length + s.added
 	return s.NearLimit || !s.Acked && (s.Clause.MaxLen > 0 && length >= s.Clause.MaxLen || id.Compare(s.Clause.MinID) < 0)
 }

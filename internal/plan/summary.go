@@ -14,9 +14,6 @@ import (
 	"weir/internal/retention"
 )
 
-// nearLoss is the ratio from which a group is a worry, as in the alert rules.
-const nearLoss = 0.8
-
 type sentences []string
 
 func (s *sentences) say(format string, args ...any) { *s = append(*s, fmt.Sprintf(format, args...)) }
@@ -67,7 +64,7 @@ func (in *inspector) explainLimits(text *sentences) {
 // explainRisk names the group that is nearest to loss, if any is near.
 func (in *inspector) explainRisk(text *sentences) {
 	worst := func(g Group) float64 { return max(g.Ratio, g.PendingRatio) }
-	near := slices.DeleteFunc(slices.Clone(in.Groups), func(g Group) bool { return worst(g) < nearLoss })
+	near := slices.DeleteFunc(slices.Clone(in.Groups), func(g Group) bool { return worst(g) < retention.NearLoss })
 	if len(near) == 0 {
 		return
 	}
@@ -80,7 +77,7 @@ func (in *inspector) explainRisk(text *sentences) {
 	} else {
 		text.say("Group %s is near loss: its oldest %s entry is %s of the way to being trimmed.", g.Group, entry, Percent(worst(g)))
 	}
-	text.others(len(near)-1, "is", "are", "at "+Percent(nearLoss)+" or more")
+	text.others(len(near)-1, "is", "are", "at "+Percent(retention.NearLoss)+" or more")
 }
 
 // explainTrimmed names the group with the most pending entries that were trimmed, if any has some.

@@ -2,6 +2,9 @@ package retention
 
 import "weir/rules"
 
+// NearLoss is the [Risk] from which a group is a worry, as in the alert rules.
+const NearLoss = 0.8
+
 // Fullness returns how near the stream is to its nearest limit, which is 1.
 func Fullness(rule *rules.Rule, s *Stream, now int64) float64 {
 	return max(s.nearness(rule, s.Length, s.First, now), share(s.Length, rule.HardMaxLen))

@@ -10,6 +10,7 @@ import (
 	"weir/internal/loss"
 	"weir/internal/metrics"
 	"weir/internal/redistest"
+	"weir/internal/retention"
 	"weir/internal/traffic"
 	"weir/rules"
 )
@@ -177,7 +178,7 @@ func TestPromptVisitsKeepTheWarningsCurrent(t *testing.T) {
 	f.do("XGROUP CREATE s g $ MKSTREAM")
 	f.sweepOnceAndStay(rules.Rule{MaxLen: 1000})
 	near := func() bool {
-		return slices.ContainsFunc(f.Backlogs(f.Last()), func(b Backlog) bool { return b.PendingRatio >= NearLoss })
+		return slices.ContainsFunc(f.Backlogs(f.Last()), func(b Backlog) bool { return b.PendingRatio >= retention.NearLoss })
 	}
 	f.fill("s", 1, 900, 1)
 	f.read("s", "g", 900, false)

@@ -158,7 +158,7 @@ func intervalFor(s *keyspace.Stream) loss.Interval {
 	iv := loss.Interval{Clause: rule.Clause(server), DelRef: rule.References == rules.DelRef, Acked: rule.References == rules.Acked}
 	iv.Overrides = rule.ProducerTrim == rules.Override && (iv.Clause != rules.Clause{} || rule.MaxBytes > 0 || rule.ProtectUnacked)
 	iv.Held = iv.Acked || rule.ProtectUnacked
-	iv.NearLimit = !iv.Held && s.Length >= retention.Spare && retention.Fullness(rule, &s.Stream, server.Now) >= NearLoss
+	iv.NearLimit = !iv.Held && s.Length >= retention.Spare && retention.Fullness(rule, &s.Stream, server.Now) >= retention.NearLoss
 	return iv
 }
 

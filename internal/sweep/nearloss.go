@@ -10,9 +10,6 @@ import (
 	"weir/internal/traffic"
 )
 
-// NearLoss is the ratio from which a group is a worry, as in the alert rules.
-const NearLoss = 0.8
-
 // freshBacklogs are what prompt visits have found since the last sweep began, for up to [maxRecords] streams.
 type freshBacklogs struct {
 	mu      sync.Mutex

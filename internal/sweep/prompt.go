@@ -126,7 +126,7 @@ func (p *dispatcher) assess(ctx context.Context, v *visit, r *record) time.Durat
 	}
 	r.assessed, r.assessedLook, r.assessedBy, r.reassess = time.Now(), v.looked, v.stream.Rule, never
 	p.fresh.note(keyOf(v.stream), backlogs, true)
-	if slices.ContainsFunc(backlogs, func(b Backlog) bool { return b.Worst() >= NearLoss }) {
+	if slices.ContainsFunc(backlogs, func(b Backlog) bool { return b.Worst() >= retention.NearLoss }) {
 		r.reassess = max(whileNear, pause)
 	}
 	return r.reassess
