@@ -32,6 +32,7 @@ var schemas = map[string]schema{
 	"rule": {settings: []string{
 		"match", "databases", "maxlen", "max_age", "minid", "exact", "limit", "producer_trim", "references",
 		"mode", "exempt", "annotate", "max_bytes", "protect_unacked", "hard_maxlen", "expire_idle",
+		"total_bytes", "on_full", "hard_max_age", "expire_consumers", "expire_groups",
 	}},
 }
 

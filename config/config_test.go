@@ -100,6 +100,7 @@ func TestEverySetting(t *testing.T) {
 			{
 				Name: "jobs", Match: []string{"jobs:*"}, MinID: rules.ID{Ms: 1700000000000, Seq: 5}, Exact: true,
 				MaxBytes: 512 << 20, ProtectUnacked: true, HardMaxLen: 900, ExpireIdle: 14 * day,
+				TotalBytes: rules.Budget{Percent: 12.5}, HardMaxAge: 7 * day, ExpireConsumers: time.Hour, ExpireGroups: day,
 			},
 		}),
 	})

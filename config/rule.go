@@ -1,11 +1,15 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+
+	"github.com/zclconf/go-cty/cty"
 
 	"weir/internal/display"
 	"weir/rules"
@@ -15,8 +19,11 @@ import (
 const maxDatabases = 1024
 
 var (
-	limitSettings = []string{"maxlen", "max_age", "minid", "max_bytes", "hard_maxlen", "expire_idle"}
-	trimSettings  = []string{"exact", "limit", "producer_trim", "references", "protect_unacked"}
+	limitSettings = []string{"maxlen", "max_age", "minid", "max_bytes", "total_bytes", "hard_maxlen", "hard_max_age", "expire_idle", "expire_consumers", "expire_groups"}
+	trimSettings  = []string{"exact", "limit", "producer_trim", "references", "protect_unacked", "on_full"}
+
+	// sweptSettings are those that no XADD can carry.
+	sweptSettings = []string{"protect_unacked", "max_bytes", "total_bytes", "expire_idle", "expire_consumers", "expire_groups"}
 )
 
 func decodeRules(blocks []*block, scope Scope, hasSweeper bool) *rules.Set {
@@ -34,13 +41,14 @@ func decodeRules(blocks []*block, scope Scope, hasSweeper bool) *rules.Set {
 			continue
 		}
 		checkLimits(b, r)
+		checkCeiling(b, r)
 		checkTrimming(b, r)
 		if hasSweeper && r.ProducerTrim == rules.Keep {
 			b.get("producer_trim").caution(`"keep" does not bind the sweeper`,
 				"The sweeper cannot see producers' options, and trims to this rule's limits. Exempt the keys that producers manage.")
 		}
 		if scope == Serving && !hasSweeper && r.NeedsSweeper() {
-			b.fail(b.header, fmt.Sprintf("rule %q needs the sweeper: an XADD cannot carry %s", r.Name, beyondXADD(r)),
+			b.fail(b.header, fmt.Sprintf("rule %q needs the sweeper: an XADD cannot carry %s", r.Name, beyondXADD(b, r)),
 				"Add sweeper {} to the file, or sweeper { enabled = false } if another weir sweeps.")
 		}
 	}
@@ -50,20 +58,25 @@ func decodeRules(blocks []*block, scope Scope, hasSweeper bool) *rules.Set {
 
 func decodeRule(b *block) rules.Rule {
 	r := rules.Rule{
-		Name:           b.label,
-		MaxLen:         b.get("maxlen").integer(1, math.MaxInt64),
-		MaxAge:         b.get("max_age").duration(time.Millisecond),
-		MinID:          b.get("minid").pastID(),
-		MaxBytes:       b.get("max_bytes").size(),
-		ExpireIdle:     b.get("expire_idle").duration(time.Millisecond),
-		ProtectUnacked: b.get("protect_unacked").bool(false),
-		HardMaxLen:     b.get("hard_maxlen").integer(1, math.MaxInt64),
-		Exact:          b.get("exact").bool(false),
-		ProducerTrim:   choose(b.get("producer_trim"), rules.Override, rules.Stricter, rules.Keep),
-		References:     choose(b.get("references"), rules.KeepRef, rules.DelRef, rules.Acked),
-		Mode:           choose(b.get("mode"), rules.Enforce, rules.Observe),
-		Exempt:         b.get("exempt").bool(false),
-		Annotate:       b.get("annotate").bool(false),
+		Name:            b.label,
+		MaxLen:          b.get("maxlen").integer(1, math.MaxInt64),
+		MaxAge:          b.get("max_age").duration(time.Millisecond),
+		MinID:           b.get("minid").pastID(),
+		MaxBytes:        b.get("max_bytes").size(),
+		ExpireIdle:      b.get("expire_idle").duration(time.Millisecond),
+		TotalBytes:      b.get("total_bytes").sizeOrShare(),
+		ExpireConsumers: b.get("expire_consumers").duration(time.Millisecond),
+		ExpireGroups:    b.get("expire_groups").duration(time.Millisecond),
+		HardMaxAge:      b.get("hard_max_age").duration(time.Millisecond),
+		OnFull:          choose(b.get("on_full"), rules.Drop, rules.Refuse),
+		ProtectUnacked:  b.get("protect_unacked").bool(false),
+		HardMaxLen:      b.get("hard_maxlen").integer(1, math.MaxInt64),
+		Exact:           b.get("exact").bool(false),
+		ProducerTrim:    choose(b.get("producer_trim"), rules.Override, rules.Stricter, rules.Keep),
+		References:      choose(b.get("references"), rules.KeepRef, rules.DelRef, rules.Acked),
+		Mode:            choose(b.get("mode"), rules.Enforce, rules.Observe),
+		Exempt:          b.get("exempt").bool(false),
+		Annotate:        b.get("annotate").bool(false),
 	}
 	if display.Printable(r.Name) != r.Name {
 		b.fail(b.header, "the rule's name holds a character that cannot be shown", "Remove it: the name goes into logs and metrics.")
@@ -97,6 +110,22 @@ func (v *value) pastID() rules.ID {
 	return id
 }
 
+func (v *value) sizeOrShare() rules.Budget {
+	const fix = `Write a share of maxmemory from "0.01%" to "100%", or a size such as "512MiB".`
+	if v.is(cty.Number) && v.content.LessThanOrEqualTo(cty.NumberIntVal(100)).True() {
+		v.reject("has no unit", fix)
+	}
+	if !v.is(cty.String) || !strings.HasSuffix(v.word(), "%") {
+		return rules.Budget{Bytes: v.size()}
+	}
+	percent, err := strconv.ParseFloat(strings.TrimSpace(strings.TrimSuffix(v.word(), "%")), 64)
+	if inRange := percent >= 0.01 && percent <= 100; err != nil || !inRange {
+		v.reject("is not a valid share", fix)
+		return rules.Budget{}
+	}
+	return rules.Budget{Percent: percent}
+}
+
 func checkExempt(b *block) {
 	for _, name := range slices.Concat(limitSettings, trimSettings) {
 		b.get(name).reject("has no effect in an exempt rule", "Remove it, or remove exempt.")
@@ -106,19 +135,39 @@ func checkExempt(b *block) {
 func checkLimits(b *block, r *rules.Rule) {
 	if !slices.ContainsFunc(limitSettings, b.attempted) && !b.unclear("exempt") {
 		b.fail(b.header, fmt.Sprintf("rule %q has no limit", r.Name),
-			"Set maxlen, max_age, minid, max_bytes or expire_idle. To leave its keys alone, set exempt = true.")
+			"Set maxlen, max_age, minid, max_bytes, total_bytes or expire_idle. To leave its keys alone, set exempt = true.")
 	}
 	if b.get("max_age") != nil {
 		b.get("minid").reject("cannot be combined with max_age", "Keep one: both set the lowest ID that stays.")
 	}
-	switch hard := b.get("hard_maxlen"); {
+}
+
+func checkCeiling(b *block, r *rules.Rule) {
+	length, age, onFull := b.get("hard_maxlen"), b.get("hard_max_age"), b.get("on_full")
+	if !b.attempted("hard_maxlen") {
+		onFull.reject("applies only with hard_maxlen", "Set protect_unacked = true, and hard_maxlen to the length at which the stream is full.")
+	}
+	switch {
 	case b.unclear("protect_unacked"):
+		return
 	case !r.ProtectUnacked:
-		hard.reject("applies only with protect_unacked", "Set protect_unacked = true, or use maxlen.")
-	case !b.attempted("hard_maxlen"):
+		length.reject("applies only with protect_unacked", "Set protect_unacked = true, or use maxlen.")
+		age.reject("applies only with protect_unacked", "Set protect_unacked = true, or use max_age.")
+		return
+	case !b.attempted("hard_maxlen") && !b.attempted("hard_max_age") && !b.attempted("on_full"):
 		b.get("protect_unacked").caution("has no ceiling", "One dead consumer group can fill Redis. Set hard_maxlen.")
+	}
+	if r.HardMaxAge < r.MaxAge {
+		age.reject("is below max_age, so nothing would be protected", "Raise it above max_age by the time that consumers may take.")
+	}
+	switch {
 	case r.HardMaxLen < r.MaxLen:
-		hard.reject("is below maxlen, so nothing would be protected", "Raise it above maxlen by the backlog that you can afford.")
+		length.reject("is below maxlen, so nothing would be protected", "Raise it above maxlen by the backlog that you can afford.")
+	case r.OnFull != rules.Refuse || !length.ok():
+	case r.HardMaxLen == r.MaxLen:
+		length.reject("equals maxlen, so a full stream would refuse writes for good", "Raise it above maxlen by the backlog that you can afford.")
+	case !b.attempted("maxlen"):
+		onFull.caution(`"refuse" has no maxlen to make room`, "Finished entries count towards hard_maxlen until a limit or XDEL removes them. Set a lower maxlen.")
 	}
 }
 
@@ -150,19 +199,9 @@ func checkTrimming(b *block, r *rules.Rule) {
 }
 
 // beyondXADD names what makes a rule need the sweeper.
-func beyondXADD(r *rules.Rule) string {
-	var parts []string
-	if r.ProtectUnacked {
-		parts = append(parts, "protect_unacked")
-	}
-	if r.MaxBytes > 0 {
-		parts = append(parts, "max_bytes")
-	}
-	if r.ExpireIdle > 0 {
-		parts = append(parts, "expire_idle")
-	}
-	if parts == nil {
-		return "a second limit beside maxlen"
-	}
-	return strings.Join(parts, " or ")
+func beyondXADD(b *block, r *rules.Rule) string {
+	parts := slices.DeleteFunc(slices.Clone(sweptSettings), func(name string) bool {
+		return !b.get(name).ok() || name == "protect_unacked" && !r.ProtectUnacked
+	})
+	return cmp.Or(strings.Join(parts, " or "), "a second limit beside maxlen")
 }

@@ -119,6 +119,8 @@ func (r *Rule) setThreshold(c *clause, x *xadd, server *Server) Reason {
 		length = r.HardMaxLen
 	}
 	switch {
+	case r.OnFull == Refuse:
+		return NoReason
 	case length > 0:
 		c.kind, c.maxLen = byLength, length
 		return NoReason

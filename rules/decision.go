@@ -35,11 +35,12 @@ const (
 	Deferred                // the XADD can carry nothing of the rule; the sweeper applies it
 	Exempt                  // the rule says to leave the key alone
 	Malformed               // Redis will refuse the command, or weir does not know an option
+	Refused                 // the stream is full; Decide never says so, since only the proxy knows its length
 )
 
 // String returns the action as the metrics spell it.
 func (a Action) String() string {
-	return [...]string{"unmatched", "added", "replaced", "loosened", "kept", "skipped", "deferred", "exempt", "malformed"}[a]
+	return [...]string{"unmatched", "added", "replaced", "loosened", "kept", "skipped", "deferred", "exempt", "malformed", "refused"}[a]
 }
 
 // A Reason says why an XADD does not get its rule's clause.

@@ -17,10 +17,16 @@ type Rule struct {
 	MaxAge     time.Duration
 	MinID      ID
 	MaxBytes   int64
-	ExpireIdle time.Duration
+	TotalBytes Budget
+
+	ExpireIdle      time.Duration
+	ExpireConsumers time.Duration
+	ExpireGroups    time.Duration
 
 	ProtectUnacked bool
 	HardMaxLen     int64
+	HardMaxAge     time.Duration
+	OnFull         OnFull
 
 	Exact        bool
 	Limit        *int64 // nil leaves Redis's default; 0 lifts it
@@ -45,8 +51,11 @@ func (r *Rule) NeedsSweeper() bool {
 		return false
 	}
 	twoClauses := r.MaxLen > 0 && (r.MaxAge > 0 || !r.MinID.IsZero())
-	return twoClauses || r.MaxBytes > 0 || r.ExpireIdle > 0 || r.ProtectUnacked
+	return twoClauses || r.Sized() || r.ExpireIdle > 0 || r.ExpireConsumers > 0 || r.ExpireGroups > 0 || r.ProtectUnacked
 }
+
+// Sized reports whether the rule limits bytes, of each stream or of all together.
+func (r *Rule) Sized() bool { return r.MaxBytes > 0 || !r.TotalBytes.IsZero() }
 
 // NeedsSweeperOn is NeedsSweeper for one server, which may not take the exact MINID that the rule asks for.
 func (r *Rule) NeedsSweeperOn(s Server) bool {
@@ -56,7 +65,7 @@ func (r *Rule) NeedsSweeperOn(s Server) bool {
 
 // unbounded reports whether the rule has no say in which of a stream's entries stay.
 func (r *Rule) unbounded() bool {
-	return r.MaxLen == 0 && r.MaxAge == 0 && r.MinID.IsZero() && r.MaxBytes == 0 && !r.ProtectUnacked
+	return r.MaxLen == 0 && r.MaxAge == 0 && r.MinID.IsZero() && !r.Sized() && !r.ProtectUnacked
 }
 
 // Lacks returns what keeps the rule from being applied in full on s: [NoClock],
@@ -65,7 +74,7 @@ func (r *Rule) Lacks(s Server) Reason {
 	if r.Exempt {
 		return NoReason
 	}
-	if s.Now == 0 && (r.MaxAge > 0 || r.ExpireIdle > 0 || r.MinID.Ms >= firstTimeID) {
+	if s.Now == 0 && (r.MaxAge > 0 || r.HardMaxAge > 0 || r.ExpireIdle > 0 || r.ExpireGroups > 0 || r.MinID.Ms >= firstTimeID) {
 		return NoClock
 	}
 	return s.lacks(r.References)
@@ -121,6 +130,32 @@ const (
 
 // String returns the mode as the configuration spells it.
 func (m Mode) String() string { return [...]string{"enforce", "observe"}[m] }
+
+// OnFull says what happens at a rule's HardMaxLen.
+type OnFull uint8
+
+// The choices for a full stream.
+const (
+	Drop   OnFull = iota // the oldest entries go
+	Refuse               // the XADD gets an error, and nothing trims to HardMaxLen
+)
+
+// String returns the choice as the configuration spells it.
+func (f OnFull) String() string { return [...]string{"drop", "refuse"}[f] }
+
+// A Budget is the memory for all of a rule's streams on one primary. At most one field is set.
+type Budget struct {
+	Bytes   int64
+	Percent float64 // of maxmemory
+}
+
+// IsZero reports whether there is no budget.
+func (b Budget) IsZero() bool { return b == Budget{} }
+
+// On returns the budget in bytes on a server with that maxmemory. A share of none is 0.
+func (b Budget) On(maxMemory int64) int64 {
+	return b.Bytes + int64(float64(maxMemory)*b.Percent/100)
+}
 
 // ProducerTrim says what becomes of a trim clause that the producer sent.
 type ProducerTrim uint8

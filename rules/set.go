@@ -115,6 +115,10 @@ func (s *Set) Hash() string {
 			r.Name, r.Match, r.Databases, r.MaxLen, r.MaxAge, r.MinID, r.MaxBytes, r.ExpireIdle,
 			r.ProtectUnacked, r.HardMaxLen, r.Exact, limit, r.ProducerTrim, r.References, r.Mode,
 			r.Exempt, r.Annotate)
+		// Only rules that use these settings hash them, so that a fleet in mid-upgrade agrees on the others.
+		if !r.TotalBytes.IsZero() || r.ExpireConsumers > 0 || r.ExpireGroups > 0 || r.HardMaxAge > 0 || r.OnFull != Drop {
+			_, _ = fmt.Fprintf(h, "%v %d %d %d %s\n", r.TotalBytes, r.ExpireConsumers, r.ExpireGroups, r.HardMaxAge, r.OnFull)
+		}
 	}
 	return hex.EncodeToString(h.Sum(nil)[:8])
 }

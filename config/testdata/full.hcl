@@ -60,4 +60,10 @@ rule "jobs" {
   protect_unacked = true
   hard_maxlen     = 900
   expire_idle     = "2w"
+
+  total_bytes      = "12.5%"
+  hard_max_age     = "1w"
+  on_full          = "drop"
+  expire_consumers = "1h"
+  expire_groups    = "1d"
 }
