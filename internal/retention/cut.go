@@ -2,6 +2,7 @@ package retention
 
 import (
 	"slices"
+	"time"
 
 	"weir/rules"
 )
@@ -9,11 +10,12 @@ import (
 // A Limit is one of a rule's reasons to remove entries.
 type Limit uint8
 
-// The limits, in the order that they are applied. The ceiling comes
-// early, since it may take the entry that holds the others back.
+// The limits, in the order that they are applied. The ceilings come
+// early, since they may take the entry that holds the others back.
 const (
 	Idle    Limit = iota // expire_idle
 	Ceiling              // hard_maxlen
+	Overdue              // hard_max_age
 	Floor                // max_age or minid
 	Length               // maxlen
 	Size                 // max_bytes
@@ -36,14 +38,30 @@ type Cut struct {
 // Spare is more entries than an inexact trim leaves over. By default, that many fill a node.
 const Spare = 100
 
-func isExact(rule *rules.Rule) bool { return rule.Exact || rule.References.NeedsExact() }
+// isExact is true under on_full = "refuse" too: the rest of a node could keep the stream full for good.
+func isExact(rule *rules.Rule) bool {
+	return rule.Exact || rule.References.NeedsExact() || rule.OnFull == rules.Refuse
+}
+
+// dropsAt returns the length past which entries go whatever the groups have done; 0 if there is none.
+func dropsAt(rule *rules.Rule) int64 {
+	if rule.OnFull == rules.Refuse {
+		return 0
+	}
+	return rule.HardMaxLen
+}
+
+// olderThan returns the ID below which entries have that age.
+func olderThan(age time.Duration, now int64) rules.ID {
+	return rules.ID{Ms: uint64(max(0, now-age.Milliseconds()))}
+}
 
 // Setting returns the name of the rule's setting that the cut is for.
 func (c Cut) Setting(rule *rules.Rule) string {
 	if c.Limit == Floor && rule.MaxAge == 0 {
 		return "minid"
 	}
-	return [...]string{Idle: "expire_idle", Ceiling: "hard_maxlen", Floor: "max_age", Length: "maxlen", Size: "max_bytes"}[c.Limit]
+	return [...]string{Idle: "expire_idle", Ceiling: "hard_maxlen", Overdue: "hard_max_age", Floor: "max_age", Length: "maxlen", Size: "max_bytes"}[c.Limit]
 }
 
 // Held reports whether the cut spares what a group has yet to read or acknowledge.
@@ -59,15 +77,18 @@ func Cuts(rule *rules.Rule, s *Stream, now int64) []Cut {
 	var cuts []Cut
 	end, exact := After(s.Last), isExact(rule)
 	add := func(c Cut) {
-		c.Protect, c.References = rule.ProtectUnacked && c.Limit != Ceiling, rule.References
+		c.Protect, c.References = rule.ProtectUnacked && c.Limit > Overdue, rule.References
 		cuts = append(cuts, c)
 	}
-	idleBelow := rules.ID{Ms: uint64(max(0, now-rule.ExpireIdle.Milliseconds()))}
+	idleBelow := olderThan(rule.ExpireIdle, now)
 	if rule.ExpireIdle > 0 && len(s.Groups) == 0 && !s.Active && s.timed() && s.Last.Compare(idleBelow) < 0 {
 		cuts = append(cuts, Cut{Limit: Idle, Below: end, Exact: true}) // with no group, nothing can hold it
 	}
-	if rule.HardMaxLen > 0 && s.Length > rule.HardMaxLen {
-		add(Cut{Limit: Ceiling, Below: end, Keep: rule.HardMaxLen, Exact: exact})
+	if most := dropsAt(rule); most > 0 && s.Length > most {
+		add(Cut{Limit: Ceiling, Below: end, Keep: most, Exact: exact})
+	}
+	if floor := olderThan(rule.HardMaxAge, now); rule.HardMaxAge > 0 && s.Length > 0 && s.timed() && s.First.Compare(floor) < 0 {
+		add(Cut{Limit: Overdue, Below: Lower(floor, end), Exact: true})
 	}
 	if floor := rule.Floor(now); s.Length > 0 && s.First.Compare(floor) < 0 && (rule.MaxAge == 0 || s.timed()) {
 		add(Cut{Limit: Floor, Below: Lower(floor, end), Exact: true})

@@ -57,10 +57,10 @@ const clockSkew = time.Minute
 
 // GoesByAge reports whether the rule takes the stream's IDs for times.
 func GoesByAge(rule *rules.Rule, s *Stream) bool {
-	return rule.MaxAge > 0 || rule.ExpireIdle > 0 && len(s.Groups) == 0
+	return rule.MaxAge > 0 || rule.HardMaxAge > 0 || rule.ExpireIdle > 0 && len(s.Groups) == 0
 }
 
-// AgeObstacle returns what in the stream's IDs defeats the rule's max_age or expire_idle, if anything.
+// AgeObstacle returns what in the stream's IDs defeats the rule's ages, if anything.
 func AgeObstacle(rule *rules.Rule, s *Stream, now int64) Obstacle {
 	switch {
 	case !GoesByAge(rule, s) || s.Length == 0:

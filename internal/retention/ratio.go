@@ -1,13 +1,17 @@
 package retention
 
-import "weir/rules"
+import (
+	"time"
+
+	"weir/rules"
+)
 
 // NearLoss is the [Risk] from which a group is a worry, as in the alert rules.
 const NearLoss = 0.8
 
 // Fullness returns how near the stream is to its nearest limit, which is 1.
 func Fullness(rule *rules.Rule, s *Stream, now int64) float64 {
-	return max(s.nearness(rule, s.Length, s.First, now), share(s.Length, rule.HardMaxLen))
+	return max(s.nearness(rule, s.Length, s.First, now), share(s.Length, rule.HardMaxLen), s.ageShare(s.First, rule.HardMaxAge, now))
 }
 
 // A Backlog is what a group has yet to read.
@@ -19,7 +23,7 @@ type Backlog struct {
 // Risk returns how near the oldest entry of a backlog is to being trimmed, which is 1.
 func Risk(rule *rules.Rule, s *Stream, b Backlog, now int64) float64 {
 	if holds(rule) {
-		return share(b.Entries, rule.HardMaxLen)
+		return max(share(b.Entries, dropsAt(rule)), s.ageShare(b.Oldest, rule.HardMaxAge, now))
 	}
 	return s.nearness(rule, b.Entries, b.Oldest, now)
 }
@@ -30,11 +34,14 @@ func holds(rule *rules.Rule) bool {
 
 // nearness returns the greatest share of a limit that the n newest entries take up.
 func (s *Stream) nearness(rule *rules.Rule, n int64, oldest rules.ID, now int64) float64 {
-	ratio := max(share(n, rule.MaxLen), share(n, s.Length)*share(s.Bytes, rule.MaxBytes))
-	if s.timed() {
-		ratio = max(ratio, share(Age(oldest, now), rule.MaxAge))
+	return max(share(n, rule.MaxLen), share(n, s.Length)*share(s.Bytes, rule.MaxBytes), s.ageShare(oldest, rule.MaxAge, now))
+}
+
+func (s *Stream) ageShare(id rules.ID, limit time.Duration, now int64) float64 {
+	if !s.timed() {
+		return 0
 	}
-	return ratio
+	return share(Age(id, now), limit)
 }
 
 // share returns part/limit, or 0 if the limit is unset.

@@ -33,7 +33,7 @@ func RoomIfFull(rule *rules.Rule) Room {
 	return Room{
 		Entries: max(spare(rule, Spare), slack(min(bound(rule.MaxLen), bound(rule.HardMaxLen)), mostSlackEntries)),
 		Bytes:   slack(bound(rule.MaxBytes), mostSlackBytes),
-		Seconds: bound(rule.MaxAge) / 10 / float64(time.Second),
+		Seconds: min(bound(rule.MaxAge), bound(rule.HardMaxAge)) / 10 / float64(time.Second),
 	}
 }
 
@@ -60,7 +60,7 @@ func RoomOf(rule *rules.Rule, s *Stream, trend Trend, server rules.Server) Room 
 	}
 	kept := min(byLength, bySize)
 	if holds(rule) {
-		kept = ceiling
+		kept = bound(dropsAt(rule))
 	}
 	if trend.trimmedTo > 0 {
 		kept = min(kept, float64(trend.trimmedTo))
@@ -72,10 +72,24 @@ func RoomOf(rule *rules.Rule, s *Stream, trend Trend, server rules.Server) Room 
 		Bytes:   max(0, bound(rule.MaxBytes)-float64(s.Bytes)) + slack(bound(rule.MaxBytes), mostSlackBytes),
 		Seconds: min(toLimit/trend.growth, toLoss/trend.writes),
 	}
-	if rule.MaxAge > 0 && trend.writes > 0 && s.timed() {
-		room.Seconds = min(room.Seconds, max(0, rule.MaxAge-Age(s.First, server.Now)).Seconds()+rule.MaxAge.Seconds()/10)
+	for _, age := range []time.Duration{rule.MaxAge, rule.HardMaxAge} {
+		if age > 0 && trend.writes > 0 && s.timed() {
+			room.Seconds = min(room.Seconds, max(0, age-Age(s.First, server.Now)).Seconds()+age.Seconds()/10)
+		}
+	}
+	if MayRefuse(rule, s) {
+		room.Seconds = min(room.Seconds, whileFull.Seconds())
 	}
 	return room
+}
+
+// whileFull is how soon a stream that may be refusing writes needs another visit.
+const whileFull = 200 * time.Millisecond
+
+// MayRefuse reports whether the stream is full enough for some weir to be refusing its XADDs. Then
+// no write shows that it needs a visit, and yet only a visit makes room once its groups catch up.
+func MayRefuse(rule *rules.Rule, s *Stream) bool {
+	return rule.OnFull == rules.Refuse && s.Length-rule.MaxLen > (rule.HardMaxLen-rule.MaxLen)/2
 }
 
 // entriesToLook returns half of the entries that can come before a trim to kept reaches one that a group has yet

@@ -114,7 +114,7 @@ func (p *dispatcher) visit(ctx context.Context, key traffic.Key) {
 func (p *dispatcher) assess(ctx context.Context, v *visit, r *record) time.Duration {
 	const perGroup, whileNear, never = 10 * time.Millisecond, 2 * time.Second, math.MaxInt64
 	pause := perGroup * time.Duration(len(v.stream.Groups))
-	if v.looked != nil && v.looked == r.assessedLook && v.stream.Rule == r.assessedBy && r.assessedBy.MaxAge == 0 { // nothing has changed
+	if v.looked != nil && v.looked == r.assessedLook && v.stream.Rule == r.assessedBy && r.assessedBy.MaxAge+r.assessedBy.HardMaxAge == 0 { // nothing has changed
 		return r.reassess
 	}
 	if wait := pause - time.Since(r.assessed); wait > 0 {
@@ -158,7 +158,8 @@ func (v *visit) runFor(ctx context.Context, r *record) (*nextVisit, error) {
 	held := futile || v.outcome.Obstacle != "" && s.Rule.References == rules.Acked
 	return &nextVisit{
 		node: s.DB.Node, rule: s.Rule, room: retention.RoomOf(inForce(s.Rule), &s.Stream, r.trend, server),
-		written: written || busy || first && v.trimmed > 0, unrated: busy, futile: futile, held: held,
+		written: written || busy || first && v.trimmed > 0 || retention.MayRefuse(inForce(s.Rule), &s.Stream),
+		unrated: busy, futile: futile, held: held,
 	}, nil
 }
 
