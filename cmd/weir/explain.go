@@ -131,8 +131,12 @@ func explain(w io.Writer, set *rules.Set, args [][]byte, db int) {
 			line("enforced", spell(slices.Concat(args[:2], d.Options, args[d.IDAt:])))
 		}
 	}
+	if r.OnFull == rules.Refuse {
+		line("note", fmt.Sprintf("while the stream is full, at %s, the XADD is refused with an OOM error", display.Count(r.HardMaxLen, "entry")))
+	}
 	if r.NeedsSweeper() {
 		line("note", "the rule asks for more than an XADD can carry; the sweeper does the rest")
+		line("settings", describeSettings(r))
 	}
 	if r.Lacks(rules.Server{Now: server.Now, Known: true}) != rules.NoReason {
 		line("note", "the rule needs Redis 8.2 or later (8.2.1 for ACKED), and is suspended on any other server")

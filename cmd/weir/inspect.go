@@ -38,7 +38,7 @@ func (c *inspectCmd) Run(ctx context.Context, g *globals) error {
 	}
 	defer job.close()
 
-	in, err := plan.Inspect(ctx, job.upstream, job.rules, keyspace.NewPacer(job.commandsPerSecond), c.DB, string(c.Key))
+	in, err := plan.Inspect(ctx, job.upstream, job.rules, keyspace.NewPacer(job.commandsPerSecond), nil, c.DB, string(c.Key))
 	switch {
 	case ctx.Err() != nil:
 		return errors.New("interrupted")
@@ -62,6 +62,9 @@ func printInspection(w io.Writer, in *plan.Inspection, rule *rules.Rule) {
 	printLine(w, "rule", describeRule(rule))
 	printLine(w, "length", humanize.Comma(in.Length))
 	printLine(w, "memory", memory)
+	if in.Share > 0 {
+		printLine(w, "share", "total_bytes leaves it up to "+humanize.IBytes(uint64(in.Share)))
+	}
 	if in.Oldest != nil {
 		printLine(w, "oldest", in.Oldest.Describe())
 	}
@@ -98,23 +101,7 @@ func describeRule(r *rules.Rule) string {
 	if r == nil {
 		return "none"
 	}
-	var settings []string
-	add := func(set bool, text string) {
-		if set {
-			settings = append(settings, text)
-		}
-	}
-	add(r.Exempt, "exempt")
-	add(r.Mode == rules.Observe, "observe")
-	add(r.MaxLen > 0, "maxlen "+humanize.Comma(r.MaxLen))
-	add(r.MaxAge > 0, "max_age "+r.MaxAge.String())
-	add(!r.MinID.IsZero(), "minid "+r.MinID.String())
-	add(r.MaxBytes > 0, "max_bytes "+humanize.IBytes(uint64(r.MaxBytes)))
-	add(r.ExpireIdle > 0, "expire_idle "+r.ExpireIdle.String())
-	add(r.ProtectUnacked, "protect_unacked")
-	add(r.References != rules.ProducerRefs, "references "+r.References.String())
-	add(r.HardMaxLen > 0, "hard_maxlen "+humanize.Comma(r.HardMaxLen))
-	return fmt.Sprintf("%s (%s)", keyspace.Name(r.Name), strings.Join(settings, ", "))
+	return fmt.Sprintf("%s (%s)", keyspace.Name(r.Name), describeSettings(r))
 }
 
 func formatPending(g plan.Group) string {

@@ -10,6 +10,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"weir/internal/budget"
 	"weir/internal/keyspace"
 	"weir/internal/plan"
 
@@ -29,7 +30,8 @@ func printPlan(p *plan.Plan) error {
 	}
 	printUnfinished(out, p.Streams)
 
-	var over, warnings, unused []string
+	over := describeOverruns(p.OverBudget)
+	var warnings, unused []string
 	for _, s := range p.Streams {
 		if s.Obstacle != "" {
 			over = append(over, describeStream(s.Ref)+": "+s.Obstacle.Explain(string(s.Blocker)))
@@ -153,6 +155,13 @@ func formatOldest(s plan.Forecast) string {
 	}
 	now := time.Now()
 	return humanize.RelTime(now.Add(-time.Duration(s.OldestAge*float64(time.Second))), now, "ago", "")
+}
+
+func describeOverruns(list []budget.Overrun) (lines []string) {
+	for _, o := range list {
+		lines = append(lines, fmt.Sprintf("rule %s has %s", keyspace.Name(o.Rule), o))
+	}
+	return lines
 }
 
 func printList(w io.Writer, heading string, lines []string) {

@@ -70,7 +70,8 @@ func (r sweepResult) print() error {
 	}
 	table.end()
 
-	var lost, over []string
+	var lost []string
+	over := describeOverruns(r.OverBudget)
 	for _, s := range r.Streams {
 		for _, loss := range s.Lost {
 			lost = append(lost, fmt.Sprintf("%s: group %s lost %s", describeStream(s.Ref), loss.Group, humanize.Comma(loss.Entries)))

@@ -39,6 +39,7 @@ func judgeRetention(st *status) verdict {
 	var enforced, streams, entries int64
 	for i := range st.Rules {
 		if r := &st.Rules[i]; r.enforced {
+			f.aboutBudget(r, st.OverBudget)
 			f.aboutRule(r, st.OverLimit)
 			enforced++
 			if r.Swept != nil {
@@ -98,6 +99,14 @@ func (f *findings) aboutRule(r *ruleStatus, overLimit []streamRow) {
 			}
 		}
 		f.add(o.level, "A limit is not met", "Rule %s has %s over its limit%s.", r.Name, count(n, "stream"), detail)
+	}
+}
+
+func (f *findings) aboutBudget(r *ruleStatus, overBudget []budgetRow) {
+	for _, b := range overBudget {
+		if b.Rule == r.Name {
+			f.add(warning, "A budget is not met", "Rule %s has %s.", r.Name, b.Why)
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"weir/internal/budget"
 	"weir/internal/keyspace"
 	"weir/internal/metrics"
 	"weir/internal/retention"
@@ -53,6 +54,22 @@ func newStreamRow(s sweep.Stream) streamRow {
 		Length:    s.Length, Unopened: s.Unopened, Bytes: s.Bytes, OldestAge: s.OldestAge, Fullness: s.Fullness, Excess: s.Excess,
 		Obstacle: s.Obstacle, Blocker: optionalName(s.Blocker), Why: s.Obstacle.Explain(string(s.Blocker)),
 	}
+}
+
+type budgetRow struct {
+	Rule    string        `json:"rule"`
+	Server  string        `json:"server"`
+	Budget  int64         `json:"total_bytes"`
+	Bytes   int64         `json:"bytes"`
+	Streams int64         `json:"streams"`
+	Cause   budget.Cause  `json:"cause"`
+	Largest []foundStream `json:"largest"`
+	Why     string        `json:"why"`
+}
+
+func newBudgetRow(o budget.Overrun) budgetRow {
+	largest := convert(o.Largest, func(f budget.Filler) foundStream { return foundStream{newStreamRef(f.Ref), f.Bytes} })
+	return budgetRow{o.Rule, o.Server, o.Budget, o.Bytes, o.Streams, o.Cause, largest, o.String()}
 }
 
 type backlogRow struct {

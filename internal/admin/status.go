@@ -29,10 +29,11 @@ type status struct {
 	Rules     []ruleStatus `json:"rules"`
 	GraphStep float64      `json:"graph_step_seconds"`
 
-	// These three are nil unless a sweep has seen Redis as it is: unknown, as against empty.
-	Largest   []streamRow  `json:"largest"`
-	OverLimit []streamRow  `json:"over_limit"`
-	NearLoss  []backlogRow `json:"near_loss"`
+	// These four are nil unless a sweep has seen Redis as it is: unknown, as against empty.
+	Largest    []streamRow  `json:"largest"`
+	OverLimit  []streamRow  `json:"over_limit"`
+	NearLoss   []backlogRow `json:"near_loss"`
+	OverBudget []budgetRow  `json:"over_budget"`
 
 	Losses     []lossRow      `json:"losses"`
 	Groups     []groupRow     `json:"groups"`
@@ -226,6 +227,7 @@ func (st *status) addSweep(report *sweep.Report, interval time.Duration, rulesSi
 	if !outdated && (!report.Partial || len(report.Largest) > 0) {
 		st.Largest = convert(report.Largest, newStreamRow)
 		st.OverLimit = convert(report.OverLimit, newStreamRow)
+		st.OverBudget = convert(report.OverBudget, newBudgetRow)
 		st.NearLoss = convert(report.NearLoss, newBacklogRow)
 	}
 	if outdated || report.Partial {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"time"
 
+	"weir/internal/budget"
 	"weir/internal/keyspace"
 	"weir/internal/plan"
 )
@@ -50,7 +51,11 @@ func (l *lookups) serveStream(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
-	inspection, err := plan.Inspect(r.Context(), l.opts.Upstream, l.opts.Rules(), l.pacer, db, key)
+	var budgets *budget.Table
+	if l.opts.Budgets != nil {
+		budgets = l.opts.Budgets()
+	}
+	inspection, err := plan.Inspect(r.Context(), l.opts.Upstream, l.opts.Rules(), l.pacer, budgets, db, key)
 	switch {
 	case err == nil:
 		l.replyJSON(w, inspection)

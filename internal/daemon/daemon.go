@@ -174,7 +174,7 @@ func (d *daemon) adminOptions() admin.Options {
 	}
 	if d.sweeper != nil {
 		opts.LastSweep, opts.SweepInterval = d.sweeper.Last, d.Config.Sweeper.Interval
-		opts.Backlogs, opts.JournalError = d.sweeper.Backlogs, d.sweeper.JournalError
+		opts.Backlogs, opts.Budgets, opts.JournalError = d.sweeper.Backlogs, d.sweeper.Budgets, d.sweeper.JournalError
 		opts.CommandsPerSecond = d.Config.Sweeper.CommandsPerSecond
 	}
 	return opts

@@ -15,13 +15,13 @@ import (
 const loweringTimeout = 20 * time.Second
 
 // vetLowering returns an error unless next is known to lower no limit drastically.
-func vetLowering(ctx context.Context, old, next *rules.Set) error {
+func vetLowering(ctx context.Context, old, next *rules.Set, maxMemory int64) error {
 	const fix = "POST /-/reload?force=true or restart"
 	ctx, cancel := context.WithTimeout(ctx, loweringTimeout)
 	defer cancel()
-	switch lowered := drasticLowerings(ctx, old, next, time.Now()); {
+	switch lowered := drasticLowerings(ctx, old, next, time.Now(), maxMemory); {
 	case lowered != nil:
-		return fmt.Errorf("%s: less than half looks like a typo; if you mean it, %s", strings.Join(lowered, ", "), fix)
+		return fmt.Errorf("%s: so drastic a cut looks like a typo; if you mean it, %s", strings.Join(lowered, ", "), fix)
 	case ctx.Err() != nil:
 		return fmt.Errorf("the rules are too many to check for a typo in %s; look at weir plan, then %s", loweringTimeout, fix)
 	}
@@ -30,7 +30,8 @@ func vetLowering(ctx context.Context, old, next *rules.Set) error {
 
 // drasticLowerings describes each limit that next lowers to less than half of what it is in old:
 // within a rule, or for keys that pass from one rule to another. If ctx ends, it misses some.
-func drasticLowerings(ctx context.Context, old, next *rules.Set, now time.Time) []string {
+// It also describes a change from refusing writes to dropping entries.
+func drasticLowerings(ctx context.Context, old, next *rules.Set, now time.Time, maxMemory int64) []string {
 	var lowered []string
 	for _, h := range slices.Concat(namesakes(old, next), takeovers(ctx, old, next)) {
 		was, is := h.from, h.to
@@ -40,7 +41,14 @@ func drasticLowerings(ctx context.Context, old, next *rules.Set, now time.Time) 
 			lowering(h, "max_bytes", was.MaxBytes, is.MaxBytes),
 			lowering(h, "the age that it keeps", keptAge(was, now), keptAge(is, now)),
 			lowering(h, "expire_idle", was.ExpireIdle, is.ExpireIdle),
+			lowering(h, "expire_consumers", was.ExpireConsumers, is.ExpireConsumers),
+			lowering(h, "expire_groups", was.ExpireGroups, is.ExpireGroups),
+			lowering(h, "hard_max_age", was.HardMaxAge, is.HardMaxAge),
+			budgetLowering(h, maxMemory),
 		)...)
+		if was.OnFull == rules.Refuse && is.OnFull == rules.Drop && is.HardMaxLen > 0 && was.Enforced() && is.Enforced() {
+			lowered = append(lowered, h.describe("drops entries at hard_maxlen where writes were refused"))
+		}
 	}
 	return lowered
 }
@@ -103,15 +111,28 @@ var escapeOrClass = regexp.MustCompile(`\\(.)|\[\\?(.)[^]]*]`)
 func keyFor(pattern string) []byte { return escapeOrClass.ReplaceAll([]byte(pattern), []byte("$1$2")) }
 
 // lowering compares one limit. Zero is no limit, and adding or removing a limit is no slip of a digit.
-func lowering[T ~int64](h handover, limit string, was, is T) []string {
+func lowering[T ~int64 | float64](h handover, limit string, was, is T) []string {
 	if is == 0 || is >= was-is {
 		return nil
 	}
-	text := fmt.Sprintf("rule %q cuts %s from %v to %v", h.to.Name, limit, was, is)
+	return []string{h.describe(fmt.Sprintf("cuts %s from %v to %v", limit, was, is))}
+}
+
+// budgetLowering needs maxMemory only to compare a share with a size.
+func budgetLowering(h handover, maxMemory int64) []string {
+	was, is := h.from.TotalBytes, h.to.TotalBytes
+	if was.Percent > 0 && is.Percent > 0 {
+		return lowering(h, "the percentage in total_bytes", was.Percent, is.Percent)
+	}
+	return lowering(h, "total_bytes", was.On(maxMemory), is.On(maxMemory))
+}
+
+func (h handover) describe(change string) string {
+	text := fmt.Sprintf("rule %q %s", h.to.Name, change)
 	if h.from.Name != h.to.Name {
 		text += fmt.Sprintf(" for keys that it takes from rule %q", h.from.Name)
 	}
-	return []string{text}
+	return text
 }
 
 // keptAge is max_age, or how far back minid lies.

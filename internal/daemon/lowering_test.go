@@ -14,6 +14,8 @@ func TestDrasticLowerings(t *testing.T) {
 	now := time.UnixMilli(1_800_000_000_000)
 	ago := func(d time.Duration) rules.ID { return rules.ID{Ms: uint64(now.Add(-d).UnixMilli())} }
 	type rule = rules.Rule
+	share := func(percent float64) rule { return rule{TotalBytes: rules.Budget{Percent: percent}} }
+	size := func(bytes int64) rule { return rule{TotalBytes: rules.Budget{Bytes: bytes}} }
 	for _, c := range []struct {
 		old, next rule
 		want      string
@@ -25,11 +27,20 @@ func TestDrasticLowerings(t *testing.T) {
 		{rule{HardMaxLen: 100}, rule{HardMaxLen: 10}, `rule "" cuts hard_maxlen from 100 to 10`},
 		{rule{MaxBytes: 1 << 30}, rule{MaxBytes: 1 << 20}, `rule "" cuts max_bytes from 1073741824 to 1048576`},
 		{rule{ExpireIdle: time.Hour}, rule{ExpireIdle: time.Minute}, `rule "" cuts expire_idle from 1h0m0s to 1m0s`},
+		{rule{ExpireGroups: time.Hour}, rule{ExpireGroups: time.Minute}, `rule "" cuts expire_groups from 1h0m0s to 1m0s`},
+		{rule{ExpireConsumers: time.Hour}, rule{ExpireConsumers: time.Minute}, `rule "" cuts expire_consumers from 1h0m0s to 1m0s`},
+		{rule{HardMaxAge: time.Hour}, rule{HardMaxAge: time.Minute}, `rule "" cuts hard_max_age from 1h0m0s to 1m0s`},
+		{share(40), share(4), `rule "" cuts the percentage in total_bytes from 40 to 4`},
+		{share(40), size(200), ""},
+		{share(40), size(100), `rule "" cuts total_bytes from 400 to 100`},
+		{size(900), share(40), `rule "" cuts total_bytes from 900 to 400`},
+		{rule{HardMaxLen: 9}, rule{HardMaxLen: 9, OnFull: rules.Refuse}, ""},
+		{rule{HardMaxLen: 9, OnFull: rules.Refuse}, rule{HardMaxLen: 9}, `rule "" drops entries at hard_maxlen where writes were refused`},
 		{rule{MaxAge: time.Hour}, rule{MaxAge: time.Minute}, `rule "" cuts the age that it keeps from 1h0m0s to 1m0s`},
 		{rule{MinID: ago(time.Hour)}, rule{MinID: ago(40 * time.Minute)}, ""},
 		{rule{MaxAge: time.Hour}, rule{MinID: ago(0)}, `rule "" cuts the age that it keeps from 1h0m0s to 1s`},
 	} {
-		cuts := drasticLowerings(t.Context(), rules.NewSet([]rule{c.old}), rules.NewSet([]rule{c.next}), now)
+		cuts := drasticLowerings(t.Context(), rules.NewSet([]rule{c.old}), rules.NewSet([]rule{c.next}), now, 1000)
 		if got := strings.Join(cuts, "; "); got != c.want {
 			t.Errorf("from %+v to %+v: got %q, want %q", c.old, c.next, got, c.want)
 		}
@@ -77,7 +88,7 @@ func TestDrasticLoweringsFollowKeysToAnotherRule(t *testing.T) {
 		if c.refused {
 			want = `rule "tight" cuts maxlen from 100 to 1 for keys that it takes from rule "roomy"`
 		}
-		equal(t, name, strings.Join(drasticLowerings(t.Context(), rules.NewSet(c.old), rules.NewSet(c.next), time.Now()), "; "), want)
+		equal(t, name, strings.Join(drasticLowerings(t.Context(), rules.NewSet(c.old), rules.NewSet(c.next), time.Now(), 0), "; "), want)
 	}
 }
 
@@ -89,5 +100,5 @@ func TestSearchForLoweringsEndsInARefusal(t *testing.T) {
 	set := rules.NewSet(list)
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	contains(t, fmt.Sprint(vetLowering(ctx, set, set)), "too many to check", "force=true")
+	contains(t, fmt.Sprint(vetLowering(ctx, set, set, 0)), "too many to check", "force=true")
 }

@@ -127,7 +127,11 @@ func (d *daemon) vet(ctx context.Context, next *config.Config, force bool) error
 		reasons = append(reasons, fmt.Errorf("only a restart can change %s", strings.Join(settings, ", ")))
 	}
 	if !force && next.Rules.Hash() != old.Rules.Hash() {
-		reasons = append(reasons, vetLowering(ctx, old.Rules, next.Rules))
+		var maxMemory int64
+		for _, node := range d.upstream.Primaries() {
+			maxMemory = max(maxMemory, node.Status().Memory.Max)
+		}
+		reasons = append(reasons, vetLowering(ctx, old.Rules, next.Rules, maxMemory))
 	}
 	lacks := d.wouldSuspend(ctx, changedRules(old.Rules, next.Rules), next.Rules)
 	for _, name := range slices.Sorted(maps.Keys(lacks)) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"slices"
 	"strings"
 
@@ -45,9 +46,10 @@ var needs = []need{
 		func(r *rules.Rule) bool { return r.Enforced() && (r.ProtectUnacked || r.References == rules.Acked) }},
 	{"XDELEX", func(key string) command { return command{"XDELEX", key, "IDS", 1, "0-1"} },
 		func(r *rules.Rule) bool { return r.Enforced() && r.References == rules.Acked }},
-	{"MEMORY USAGE", onKey("MEMORY", "USAGE"), func(r *rules.Rule) bool { return r.MaxBytes > 0 }},
+	{"MEMORY USAGE", onKey("MEMORY", "USAGE"), (*rules.Rule).Sized},
+	{"XLEN", onKey("XLEN"), func(r *rules.Rule) bool { return r.Enforced() && !r.TotalBytes.IsZero() }},
 	{"XREVRANGE", func(key string) command { return command{"XREVRANGE", key, "+", "-"} },
-		func(r *rules.Rule) bool { return r.Enforced() && r.MaxBytes > 0 }},
+		func(r *rules.Rule) bool { return r.Enforced() && r.Sized() }},
 	{"UNLINK", onKey("UNLINK"), func(r *rules.Rule) bool { return r.Enforced() && r.ExpireIdle > 0 }},
 }
 
@@ -61,7 +63,7 @@ func always(*rules.Rule) bool { return true }
 
 // needsScript reports whether the rule's trims are safe only if the stream is read in the same step.
 func needsScript(r *rules.Rule) bool {
-	return r.Enforced() && (r.MaxAge > 0 || r.MaxBytes > 0 || r.ExpireIdle > 0 || r.ProtectUnacked || r.References.NeedsExact())
+	return r.Enforced() && (r.MaxAge > 0 || r.Sized() || r.ExpireIdle > 0 || r.ProtectUnacked || r.References.NeedsExact())
 }
 
 // Abilities are what one server lets the sweeper do for a set of rules.
@@ -87,13 +89,14 @@ func serverLacks(s *Stream) error {
 	if reason := s.Rule.Lacks(s.DB.Server()); reason != rules.NoReason {
 		return Problem{Rule: s.Rule.Name, What: reason.String()}
 	}
-	return nil
+	_, err := BudgetOn(s.DB.Node, s.Rule)
+	return err
 }
 
 // LacksToCount is [Abilities.Lacks] for a dry run of a stream that has been inspected.
 func LacksToCount(s *Stream) error {
-	if s.Rule.MaxBytes > 0 && s.Bytes == 0 {
-		return Problem{What: "max_bytes needs MEMORY USAGE", Fix: grant("+memory|usage")}
+	if s.Rule.Sized() && s.Bytes == 0 {
+		return Problem{What: "max_bytes and total_bytes need MEMORY USAGE", Fix: grant("+memory|usage")}
 	}
 	return serverLacks(s)
 }
@@ -131,6 +134,12 @@ func learn(ctx context.Context, d *Database, set *rules.Set) (*Abilities, error)
 				problem.Rule = rule.Name
 				a.Problems, a.first[rule.Name] = append(a.Problems, problem), cmp.Or(a.first[rule.Name], problem)
 			}
+		}
+	}
+	for _, rule := range limiting(set) {
+		_, err := BudgetOn(d.Node, rule)
+		if problem, ok := errors.AsType[Problem](err); ok {
+			a.Problems = append(a.Problems, problem)
 		}
 	}
 	return a, nil

@@ -123,7 +123,7 @@ func (c *Counter) overSize(ctx context.Context, limit int64) (Count, error) {
 	if err := c.Measure(ctx); err != nil || c.Bytes <= limit {
 		return Count{}, err
 	}
-	bytes, err := c.leastEntryBytes(ctx, limit)
+	bytes, err := c.leastEntryBytes(ctx)
 	if err != nil {
 		return Count{}, err
 	}
@@ -142,21 +142,11 @@ func (c *Counter) overSize(ctx context.Context, limit int64) (Count, error) {
 }
 
 // leastEntryBytes estimates what measure in trim.lua finds: 0 if the records have no bound.
-func (c *Counter) leastEntryBytes(ctx context.Context, limit int64) (int64, error) {
-	bytes, consumers := c.EntryBytes(), c.Consumers()
-	switch {
-	case c.Idempotent || consumers > retention.MostConsumers:
+func (c *Counter) leastEntryBytes(ctx context.Context) (int64, error) {
+	bytes := c.EntryBytes()
+	if c.Idempotent || c.Consumers() > retention.MostConsumers || bytes <= 0 {
 		return 0, nil
-	case len(c.Groups) == 0 || bytes <= limit:
-		return bytes, nil
 	}
-	full, err := c.DB.do(ctx, "XINFO", "STREAM", c.Key, "FULL", "COUNT", 1)
-	if err != nil {
-		return 0, err
-	}
-	c.DB.Pacer.chargeWork(consumers)
-	for _, names := range full.values { // the names are among the reply's deeper values
-		bytes -= names * retention.NameBytes
-	}
-	return bytes, nil
+	names, err := c.nameBytes(ctx)
+	return max(0, bytes-names*retention.NameBytes), err
 }

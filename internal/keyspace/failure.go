@@ -72,7 +72,7 @@ func CauseOf(err error) Cause {
 	return Refused
 }
 
-// failure describes an error. Redis may quote a key in it, so it is made printable.
-func (d *Database) failure(ref Ref, err error) Failure {
+// Failure describes an error. Redis may quote a key in it, so it is made printable.
+func (d *Database) Failure(ref Ref, err error) Failure {
 	return Failure{Ref: ref, Server: d.Node.Addr(), Cause: CauseOf(err), Error: display.Printable(display.Clip(err.Error(), maxNameLen))}
 }

@@ -21,25 +21,32 @@ func (c *Counter) byPosition() []int {
 }
 
 // WithoutRecords returns the stream's state with Bytes as a cut for max_bytes would see them: without what no trim frees.
-func (c *Counter) WithoutRecords(ctx context.Context) (*retention.Stream, error) {
-	const sample = 16
+func (c *Counter) WithoutRecords(ctx context.Context) (_ *retention.Stream, err error) {
 	state := c.Stream.Stream
 	if state.Bytes = max(0, c.EntryBytes()); c.Idempotent || c.Consumers() > retention.MostConsumers {
 		state.Bytes = 0
 	}
-	if c.Rule.MaxBytes == 0 || state.Bytes >= c.Bytes-c.Bytes/10 {
-		return &state, nil
+	if c.Rule.Sized() {
+		state.Bytes, err = c.sampleEntryBytes(ctx, state.Bytes)
+	}
+	return &state, err
+}
+
+// sampleEntryBytes raises the least that the entries take to what the newest suggest, if records hide much of the size.
+func (c *Counter) sampleEntryBytes(ctx context.Context, least int64) (int64, error) {
+	const sample = 16
+	if least >= c.Bytes-c.Bytes/10 {
+		return least, nil
 	}
 	entries, err := c.entries(ctx, "XREVRANGE", "+", "-", min(sample, c.pageSize()))
 	if err != nil && CauseOf(err) == Denied {
-		return &state, nil
+		return least, nil
 	}
 	var values int64
 	for _, e := range entries {
 		values += e.Bytes
 	}
-	state.Bytes = min(c.Bytes, max(state.Bytes, values*c.Length/max(1, int64(len(entries)))))
-	return &state, err
+	return min(c.Bytes, max(least, values*c.Length/max(1, int64(len(entries))))), err
 }
 
 // Unfinished is how many of some entries a group has not read, and has read but not acknowledged.

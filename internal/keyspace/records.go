@@ -26,13 +26,18 @@ func (s *Stream) RecordsObstacle(ctx context.Context, trimmed bool) (retention.O
 
 // nameBytes returns the length of the names of all groups and consumers. It leaves s as it is.
 func (s *Stream) nameBytes(ctx context.Context) (n int64, err error) {
+	for _, g := range s.Groups {
+		n += int64(len(g.Name))
+	}
+	if s.Consumers() == 0 {
+		return n, nil
+	}
 	fresh := *s
 	details, err := fresh.InspectFull(ctx)
 	if err != nil {
 		return 0, err
 	}
-	for i, d := range details {
-		n += int64(len(fresh.Groups[i].Name))
+	for _, d := range details {
 		for _, c := range d.Consumers {
 			n += int64(len(c.Name))
 		}

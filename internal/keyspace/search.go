@@ -94,7 +94,7 @@ type searchRun struct {
 
 func (r *searchRun) server(ctx context.Context, node *upstream.Node, from Cursor) {
 	fail := func(db int, err error) {
-		r.Failures = append(r.Failures, (&Database{Node: node}).failure(Ref{DB: db}, err))
+		r.Failures = append(r.Failures, (&Database{Node: node}).Failure(Ref{DB: db}, err))
 	}
 	if node.Down() {
 		fail(0, errors.New(node.Status().Error))

@@ -63,7 +63,7 @@ func (s *Stream) Measure(ctx context.Context) error {
 
 // update takes the stream's state from the fields of XINFO STREAM and XINFO GROUPS, unless one cannot be read.
 func (s *Stream) update(all []fields, asked time.Time) {
-	f, next := all[0], retention.Stream{Bytes: s.Bytes, Active: s.Active}
+	f, next := all[0], retention.Stream{Bytes: s.Bytes, Level: s.Level, Active: s.Active}
 	next.Length, next.Nodes = f.number("length", 0), f.number("radix-tree-keys", 0)
 	next.First, next.Last = f.id("first-entry"), f.id("last-generated-id")
 	next.Added, next.MaxDeleted = f.counter("entries-added", next.Length, maxCounter), f.id("max-deleted-entry-id")

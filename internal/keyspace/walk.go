@@ -111,7 +111,7 @@ func (w *Walk) passOver(ctx context.Context, d *Database, err error) error {
 		return ctx.Err()
 	}
 	w.complete = false
-	w.Fail(d.failure(Ref{DB: d.Index}, err))
+	w.Fail(d.Failure(Ref{DB: d.Index}, err))
 	return nil
 }
 
@@ -202,7 +202,7 @@ func (w *Walk) inspected(ctx context.Context, s *Stream, err error) error {
 	case CauseOf(err) == Unreachable:
 		return err
 	case s.Limited() || named: // weir's user need not have access to any other
-		w.Fail(s.DB.failure(s.Ref(), err))
+		w.Fail(s.DB.Failure(s.Ref(), err))
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"weir/internal/budget"
 	"weir/internal/display"
 	"weir/internal/keyspace"
 	"weir/internal/retention"
@@ -17,15 +18,19 @@ import (
 const (
 	inspectPages  = 50      // to read for one count
 	measuredNodes = 100_000 // MEMORY USAGE holds Redis for too long if it counts more
+	censusTime    = 15 * time.Second
 	maxErrorLen   = 1024
 )
 
 // Inspect describes one stream, on an Upstream that has been probed. It sends only commands that read,
 // and no script. Its errors are safe to print, and wrap those of [keyspace.Locate].
-func Inspect(ctx context.Context, u *upstream.Upstream, set *rules.Set, pacer *keyspace.Pacer, db int, key string) (*Inspection, error) {
+// If budgets is nil, it measures the other streams that share a total_bytes with this one.
+func Inspect(ctx context.Context, u *upstream.Upstream, set *rules.Set, pacer *keyspace.Pacer, budgets *budget.Table, db int, key string) (*Inspection, error) {
 	s, err := keyspace.Locate(ctx, u, pacer, set, db, key)
 	if err == nil {
 		in := inspector{counter: &keyspace.Counter{Stream: s, Pages: inspectPages}}
+		in.Notes = []string{}
+		in.findLevel(ctx, u, set, budgets)
 		if err = in.run(ctx); err == nil {
 			return &in.Inspection, nil
 		}
@@ -52,9 +57,26 @@ type inspector struct {
 	judged  bool               // what the rule would remove is known
 }
 
+// findLevel makes a note if it gives up: the streams that it has not measured can only lower the level.
+func (in *inspector) findLevel(ctx context.Context, u *upstream.Upstream, set *rules.Set, budgets *budget.Table) {
+	s := in.counter.Stream
+	if !s.Budgeted() {
+		return
+	}
+	if budgets == nil {
+		ctx, cancel := context.WithTimeout(ctx, censusTime)
+		defer cancel()
+		var err error
+		if budgets, err = census(ctx, u, set, s.DB.Pacer, keyspace.Scope{Rules: []string{s.Rule.Name}}); err != nil {
+			in.Notes = append(in.Notes, "the streams that share total_bytes are too many to measure here, so it may leave this one less; see weir plan")
+		}
+	}
+	s.Level = budgets.Level(s)
+	in.Share = s.Level
+}
+
 func (in *inspector) run(ctx context.Context) error {
 	s := in.counter.Stream
-	in.Notes = []string{}
 	if s.Nodes <= measuredNodes {
 		if err := s.Measure(ctx); err != nil {
 			return err

@@ -84,7 +84,7 @@ func setOf(rule rules.Rule) *rules.Set {
 }
 
 func (f *fixture) try(rule rules.Rule, db int, key string) (*Inspection, error) {
-	return Inspect(f.Context(), f.upstream, setOf(rule), keyspace.NewPacer(1_000_000), db, key)
+	return Inspect(f.Context(), f.upstream, setOf(rule), keyspace.NewPacer(1_000_000), nil, db, key)
 }
 
 func (f *fixture) inspect(rule rules.Rule) *Inspection {

@@ -23,6 +23,7 @@ type Inspection struct {
 	Length         int64   `json:"length"`
 	Bytes          int64   `json:"bytes,omitempty"` // 0 if MEMORY USAGE is denied
 	BytesEstimated bool    `json:"bytes_estimated,omitempty"`
+	Share          int64   `json:"share_bytes,omitempty"` // the most that total_bytes leaves it
 	Oldest         *Entry  `json:"oldest,omitempty"`
 	LastID         string  `json:"last_id"`
 	Fullness       float64 `json:"fullness"`

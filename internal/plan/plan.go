@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"weir/internal/budget"
 	"weir/internal/display"
 	"weir/internal/keyspace"
 	"weir/internal/retention"
@@ -26,6 +27,7 @@ type Plan struct {
 	Uncovered   []Forecast         `json:"uncovered"`    // the largest of the others
 	Unmatched   int64              `json:"unmatched"`    // how many others there are
 	UnusedRules []string           `json:"unused_rules"` // those that win for no stream in scope
+	OverBudget  []budget.Overrun   `json:"over_budget"`
 	Failures    []keyspace.Failure `json:"failures"`
 }
 
@@ -65,8 +67,14 @@ type GroupForecast struct {
 func Preview(ctx context.Context, u *upstream.Upstream, set *rules.Set, scope keyspace.Scope, commandsPerSecond int, progress func()) (*Plan, error) {
 	plan := &Plan{Streams: []Forecast{}, Uncovered: []Forecast{}, UnusedRules: []string{}, Failures: []keyspace.Failure{}}
 	used := make(map[*rules.Rule]bool)
+	pacer := keyspace.NewPacer(commandsPerSecond)
+	budgets, err := census(ctx, u, set, pacer, scope)
+	if err != nil {
+		return nil, err
+	}
+	plan.OverBudget = budgets.Overruns()
 	walk := keyspace.Walk{
-		Rules: func() *rules.Set { return set }, Scope: scope, Pacer: keyspace.NewPacer(commandsPerSecond),
+		Rules: func() *rules.Set { return set }, Scope: scope, Pacer: pacer,
 		Fail: func(f keyspace.Failure) { plan.Failures = append(plan.Failures, f) },
 		Each: func(ctx context.Context, s *keyspace.Stream, err error) error {
 			if progress != nil {
@@ -76,6 +84,7 @@ func Preview(ctx context.Context, u *upstream.Upstream, set *rules.Set, scope ke
 			if err != nil {
 				return err
 			}
+			s.Level = budgets.Level(s)
 			return plan.add(ctx, s)
 		},
 	}
@@ -93,6 +102,12 @@ func Preview(ctx context.Context, u *upstream.Upstream, set *rules.Set, scope ke
 		}
 	}
 	return plan, nil
+}
+
+// census forecasts what the streams would take of each total_bytes in scope.
+func census(ctx context.Context, u *upstream.Upstream, set *rules.Set, pacer *keyspace.Pacer, scope keyspace.Scope) (*budget.Table, error) {
+	budgets := budget.NewTable(func() *rules.Set { return set }, 0)
+	return budgets, budgets.Census(ctx, u, pacer, scope, func(r *rules.Rule) *rules.Rule { return r })
 }
 
 func (p *Plan) add(ctx context.Context, s *keyspace.Stream) error {

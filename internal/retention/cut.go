@@ -18,7 +18,7 @@ const (
 	Overdue              // hard_max_age
 	Floor                // max_age or minid
 	Length               // maxlen
-	Size                 // max_bytes
+	Size                 // max_bytes or total_bytes
 )
 
 // A Cut is one limit as it applies to one stream. The oldest entries go while they lie below
@@ -61,6 +61,9 @@ func (c Cut) Setting(rule *rules.Rule) string {
 	if c.Limit == Floor && rule.MaxAge == 0 {
 		return "minid"
 	}
+	if c.Limit == Size && c.Bytes != rule.MaxBytes {
+		return "total_bytes"
+	}
 	return [...]string{Idle: "expire_idle", Ceiling: "hard_maxlen", Overdue: "hard_max_age", Floor: "max_age", Length: "maxlen", Size: "max_bytes"}[c.Limit]
 }
 
@@ -96,8 +99,8 @@ func Cuts(rule *rules.Rule, s *Stream, now int64) []Cut {
 	if rule.MaxLen > 0 && s.Length > rule.MaxLen {
 		add(Cut{Limit: Length, Below: end, Keep: rule.MaxLen, Exact: exact})
 	}
-	if rule.MaxBytes > 0 && s.Nodes > 1 { // whatever s.Bytes says, which may be a sample
-		add(Cut{Limit: Size, Below: end, Keep: 1, Bytes: rule.MaxBytes, Exact: true})
+	if bytes := s.SizeLimit(rule); bytes > 0 && s.Nodes > 1 { // whatever s.Bytes says, which may be a sample
+		add(Cut{Limit: Size, Below: end, Keep: 1, Bytes: bytes, Exact: true})
 	}
 	return cuts
 }

@@ -18,6 +18,7 @@ const (
 	AheadOfClock Obstacle = "ids_ahead"    // new entries get IDs in the future, and so outlive the rule
 	Observing    Obstacle = "observe"      // the rule only observes
 	Errored      Obstacle = "error"        // Redis refused the trim
+	OverBudget   Obstacle = "total_bytes"  // it is one of the streams that together cannot meet total_bytes
 
 	// Records that no trim frees keep the stream above max_bytes.
 	PendingRecords  Obstacle = "pending_records"
@@ -26,7 +27,7 @@ const (
 )
 
 // Obstacles lists them all.
-var Obstacles = []Obstacle{Unacked, NoGroups, IDsNotTime, AheadOfClock, Observing, Errored, PendingRecords, GroupRecords, ProducerRecords}
+var Obstacles = []Obstacle{Unacked, NoGroups, IDsNotTime, AheadOfClock, Observing, Errored, OverBudget, PendingRecords, GroupRecords, ProducerRecords}
 
 // IsRecords reports whether the stream is over its limit by bytes that are not its entries'.
 func (o Obstacle) IsRecords() bool {

@@ -34,7 +34,16 @@ func holds(rule *rules.Rule) bool {
 
 // nearness returns the greatest share of a limit that the n newest entries take up.
 func (s *Stream) nearness(rule *rules.Rule, n int64, oldest rules.ID, now int64) float64 {
-	return max(share(n, rule.MaxLen), share(n, s.Length)*share(s.Bytes, rule.MaxBytes), s.ageShare(oldest, rule.MaxAge, now))
+	return max(share(n, rule.MaxLen), share(n, s.Length)*share(s.Bytes, s.reachable(rule)), s.ageShare(oldest, rule.MaxAge, now))
+}
+
+// reachable is SizeLimit, but for a level that is too low to be reached: the newest node stays.
+func (s *Stream) reachable(rule *rules.Rule) int64 {
+	limit := s.SizeLimit(rule)
+	if limit != rule.MaxBytes {
+		return max(limit, 2*nodeBytes)
+	}
+	return limit
 }
 
 func (s *Stream) ageShare(id rules.ID, limit time.Duration, now int64) float64 {

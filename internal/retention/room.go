@@ -39,11 +39,7 @@ func RoomIfFull(rule *rules.Rule) Room {
 
 // RoomOf returns the room of a stream as a visit has left it.
 func RoomOf(rule *rules.Rule, s *Stream, trend Trend, server rules.Server) Room {
-	const nodeBytes = 4096 // a fair guess at an entry, if there is none
-	bySize := bound(rule.MaxBytes) / nodeBytes
-	if s.Length > 0 && s.Bytes > 0 {
-		bySize = bound(rule.MaxBytes) * float64(s.Length) / float64(s.Bytes)
-	}
+	bySize := bound(rule.MaxBytes) / s.entrySize()
 	byLength, ceiling := bound(rule.MaxLen), bound(rule.HardMaxLen)
 
 	// An XADD's own clause holds one length, though not against other writers.
@@ -58,7 +54,7 @@ func RoomOf(rule *rules.Rule, s *Stream, trend Trend, server rules.Server) Room 
 			toUncarried = min(toUncarried, entries)
 		}
 	}
-	kept := min(byLength, bySize)
+	kept := min(byLength, bound(s.reachable(rule))/s.entrySize())
 	if holds(rule) {
 		kept = bound(dropsAt(rule))
 	}
@@ -90,6 +86,17 @@ const whileFull = 200 * time.Millisecond
 // no write shows that it needs a visit, and yet only a visit makes room once its groups catch up.
 func MayRefuse(rule *rules.Rule, s *Stream) bool {
 	return rule.OnFull == rules.Refuse && s.Length-rule.MaxLen > (rule.HardMaxLen-rule.MaxLen)/2
+}
+
+// nodeBytes is the size of a full node, by default.
+const nodeBytes = 4096
+
+// entrySize returns the mean size of an entry, or a fair guess if there is none.
+func (s *Stream) entrySize() float64 {
+	if s.Length == 0 || s.Bytes == 0 {
+		return nodeBytes
+	}
+	return float64(s.Bytes) / float64(s.Length)
 }
 
 // entriesToLook returns half of the entries that can come before a trim to kept reaches one that a group has yet

@@ -26,7 +26,8 @@ type Stream struct {
 	Idempotent    bool     // it holds records of idempotent producers
 	Groups        []Group
 
-	Active bool // it may be in use, however old Last is, so expire_idle spares it
+	Level  int64 // the most bytes that total_bytes leaves it; 0 if that is not known
+	Active bool  // it may be in use, however old Last is, so expire_idle spares it
 }
 
 // A Group is the state of a consumer group.

@@ -35,6 +35,9 @@ func (t *Trend) Known() bool { return !t.at.IsZero() }
 // HasRate reports whether the stream has been seen to be written.
 func (t *Trend) HasRate() bool { return t.writes > 0 }
 
+// BytesPerSecond returns how fast the stream grows.
+func (t *Trend) BytesPerSecond(s *Stream) float64 { return t.growth * s.entrySize() }
+
 // Outdates reports whether the trend has seen the stream after that time.
 func (t *Trend) Outdates(at time.Time) bool { return at.Before(t.at) }
 

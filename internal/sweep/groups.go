@@ -7,7 +7,6 @@ import (
 	"weir/internal/keyspace"
 	"weir/internal/metrics"
 	"weir/internal/retention"
-	"weir/internal/traffic"
 )
 
 // ratios are the worst of each group, by rule name and group label.
@@ -49,8 +48,7 @@ func (v *visit) assessGroups(ctx context.Context) ([]Backlog, error) {
 	return backlogs, nil
 }
 
-func (w *sweep) addBacklogs(key traffic.Key, backlogs []Backlog) {
-	w.fresh.note(key, backlogs, false)
+func (w *sweep) addBacklogs(backlogs []Backlog) {
 	for _, b := range backlogs {
 		w.report.addBacklog(b)
 		label := w.Metrics.GroupLabel(b.Rule, string(b.Group), metrics.QuietGroup)

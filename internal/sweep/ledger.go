@@ -156,7 +156,7 @@ func (l *ledger) vanish(key traffic.Key, rule *rules.Rule) []settlement {
 func intervalFor(s *keyspace.Stream) loss.Interval {
 	rule, server := inForce(s.Rule), s.DB.Server()
 	iv := loss.Interval{Clause: rule.Clause(server), DelRef: rule.References == rules.DelRef, Acked: rule.References == rules.Acked}
-	iv.Overrides = rule.ProducerTrim == rules.Override && (iv.Clause != rules.Clause{} || rule.MaxBytes > 0 || rule.ProtectUnacked)
+	iv.Overrides = rule.ProducerTrim == rules.Override && (iv.Clause != rules.Clause{} || rule.Sized() || rule.ProtectUnacked)
 	iv.Held = iv.Acked || rule.ProtectUnacked
 	iv.NearLimit = !iv.Held && s.Length >= retention.Spare && retention.Fullness(rule, &s.Stream, server.Now) >= retention.NearLoss
 	return iv

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"weir/internal/budget"
 	"weir/internal/keyspace"
 	"weir/internal/retention"
 )
@@ -28,6 +29,14 @@ func (w *Sweeper) logNews(r, before *Report) {
 		}
 		w.Log.Log(context.Background(), level, "a stream does not meet its rule",
 			attrs(s.Ref, "reason", string(s.Obstacle), "why", s.Obstacle.Explain(string(s.Blocker)), "excess", s.Excess)...)
+	}
+	for _, o := range r.OverBudget {
+		known := slices.ContainsFunc(before.OverBudget, func(old budget.Overrun) bool {
+			return old.Rule == o.Rule && old.Server == o.Server && old.Cause == o.Cause
+		})
+		if !known {
+			w.Log.Warn("a rule's streams do not fit in its total_bytes", "rule", o.Rule, "reason", string(o.Cause), "why", o.String())
+		}
 	}
 	for _, f := range r.Failures[:min(len(r.Failures), maxRanked)] {
 		known := slices.ContainsFunc(before.Failures, func(old keyspace.Failure) bool {

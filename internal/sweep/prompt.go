@@ -60,6 +60,7 @@ func (p *dispatcher) run(ctx context.Context) {
 			p.publish(p.ledger.settle(false))
 			p.lossLog.flush(time.Now(), false)
 			p.schedule.note(p.Traffic.Take(), p.set, time.Now())
+			p.schedule.press(p.budgets.Pressure(p.schedule.growth(time.Now())))
 			due = p.schedule.due(time.Now())
 		case <-ctx.Done():
 			return
@@ -99,6 +100,7 @@ func (p *dispatcher) visit(ctx context.Context, key traffic.Key) {
 	var next *nextVisit
 	if err := s.Inspect(ctx); err != nil {
 		p.noteAbsence(key, s.Rule, err)
+		p.budgets.Forget(s)
 		next = afterFailure(s, err)
 	} else {
 		next, err = v.runFor(ctx, r)
@@ -157,7 +159,7 @@ func (v *visit) runFor(ctx context.Context, r *record) (*nextVisit, error) {
 	futile := v.outcome.Obstacle != "" && v.trimmed == 0
 	held := futile || v.outcome.Obstacle != "" && s.Rule.References == rules.Acked
 	return &nextVisit{
-		node: s.DB.Node, rule: s.Rule, room: retention.RoomOf(inForce(s.Rule), &s.Stream, r.trend, server),
+		node: s.DB.Node, rule: s.Rule, room: retention.RoomOf(inForce(s.Rule), &s.Stream, r.trend, server), bytesPerSecond: r.trend.BytesPerSecond(&s.Stream),
 		written: written || busy || first && v.trimmed > 0 || retention.MayRefuse(inForce(s.Rule), &s.Stream),
 		unrated: busy, futile: futile, held: held,
 	}, nil

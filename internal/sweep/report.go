@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"weir/internal/budget"
 	"weir/internal/display"
 	"weir/internal/keyspace"
 	"weir/internal/retention"
@@ -30,6 +31,8 @@ type Report struct {
 	Largest   []Stream  `json:"largest"`    // most memory first
 	OverLimit []Stream  `json:"over_limit"` // greatest excess first
 	NearLoss  []Backlog `json:"near_loss"`  // highest ratio first
+
+	OverBudget []budget.Overrun `json:"over_budget"`
 
 	Unwatched int `json:"unwatched,omitempty"` // streams whose loss is not counted: the ledger has no room, or they are unopened
 
@@ -98,7 +101,8 @@ func (b Backlog) Worst() float64 { return max(b.Ratio, b.PendingRatio) }
 
 func newReport() *Report {
 	return &Report{ // no list is null in JSON
-		Started: time.Now(), Rules: []*Totals{}, Largest: []Stream{}, OverLimit: []Stream{}, NearLoss: []Backlog{}, Failures: []keyspace.Failure{},
+		Started: time.Now(), Rules: []*Totals{}, Largest: []Stream{}, OverLimit: []Stream{}, NearLoss: []Backlog{},
+		OverBudget: []budget.Overrun{}, Failures: []keyspace.Failure{},
 	}
 }
 
@@ -120,14 +124,18 @@ func (r *Report) addStream(t *Totals, s Stream) {
 		return cmp.Or(cmp.Compare(a.Bytes, b.Bytes), cmp.Compare(a.Length, b.Length))
 	})
 	if s.Obstacle != "" {
-		if t.OverLimit == nil {
-			t.OverLimit = make(map[retention.Obstacle]int64)
-		}
-		t.OverLimit[s.Obstacle]++
+		t.addOverLimit(s.Obstacle, 1)
 		r.OverLimit = display.Rank(r.OverLimit, maxRanked, s, func(a, b Stream) int {
 			return cmp.Or(cmp.Compare(a.Excess, b.Excess), cmp.Compare(a.Bytes, b.Bytes))
 		})
 	}
+}
+
+func (t *Totals) addOverLimit(why retention.Obstacle, streams int64) {
+	if t.OverLimit == nil {
+		t.OverLimit = make(map[retention.Obstacle]int64)
+	}
+	t.OverLimit[why] += streams
 }
 
 func (r *Report) addBacklog(b Backlog) {

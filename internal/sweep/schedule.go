@@ -46,6 +46,8 @@ type record struct {
 	pause          time.Duration // after that, in which no prompt visit begins
 	room           retention.Room
 	entries, bytes int64         // sent through the proxy since
+	bytesPerSecond float64       // at which it grew, by anyone's writes
+	pressure       float64       // its urgency for total_bytes
 	dueAt          time.Time     // whatever its room; zero if there is no such time
 	relook         time.Duration // between looks for its rate
 	writtenIn      int           // the last sweep during which it was
@@ -67,7 +69,7 @@ func newSchedule() *schedule {
 
 // urgency is 1 when a visit falls due, and rises from there as fast as the stream uses up its room.
 func (r *record) urgency(now time.Time) float64 {
-	used := r.room.Used(r.entries, r.bytes, now.Sub(r.visited))
+	used := max(r.pressure, r.room.Used(r.entries, r.bytes, now.Sub(r.visited)))
 	if !r.dueAt.IsZero() && !now.Before(r.dueAt) {
 		return max(1, used)
 	}
@@ -195,23 +197,24 @@ func (s *schedule) await(key traffic.Key) {
 
 func (s *schedule) take(key traffic.Key, now time.Time) *record {
 	r := cmp.Or(s.records[key], new(record))
-	r.visited, r.sent, r.entries, r.bytes, r.dueAt = now, r.entries, 0, 0, time.Time{}
+	r.visited, r.sent, r.entries, r.bytes, r.pressure, r.dueAt = now, r.entries, 0, 0, 0, time.Time{}
 	s.visiting[key] = true
 	return r
 }
 
 // A nextVisit is what a visit found out about the next.
 type nextVisit struct {
-	node    *upstream.Node
-	rule    *rules.Rule
-	room    retention.Room
-	written bool // since the visit before, as far as can be told
-	failed  bool // the next is due once the pause is over
-	unrated bool // the stream seems busy, and another look may give its rate
-	futile  bool // a group kept it from removing anything
-	held    bool // the next may well do the same work again, so the pause is ten times its length
-	denied  bool
-	gone    bool // the record is of no more use
+	node           *upstream.Node
+	rule           *rules.Rule
+	room           retention.Room
+	bytesPerSecond float64
+	written        bool // since the visit before, as far as can be told
+	failed         bool // the next is due once the pause is over
+	unrated        bool // the stream seems busy, and another look may give its rate
+	futile         bool // a group kept it from removing anything
+	held           bool // the next may well do the same work again, so the pause is ten times its length
+	denied         bool
+	gone           bool // the record is of no more use
 }
 
 // end lets go of the stream. next is nil if the visit has nothing to add to the record.
@@ -239,7 +242,7 @@ func (s *schedule) end(key traffic.Key, r *record, next *nextVisit) {
 	if next.denied {
 		pause = longestPause
 	}
-	r.node, r.rule, r.room, r.pause = next.node, next.rule, next.room, pause
+	r.node, r.rule, r.room, r.bytesPerSecond, r.pause = next.node, next.rule, next.room, next.bytesPerSecond, pause
 	switch {
 	case next.failed:
 		r.dueAt = r.visited

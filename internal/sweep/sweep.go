@@ -8,6 +8,7 @@ import (
 	"weir/internal/keyspace"
 	"weir/internal/metrics"
 	"weir/internal/retention"
+	"weir/internal/traffic"
 	"weir/rules"
 )
 
@@ -26,6 +27,7 @@ type sweep struct {
 	report            *Report
 	totals            map[string]*Totals // by rule name
 	backlogs, pending ratios
+	sharers           map[traffic.Key]sharer
 	sawStream         bool
 	unreachable       bool
 }
@@ -33,11 +35,18 @@ type sweep struct {
 func (w *sweep) run(ctx context.Context) (*Report, error) {
 	w.report, w.backlogs, w.pending = newReport(), make(ratios), make(ratios)
 	w.totals = map[string]*Totals{"": &w.report.Uncovered}
+	w.sharers = make(map[traffic.Key]sharer)
 	w.abilities.forget()
 	w.walk.Rules, w.walk.Each, w.walk.Fail = func() *rules.Set { return w.rules(ctx) }, w.visit, w.failed
 	first := w.rules(ctx)
 
+	w.census(ctx)
 	complete, err := w.walk.Run(ctx, w.Upstream)
+	if complete {
+		w.budgets.ForgetBefore(w.report.Started)
+	}
+	w.shareOut(ctx)
+	err = cmp.Or(err, ctx.Err())
 	w.report.Finished, w.report.Complete = time.Now(), complete
 	for _, rule := range w.rules(ctx).Rules() {
 		w.report.Rules = append(w.report.Rules, w.totalsOf(rule.Name))
@@ -117,40 +126,56 @@ func (w *sweep) visit(ctx context.Context, s *keyspace.Stream, err error) error 
 		next, err = v.runFor(ctx, r)
 		w.schedule.end(keyOf(s), r, next)
 	}
-	result := v.result()
-	if s.Unopened || err == nil && v.account == nil && len(s.Groups) > 0 {
-		w.report.Unwatched++
+	r := result{Stream: v.result(), unwatched: s.Unopened || err == nil && v.account == nil && len(s.Groups) > 0}
+	if err == nil && s.Limited() && !s.Unopened && !r.Expired {
+		err = w.assess(ctx, v, &r)
 	}
-	if err == nil && s.Limited() && !s.Unopened && !result.Expired {
-		err = w.assess(ctx, v, &result)
-	}
-	totals := w.totalsOf(result.Rule)
-	totals.Trimmed += result.Trimmed
+	w.totalsOf(r.Rule).Trimmed += r.Trimmed
 	w.sawStream = w.sawStream || err == nil || !keyspace.CauseOf(err).Routine()
 	if err != nil {
-		if cause := keyspace.CauseOf(err); !s.Limited() || cause.Routine() || result.Trimmed == 0 && cause == keyspace.Unreachable {
+		if cause := keyspace.CauseOf(err); !s.Limited() || cause.Routine() || r.Trimmed == 0 && cause == keyspace.Unreachable {
 			return err
 		}
-		result.Obstacle, result.Blocker = retention.Errored, ""
+		r.Obstacle, r.Blocker = retention.Errored, ""
 	}
 
 	now := s.DB.Server().Now
-	result.Length, result.Bytes, result.OldestAge = s.Length, s.Bytes, retention.Age(s.First, now).Seconds()
+	r.Length, r.Bytes, r.OldestAge = s.Length, s.Bytes, retention.Age(s.First, now).Seconds()
+	r.pending, r.consumers = s.Pending(), s.Consumers()
 	if s.Limited() {
-		result.Fullness = retention.Fullness(s.Rule, &s.Stream, now)
+		r.Fullness = retention.Fullness(s.Rule, &s.Stream, now)
 	}
-	w.report.addStream(totals, result)
-	totals.Pending, totals.Consumers = totals.Pending+s.Pending(), totals.Consumers+s.Consumers()
-	if w.each != nil {
-		w.each(result)
+	if !w.putOff(v, &r, err) {
+		w.add(r)
 	}
 	return err
+}
+
+// A result is all that a visit adds to a sweep's report.
+type result struct {
+	Stream
+	backlogs           []Backlog
+	pending, consumers int64
+	unwatched          bool
+}
+
+func (w *sweep) add(r result) {
+	totals := w.totalsOf(r.Rule)
+	w.report.addStream(totals, r.Stream)
+	totals.Pending, totals.Consumers = totals.Pending+r.pending, totals.Consumers+r.consumers
+	w.addBacklogs(r.backlogs)
+	if r.unwatched {
+		w.report.Unwatched++
+	}
+	if w.each != nil {
+		w.each(r.Stream)
+	}
 }
 
 func (w *sweep) inUse(s *keyspace.Stream) bool { return w.idle != nil && w.idle.active(s, time.Now()) }
 
 // assess says how far over its limits a stream has been left, and why, and how near its groups are to loss.
-func (w *sweep) assess(ctx context.Context, v *visit, result *Stream) error {
+func (w *sweep) assess(ctx context.Context, v *visit, result *result) error {
 	s := v.stream
 	c := &keyspace.Counter{Stream: s, Pages: 1}
 	if observing := !s.Rule.Enforced(); observing || result.Obstacle != "" {
@@ -176,7 +201,8 @@ func (w *sweep) assess(ctx context.Context, v *visit, result *Stream) error {
 	result.Obstacle = cmp.Or(result.Obstacle, retention.AgeObstacle(s.Rule, &s.Stream, now))
 
 	backlogs, err := v.assessGroups(ctx)
-	w.addBacklogs(keyOf(s), backlogs)
+	result.backlogs = backlogs
+	w.fresh.note(keyOf(s), backlogs, false)
 	return err
 }
 

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"weir/internal/budget"
 	"weir/internal/journal"
 	"weir/internal/keyspace"
 	"weir/internal/metrics"
@@ -34,6 +35,7 @@ type Sweeper struct {
 	Traffic traffic.Table // for the proxy to write
 
 	counters  *metrics.Sweep
+	budgets   *budget.Table // set before there is a report
 	ledger    ledger
 	fresh     freshBacklogs
 	abilities abilityCache
@@ -72,6 +74,7 @@ func (w *Sweeper) Run(ctx context.Context, interval time.Duration, current func(
 	case <-ctx.Done():
 	}
 	pacer := keyspace.NewPacer(w.CommandsPerSecond)
+	w.budgets = budget.NewTable(current, heldFor)
 	p := newDispatcher(w, current, pacer.Half())
 	defer w.finish()
 	var prompting sync.WaitGroup
@@ -96,7 +99,9 @@ func (w *Sweeper) Run(ctx context.Context, interval time.Duration, current func(
 func (w *Sweeper) Once(ctx context.Context, set *rules.Set, scope keyspace.Scope, each func(Stream)) (*Report, error) {
 	defer w.finish()
 	walk := &keyspace.Walk{Scope: scope, Pacer: keyspace.NewPacer(w.CommandsPerSecond)}
-	return (&sweep{Sweeper: w, current: func() *rules.Set { return set }, walk: walk, each: each}).run(ctx)
+	current := func() *rules.Set { return set }
+	w.budgets = budget.NewTable(current, 0)
+	return (&sweep{Sweeper: w, current: current, walk: walk, each: each}).run(ctx)
 }
 
 // finish reports all that has been found.
@@ -116,6 +121,14 @@ func (w *Sweeper) Close() error { return w.journal.Close() }
 
 // Last returns the report of the latest sweep that finished, or nil before the first.
 func (w *Sweeper) Last() *Report { return w.last.Load() }
+
+// Budgets returns what the streams take of each total_bytes, or nil until a sweep of Run has found them all.
+func (w *Sweeper) Budgets() *budget.Table {
+	if w.Last() == nil {
+		return nil
+	}
+	return w.budgets
+}
 
 // Suspended returns, by rule name, what the sweeper lacks for the rule and the fix.
 // The caller must not change it.

@@ -34,6 +34,7 @@ type visit struct {
 	looked  *loss.Look // the account's latest
 	outcome retention.Outcome
 	trimmed int64
+	use     retention.Use           // of its rule's total_bytes
 	lost    map[keyspace.Name]int64 // by group
 }
 
@@ -111,16 +112,20 @@ func (v *visit) enforce(ctx context.Context) (err error) {
 		return err
 	}
 	v.now, s.Active = s.DB.Server().Now, s.Rule.ExpireIdle > 0 && v.inUse(s)
-	if !s.Rule.Enforced() {
-		return nil
-	}
+	s.Level = 0 // its own limits come first, since what they remove counts against no budget
 
 	t := keyspace.Trimmer{Stream: s, Scripts: v.able.Scripts, Proceed: v.checkRule}
-	outcome, err := retention.Enforce(s.Rule, &s.Stream, v.now, func(cut retention.Cut) (retention.Outcome, error) { return v.apply(ctx, &t, cut) })
-	if err != nil {
+	cut := func() (err error) {
+		v.outcome, err = retention.Enforce(inForce(s.Rule), &s.Stream, v.now, func(c retention.Cut) (retention.Outcome, error) { return v.apply(ctx, &t, c) })
 		return err
 	}
-	v.outcome = outcome
+	err = cut()
+	if err == nil && s.Budgeted() {
+		err = v.share(ctx, cut)
+	}
+	if err != nil || !s.Rule.Enforced() {
+		return err
+	}
 	t.Stepped = func(keyspace.Step) {} // it removes no entry
 	return t.DropEmptyNode(ctx)
 }

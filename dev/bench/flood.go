@@ -1,0 +1,103 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	floodMemory                = 256 << 20
+	smallStreams, smallEntries = 1000, 100
+)
+
+var floodTable = table{[]column{{"Written", "%.0f MiB/s"}, {"Peak share of maxmemory", "%.0f%%"}, {"OOM errors", "%.0f"}, {"Small streams that lost entries", "%.0f"}}, []row{
+	{name: "Flood: 40 streams, 100-byte values", run: flood{streams: 40, valueSize: 100}.run},
+	{name: "Flood: 40 streams, 1 KiB values", run: flood{streams: 40, valueSize: 1 << 10}.run},
+	{name: "Flood: 2,000 new streams, 1 KiB values", run: flood{streams: 2000, valueSize: 1 << 10}.run},
+}}
+
+// flood is a tenant under total_bytes = "40%" that writes some of its streams as fast as it can, beside many small ones.
+type flood struct{ streams, valueSize int }
+
+func (f flood) run(t trial) ([]float64, error) {
+	err := t.client.ConfigSet(t.ctx, "maxmemory", strconv.Itoa(floodMemory)).Err()
+	for i := 0; i < smallStreams && err == nil; i++ {
+		err = t.fillStream(fmt.Sprint("t:small:", i), smallEntries, 100, time.Now(), 1)
+	}
+	if err != nil {
+		return nil, err
+	}
+	d, err := t.startDaemon(t.build, true, defaultSweeper+rule("t", `total_bytes = "40%"`))
+	if err != nil {
+		return nil, err
+	}
+	if _, err := t.awaitSweep(d); err != nil {
+		return nil, err
+	}
+
+	written, err := f.write(t, d)
+	if err != nil {
+		return nil, err
+	}
+	info, err := t.client.InfoMap(t.ctx, "everything").Result()
+	if err != nil {
+		return nil, err
+	}
+	peak, _ := strconv.ParseFloat(info["Memory"]["used_memory_peak"], 64)
+	refused, _ := strconv.ParseFloat(strings.TrimPrefix(info["Errorstats"]["errorstat_OOM"], "count="), 64) // 0 if there is no such line
+	var cut float64
+	for i := range smallStreams {
+		if t.client.XLen(t.ctx, fmt.Sprint("t:small:", i)).Val() != smallEntries {
+			cut++
+		}
+	}
+	switch {
+	case refused > 0 || cut > 0:
+		err = errors.New("the budget did not hold")
+	case written < floodMemory:
+		err = errors.New("too little was written to fill Redis")
+	}
+	return []float64{written / (1 << 20) / t.options.window.Seconds(), 100 * peak / floodMemory, refused, cut}, err
+}
+
+// write has ten clients send pipelines of 100 XADDs for the window, and returns the bytes of the values that Redis took.
+func (f flood) write(t trial, d *daemon) (float64, error) {
+	const clients, depth = 10, 100
+	ctx, stop := context.WithTimeout(t.ctx, t.options.window)
+	defer stop()
+	client, value := t.connect(d.addr), strings.Repeat("x", f.valueSize)
+	var writers errgroup.Group
+	var added [clients]int
+	for c := range clients {
+		writers.Go(func() error {
+			for n := c * f.streams / clients; ctx.Err() == nil; {
+				pipe := client.Pipeline()
+				for range depth {
+					pipe.Do(t.ctx, "XADD", fmt.Sprint("t:large:", n%f.streams), "*", "f", value)
+					n++
+				}
+				replies, _ := pipe.Exec(t.ctx)
+				for _, reply := range replies {
+					switch err := reply.Err(); {
+					case err == nil:
+						added[c]++
+					case !strings.HasPrefix(err.Error(), "OOM"):
+						return err
+					}
+				}
+			}
+			return nil
+		})
+	}
+	err, total := writers.Wait(), 0
+	for _, n := range added {
+		total += n
+	}
+	return float64(total * f.valueSize), err
+}

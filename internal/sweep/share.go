@@ -1,0 +1,203 @@
+package sweep
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"weir/internal/budget"
+	"weir/internal/keyspace"
+	"weir/internal/retention"
+	"weir/internal/traffic"
+)
+
+// This file is about total_bytes.
+
+const (
+	// heldFor is how long a stream that could not give is spared the next try, while others give in its place.
+	heldFor = 3 * time.Second
+
+	// maxRounds bounds the visits to a stream at the end of a sweep. Another is due only if some stream has turned out to be held.
+	maxRounds = 8
+)
+
+// share follows the cuts for a stream's own limits. It notes what is left, and calls cut if that is more than its budget leaves it.
+func (v *visit) share(ctx context.Context, cut func() error) error {
+	s := v.stream
+	if v.outcome.Expired {
+		v.budgets.Forget(s)
+		return nil
+	}
+	use, err := v.measure(ctx)
+	if err != nil {
+		return err
+	}
+	v.note(use)
+	if use.At(s.Level) == use.Entries || !s.Rule.Enforced() {
+		return nil
+	}
+	if err := v.budgets.Confirm(ctx, s); err != nil {
+		return err
+	}
+	if s.Level = v.budgets.Level(s); use.Entries <= s.Level {
+		return nil
+	}
+
+	trimmed := v.trimmed
+	if err := cut(); err != nil {
+		return err
+	}
+	if v.trimmed > trimmed {
+		if use, err = v.measure(ctx); err != nil {
+			return err
+		}
+	}
+	// A stream that is above the level only by what was added during the cut can still give.
+	if use.Entries > s.Level && (v.outcome.Obstacle != "" || v.trimmed == trimmed) {
+		use.Fixed = use.Entries
+	}
+	v.budgets.Note(s, use)
+	v.use = use
+	return nil
+}
+
+func (v *visit) note(use retention.Use) {
+	v.budgets.Note(v.stream, use)
+	v.use, v.stream.Level = use, v.budgets.Level(v.stream)
+}
+
+// measure stands in for the cuts that a rule which only observes has not made.
+func (v *visit) measure(ctx context.Context) (retention.Use, error) {
+	s := v.stream
+	c := &keyspace.Counter{Stream: s, Pages: 1}
+	if s.Rule.Enforced() {
+		return c.Use(ctx)
+	}
+	return c.ForecastUse(ctx, retention.WithoutHolds(s.Rule), v.now)
+}
+
+// A sharer is a stream that a sweep has visited, and that may have to give more once the sweep has seen the rest of its budget's.
+type sharer struct {
+	db     *keyspace.Database
+	level  int64 // at that visit
+	use    retention.Use
+	result result
+}
+
+// putOff keeps back the result of a visit to a stream that may have to give more, and
+// reports whether it has. It adds to the result what the sweep's earlier visits have removed.
+func (w *sweep) putOff(v *visit, r *result, err error) bool {
+	s := v.stream
+	if earlier, ok := w.sharers[keyOf(s)]; ok {
+		r.Trimmed += earlier.result.Trimmed
+		r.Lost = addLosses(r.Lost, earlier.result.Lost)
+		delete(w.sharers, keyOf(s))
+	}
+	if err != nil || !s.Budgeted() || s.Nodes <= 1 || r.Expired {
+		return false
+	}
+	w.sharers[keyOf(s)] = sharer{s.DB, s.Level, v.use, *r}
+	return true
+}
+
+// addLosses sums up two lists, and keeps them in order of group.
+func addLosses(a, b []Loss) (sum []Loss) {
+	all := slices.Concat(a, b)
+	slices.SortFunc(all, func(a, b Loss) int { return cmp.Compare(a.Group, b.Group) })
+	for _, l := range all {
+		if last := len(sum) - 1; last >= 0 && sum[last].Group == l.Group {
+			sum[last].Entries += l.Entries
+		} else {
+			sum = append(sum, l)
+		}
+	}
+	return sum
+}
+
+// revisit visits the streams whose level has fallen below them, and reports whether that may have lowered it further.
+func (w *sweep) revisit(ctx context.Context) (again bool) {
+	w.budgets.Review()
+	for key, was := range maps.Clone(w.sharers) {
+		s := &keyspace.Stream{DB: was.db, Key: key.Name, Rule: w.rules(ctx).Match([]byte(key.Name), key.DB)}
+		level := w.budgets.Level(s)
+		if level == 0 || level >= was.level || was.use.At(level) == was.use.Entries {
+			continue
+		}
+		err := w.visit(ctx, s, s.Inspect(ctx))
+		if ctx.Err() != nil {
+			return false
+		}
+		if err != nil {
+			w.budgets.Forget(s)
+			w.failed(s.DB.Failure(s.Ref(), err))
+			if keyspace.CauseOf(err) == keyspace.Unreachable {
+				return false
+			}
+		}
+		now, kept := w.sharers[key]
+		again = again || !kept || now.use.Fixed > 0
+	}
+	return again
+}
+
+// shareOut has the streams meet their budgets, now that the sweep has seen them all, and adds them to the report.
+func (w *sweep) shareOut(ctx context.Context) {
+	for range maxRounds {
+		if !w.revisit(ctx) {
+			break
+		}
+	}
+	for _, s := range w.sharers {
+		w.add(s.result)
+	}
+	w.report.OverBudget = w.budgets.Overruns()
+	for _, o := range w.report.OverBudget {
+		if o.Enforced {
+			w.totalsOf(o.Rule).addOverLimit(retention.OverBudget, o.Streams)
+		}
+	}
+}
+
+// census has a sweep of some keys or databases know the streams that share a budget with them.
+// It fails only with ctx, as the walk then does.
+func (w *sweep) census(ctx context.Context) {
+	if scope := w.walk.Scope; len(scope.Keys)+len(scope.Databases) > 0 {
+		_ = w.budgets.Census(ctx, w.Upstream, w.walk.Pacer, scope, retention.WithoutHolds)
+	}
+}
+
+// growth returns the bytes that the streams under a budget may have gained since their visits, and forgets their urgency.
+func (s *schedule) growth(now time.Time) budget.Growth {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	growth := make(budget.Growth)
+	for key, r := range s.records {
+		r.pressure = 0
+		bytes := max(r.bytes, int64(r.bytesPerSecond*now.Sub(r.visited).Seconds()))
+		if bytes == 0 || inForce(r.rule).TotalBytes.IsZero() {
+			continue
+		}
+		id := budget.ID{Node: r.node, Rule: r.rule.Name}
+		if growth[id] == nil {
+			growth[id] = make(map[traffic.Key]int64)
+		}
+		growth[id][key] = bytes
+	}
+	return growth
+}
+
+// press makes visits due for their budgets' sake, also to streams that nobody writes.
+func (s *schedule) press(needs []budget.Need) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, n := range needs {
+		if s.records[n.Key] == nil && !s.visiting[n.Key] {
+			s.records[n.Key] = &record{node: n.Node, room: retention.Boundless, writtenIn: s.sweep}
+		}
+		if r := s.records[n.Key]; r != nil {
+			r.pressure = n.Urgency
+		}
+	}
+}
