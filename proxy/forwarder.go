@@ -39,6 +39,7 @@ type forwarder struct {
 	metrics *metrics.Metrics
 	xadds   rewriter
 	asker   asker
+	refuser refuser
 
 	guard       resp.Guard
 	names       nameCache
@@ -111,7 +112,9 @@ func (f *forwarder) dropRest(lostOne bool) {
 func (f *forwarder) forwardAll() error {
 	for !f.mayStop() {
 		if err := f.read(); err != nil {
-			f.batch.addOwn(f.client.Input()) // Redis may have an error for the start of a request
+			if !f.refuser.discarding || !f.guard.Streaming() {
+				f.batch.addOwn(f.client.Input()) // Redis may have an error for the start of a request
+			}
 			_ = f.flush()
 			return err
 		}
@@ -186,16 +189,21 @@ func (f *forwarder) forwardBatch() error {
 			return err
 		}
 	}
+	f.refuser.endBatch(len(f.client.Input()) > 0 || f.guard.Streaming(), f.xadds.now)
 	return f.flush()
 }
 
 func (f *forwarder) handle(r *resp.Request) error {
 	if r.Form == resp.Rest {
 		f.xadds.countRest(len(r.Raw))
-		f.batch.addOwn(r.Raw)
+		if f.refuser.discarding {
+			f.discardRest()
+		} else {
+			f.batch.addOwn(r.Raw)
+		}
 		return nil
 	}
-	f.xadds.streaming = false
+	f.xadds.streaming, f.refuser.discarding = false, false
 	if len(r.Args) == 0 {
 		f.handleNameless(r)
 		return nil
@@ -220,6 +228,8 @@ func (f *forwarder) handle(r *resp.Request) error {
 		err = f.handleXAdd(r, &req)
 	case name.kind == pairing.Wait:
 		err = f.handleWait(r, &req)
+	case f.intent.inMulti && (name.kind == pairing.Exec || name.kind == pairing.Discard || name.kind == pairing.Reset):
+		err = f.handleTransactionEnd(r, &req, name)
 	default:
 		f.handleSpecial(r, &req, name)
 	}
@@ -273,10 +283,35 @@ func (f *forwarder) handleSpecial(r *resp.Request, req *request, name *name) {
 	}
 }
 
+// handleTransactionEnd gives an EXEC an argument if its entries do not fit. Redis then discards the transaction.
+func (f *forwarder) handleTransactionEnd(r *resp.Request, req *request, name *name) error {
+	refusal, err := f.endTransaction(r, req)
+	switch {
+	case err != nil:
+	case refusal == nil:
+		f.handleSpecial(r, req, name)
+	default:
+		f.intent.note(&f.state, r, name.kind, name.kind)
+		f.batch.addOwn([]byte("*2\r\n$4\r\nEXEC\r\n$7\r\nrefused\r\n"))
+		req.Detail = refusal
+	}
+	return err
+}
+
 func (f *forwarder) handleXAdd(r *resp.Request, req *request) error {
-	if f.intent.mayAwaitDB(&f.state) && len(r.Args) > 1 && f.xadds.policy.DependsOnDB(r.Args[1], f.intent.possibleDBs) {
+	if f.intent.mayAwaitDB(&f.state) && len(r.Args) > 1 && f.xadds.policy.needsDB(r.Args[1], f.intent.possibleDBs) {
 		if err := f.awaitDB(); err != nil {
 			return err
+		}
+	}
+	f.xadds.decide(r, &f.state, &f.intent)
+	if f.xadds.policy.refuses {
+		if err := f.checkXAdd(r, req); err != nil {
+			return err
+		}
+		if d := &f.xadds.decision; d.Action == rules.Refused && d.Rule.Enforced() {
+			f.refuseXAdd(r, req)
+			return nil
 		}
 	}
 	req.Kind, req.Tag.XAdds = f.xadds.add(&f.batch, r, &f.state, &f.intent)

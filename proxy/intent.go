@@ -23,6 +23,7 @@ type intent struct {
 	// The last request of each kind whose outcome matters to an XADD.
 	lastReset, lastImport, lastMulti uint64
 	lastSelect                       uint64 // RESET counts as a SELECT of database 0
+	lastLogin                        uint64 // AUTH, HELLO or RESET
 	lastSilencer                     uint64 // CLIENT REPLY OFF or SKIP
 	unawaited                        uint64 // a SELECT whose reply may never come: no XADD waits until it has
 
@@ -58,6 +59,9 @@ func (in *intent) mayAwaitDB(state *pairing.State) bool {
 
 // note records what the next request, r, is about to change. k is its kind, and byName that of its name.
 func (in *intent) note(state *pairing.State, r *resp.Request, byName, k pairing.Kind) {
+	if k.LogsIn() {
+		in.lastLogin = in.sent + 1
+	}
 	switch next := in.sent + 1; {
 	case byName == pairing.Select:
 		in.noteSelect(state, selectedDB(r))

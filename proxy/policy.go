@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -14,20 +15,34 @@ import (
 type policy struct {
 	*rules.Set
 	stats map[*rules.Rule]*ruleStats // nil is the key for XADDs that no rule matches
+
+	refuses bool // some rule has on_full = "refuse"
 }
 
 type ruleStats struct {
 	*metrics.XAdds
 	rule        *rules.Rule
-	nextWarning atomic.Int64 // uptime
+	refusal     *pairing.Detail // nil unless the rule refuses
+	nextWarning atomic.Int64    // uptime
 }
 
 func newPolicy(set *rules.Set, m *metrics.Metrics) *policy {
-	p := &policy{set, map[*rules.Rule]*ruleStats{nil: {XAdds: m.XAdds(nil)}}}
+	p := &policy{Set: set, stats: map[*rules.Rule]*ruleStats{nil: {XAdds: m.XAdds(nil)}}}
 	for _, rule := range set.Rules() {
 		p.stats[rule] = &ruleStats{XAdds: m.XAdds(rule), rule: rule}
+		if rule.Refuses() {
+			p.refuses, p.stats[rule].refusal = true, pairing.NewRefusal(fmt.Sprintf(errFull, rule.Name))
+		}
 	}
 	return p
+}
+
+// errFull starts with Redis's own words, since some clients retry on those alone.
+const errFull = "OOM command not allowed when used memory > 'maxmemory'. weir: the stream is at the hard_maxlen of rule %q"
+
+// needsDB reports whether what becomes of an XADD to key depends on which of dbs it runs in.
+func (p *policy) needsDB(key []byte, dbs []int) bool {
+	return p.DependsOnDB(key, dbs) || p.refuses && p.Match(key, dbs[0]).Refuses()
 }
 
 // takeWarning returns true to one caller a minute.

@@ -98,7 +98,12 @@ func (r *relay) scan() (p pairing.Progress) {
 func (r *relay) handle(e *pairing.Event[lane.Counters], now time.Duration) {
 	switch req := &e.Request; e.Type {
 	case pairing.Answered:
-		r.commandOf(req, e.Accepted).Observe(req.Count, now-req.Sent)
+		if req.Kind != pairing.Abort { // the client did not send that
+			r.commandOf(req, e.Accepted).Observe(req.Count, now-req.Sent)
+		}
+		if req.Tag.Entries != nil {
+			req.Tag.Entries.Answered(req.Count)
+		}
 	case pairing.Failed:
 		r.failed(e)
 	case pairing.FirstWrite:

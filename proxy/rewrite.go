@@ -51,7 +51,7 @@ type rewriter struct {
 		action       rules.Action
 		count, bytes int
 	}
-	uncovered, overridden sampler
+	uncovered, overridden, refused sampler
 }
 
 func (w *rewriter) refresh() {
@@ -59,8 +59,8 @@ func (w *rewriter) refresh() {
 	w.redis = w.node.Server(started.Add(w.now))
 }
 
-// add puts the XADD r in the batch as its rule wants it. It returns its kind and its rule's counters.
-func (w *rewriter) add(b *batch, r *resp.Request, state *pairing.State, asked *intent) (pairing.Kind, *metrics.XAdds) {
+// decide makes the decision about the XADD r.
+func (w *rewriter) decide(r *resp.Request, state *pairing.State, asked *intent) {
 	d, argc, db := &w.decision, r.Argc, asked.db(state)
 	if r.Irregular {
 		argc = 0 // makes it malformed
@@ -70,8 +70,12 @@ func (w *rewriter) add(b *batch, r *resp.Request, state *pairing.State, asked *i
 	} else {
 		w.policy.DecideAmong(d, r.Args, argc, asked.possibleDBs, w.redis)
 	}
+}
 
+// add puts the XADD r in the batch as was decided. It returns its kind and its rule's counters.
+func (w *rewriter) add(b *batch, r *resp.Request, state *pairing.State, asked *intent) (pairing.Kind, *metrics.XAdds) {
 	const afterKey = 2
+	d, db := &w.decision, asked.db(state)
 	importing := state.Settled < asked.lastImport // a slot migration sends each entry as an XADD, and all must arrive
 	loggedIn := state.LoggedIn && state.Settled >= asked.lastReset
 	rewritten := d.Rewrite && !importing
@@ -99,6 +103,20 @@ func (w *rewriter) add(b *batch, r *resp.Request, state *pairing.State, asked *i
 		return pairing.XAddIdempotent, w.run.stats.XAdds
 	}
 	return pairing.XAdd, w.run.stats.XAdds
+}
+
+// refuse counts the XADD r, which will not be sent, and returns its rule's counters.
+func (w *rewriter) refuse(r *resp.Request, db int) *ruleStats {
+	w.count(r, db, "")
+	w.streaming = r.Form == resp.Head
+	clear(w.decision.Options)
+	if n := w.refused.take(w.now); n > 0 {
+		w.metrics.Activity.RecordRefused(w.decision.Rule.Name, db, r.Args[1], n, time.Now())
+	}
+	if w.traffic != nil {
+		w.writes.Refused(db, r.Args[1])
+	}
+	return w.run.stats
 }
 
 // passesAnonymousLimit reports whether the rewrite, in multibulk form, could be

@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"weir/internal/ceiling"
 	"weir/internal/metrics"
 	"weir/internal/traffic"
 	"weir/internal/upstream"
@@ -38,6 +39,7 @@ type Server struct {
 	listeners []*listener
 	yielder   *sock.Yielder
 	claims    *claimReporter
+	lengths   *ceiling.Table
 
 	dialLog  rate.Sometimes
 	refusals chan struct{} // holds a token for each refusal being delivered
@@ -93,6 +95,8 @@ func Listen(o Options) (*Server, error) {
 	}
 
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.lengths = ceiling.NewTable(s.ctx, uptime, &s.background)
+	s.background.Go(func() { s.lengths.Watch(s.upstream, func() *rules.Set { return s.policy.Load().Set }) })
 	for _, l := range s.listeners {
 		s.background.Go(l.serve)
 	}
@@ -113,6 +117,9 @@ func (s *Server) Addrs() []net.Addr {
 
 // SetRules puts new rules in force, on open connections too. set must not be nil.
 func (s *Server) SetRules(set *rules.Set) { s.policy.Store(newPolicy(set, s.metrics)) }
+
+// Suspended returns, by name, the rules that cannot refuse writes for want of their streams' lengths, with the cause and the fix.
+func (s *Server) Suspended() map[string]string { return s.lengths.Suspended() }
 
 // Shutdown stops accepting clients, and closes each one once it has its replies
 // and is outside a transaction. If ctx ends first, it closes the rest and returns

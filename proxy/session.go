@@ -60,8 +60,9 @@ func (s *session) run() {
 	server, paired, forwarded := s.server, make(chan struct{}, 1), make(chan struct{})
 	reader := new(traffic.Reader) // apart, since the table may outlive the session
 	f := &forwarder{
-		asker: asker{traffic: server.traffic, reader: reader},
-		life:  &s.lifetime, client: s.client, own: s.own.Conn, out: &s.out, tracker: s.tracker, paired: paired, metrics: server.metrics,
+		asker:   asker{traffic: server.traffic, reader: reader},
+		refuser: refuser{lengths: server.lengths},
+		life:    &s.lifetime, client: s.client, own: s.own.Conn, out: &s.out, tracker: s.tracker, paired: paired, metrics: server.metrics,
 		sender: lane.NewClient(s.ctx, server.lanes, s, &s.out, lane.Target{Node: s.node, Term: s.term}, s.own),
 		xadds:  rewriter{policies: &server.policy, node: s.node, metrics: server.metrics, log: server.log, traffic: server.traffic, client: s.conn.RemoteAddr()},
 	}

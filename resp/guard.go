@@ -67,6 +67,9 @@ func (g *Guard) Next(p []byte) *Request {
 // Streaming reports whether a request has been returned in part.
 func (g *Guard) Streaming() bool { return g.state == streamingArgs || g.state == streamingLine }
 
+// Failed reports whether the input has turned out not to be RESP. All that follows is [Rest].
+func (g *Guard) Failed() bool { return g.state == pastError }
+
 func (g *Guard) emit(form Form, raw []byte) *Request {
 	r := &g.request
 	r.Form, r.Raw, r.Args, r.Argc, r.Irregular = form, raw, r.Args[:0], 0, false

@@ -45,6 +45,9 @@ func (r *Rule) Covers(db int) bool {
 // Enforced reports whether the rule may remove entries: it neither observes nor exempts. A nil rule does not.
 func (r *Rule) Enforced() bool { return r != nil && !r.Exempt && r.Mode == Enforce }
 
+// Refuses reports whether the rule refuses XADDs at HardMaxLen, or would if it did not observe. A nil rule does not.
+func (r *Rule) Refuses() bool { return r != nil && !r.Exempt && r.OnFull == Refuse && r.HardMaxLen > 0 }
+
 // NeedsSweeper reports whether the rule asks for more than one XADD can carry.
 func (r *Rule) NeedsSweeper() bool {
 	if r.Exempt {

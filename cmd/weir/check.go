@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"weir/config"
+	"weir/internal/ceiling"
 	"weir/internal/daemon"
 	"weir/internal/display"
 	"weir/internal/keyspace"
@@ -63,9 +64,12 @@ func (f *findings) checkRedis(ctx context.Context, cfg *config.Config) error {
 		f.checkPorts(len(u.Nodes()), c.LastPort-c.FirstPort+1)
 	}
 	lacks, gaps := daemon.Lacks(u, cfg.Rules.Rules()), daemon.Gaps(u, cfg)
+	unchecked, _ := ceiling.Check(ctx, u, cfg.Rules.Rules()) // checkNode has reported a primary that does not answer
 	for _, r := range cfg.Rules.Rules() {
-		if cause, ok := lacks[r.Name]; ok {
-			f.fail(fmt.Sprintf("rule %q would be suspended", r.Name), cause)
+		for _, cause := range []string{lacks[r.Name], unchecked[r.Name]} {
+			if cause != "" {
+				f.fail(fmt.Sprintf("rule %q would be suspended", r.Name), cause)
+			}
 		}
 		if gap, ok := gaps[r.Name]; ok {
 			f.report(gap.Total, fmt.Sprintf("rule %q", r.Name), gap.Text)

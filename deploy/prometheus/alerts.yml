@@ -72,17 +72,26 @@ groups:
           summary: The oldest pending entry of group {{ $labels.group }} is at {{ $value | humanizePercentage }} of what rule {{ $labels.rule }} retains
           description: Loss starts at 100%. `weir inspect` names the entry and its consumer. Have it acknowledged or claimed, or set protect_unacked.
 
+      # Redis refuses for want of memory, and that alert has no rule. weir refuses at a rule's hard_maxlen.
       - alert: WeirWritesRefused
         expr: |
           group by (job) (
                increase(weir_xadd_errors_total{code="OOM"}[10m]) > 0
             or (weir_xadd_errors_total{code="OOM"} > 0 unless weir_xadd_errors_total{code="OOM"} offset 10m)
           )
+          or group by (job, rule) (
+               increase(weir_xadd_total{mode="enforce", action="refused"}[10m]) > 0
+            or (weir_xadd_total{mode="enforce", action="refused"} > 0 unless weir_xadd_total{mode="enforce", action="refused"} offset 10m)
+          )
         labels:
           severity: critical
         annotations:
-          summary: Redis refuses XADDs from the weirs in {{ $labels.job }} for want of memory
-          description: Redis is at maxmemory. `weir plan` shows what can go and what holds it back; or raise maxmemory.
+          summary: >-
+            {{ with $labels.rule }}Rule {{ . }} refuses XADDs to a stream that is at its hard_maxlen
+            {{- else }}Redis refuses XADDs from the weirs in {{ $labels.job }} for want of memory{{ end }}
+          description: >-
+            {{ if $labels.rule }}The status page names the stream, and `weir inspect` the group that holds it. Revive the consumers or raise hard_maxlen.
+            {{- else }}Redis is at maxmemory. `weir plan` shows what can go and what holds it back; or raise maxmemory.{{ end }}
 
       - alert: WeirRedisNearlyFull
         expr: max by (job) (weir_redis_memory_ratio) > 0.8

@@ -165,6 +165,28 @@ tests:
               summary: Redis refuses XADDs from the weirs in k for want of memory
               description: Redis is at maxmemory. `weir plan` shows what can go and what holds it back; or raise maxmemory.
 
+  - name: a rule that refuses writes pages, and one that only observes does not
+    interval: 1m
+    input_series:
+      - { series: 'weir_xadd_total{job="j",instance="a",rule="payments",mode="enforce",action="refused"}', values: _x20 1x20 }
+      - { series: 'weir_xadd_total{job="j",instance="b",rule="ledger",mode="enforce",action="refused"}', values: 1x19 7x20 }
+      - { series: 'weir_xadd_total{job="j",instance="a",rule="trial",mode="observe",action="refused"}', values: 0+1x40 }
+      - { series: 'weir_xadd_total{job="j",instance="a",rule="payments",mode="enforce",action="deferred"}', values: 0+1x40 }
+    alert_rule_test:
+      - { alertname: WeirWritesRefused, eval_time: 19m }
+      - { alertname: WeirWritesRefused, eval_time: 31m }
+      - alertname: WeirWritesRefused
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: j, rule: payments }
+            exp_annotations:
+              summary: Rule payments refuses XADDs to a stream that is at its hard_maxlen
+              description: &full The status page names the stream, and `weir inspect` the group that holds it. Revive the consumers or raise hard_maxlen.
+          - exp_labels: { severity: critical, job: j, rule: ledger }
+            exp_annotations:
+              summary: Rule ledger refuses XADDs to a stream that is at its hard_maxlen
+              description: *full
+
   - name: Redis fills up
     interval: 1m
     input_series:

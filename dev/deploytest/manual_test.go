@@ -62,6 +62,7 @@ func troubledWeir() (registry *prometheus.Registry, step func()) {
 	return m.Registry, func() {
 		xadds.Add(rules.Added, 1, 50)
 		xadds.Add(rules.Loosened, 1, 50)
+		xadds.Add(rules.Refused, 1, 50)
 		xadds.Failed("OOM")
 		m.AutoClaimed("orders", "billing", 2, 1, true)
 		m.AutoClaimFailed("orders", "billing")
@@ -133,7 +134,7 @@ func TestManualMatchesTheRegistry(t *testing.T) {
 
 func TestManualExplainsEveryAction(t *testing.T) {
 	manual := readFile(t, manualFile)
-	for action := range rules.Malformed + 1 {
+	for action := range rules.Refused + 1 {
 		if !strings.Contains(manual, "\n| `"+action.String()+"` |") {
 			t.Errorf("no row for action %s", action)
 		}

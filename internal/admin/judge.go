@@ -48,6 +48,7 @@ func judgeRetention(st *status) verdict {
 		}
 	}
 	for i := range st.Rules {
+		f.aboutRefusals(st, &st.Rules[i])
 		f.aboutLiftedCap(st, &st.Rules[i])
 	}
 	if enforced == 0 {

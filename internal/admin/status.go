@@ -39,6 +39,7 @@ type status struct {
 	Groups     []groupRow     `json:"groups"`
 	Uncovered  []uncoveredRow `json:"uncovered"`
 	Overridden []producerRow  `json:"overridden"`
+	Refused    []refusedRow   `json:"refused"`
 
 	Untracked    int64  `json:"recently_untracked_connections"`
 	OutOfMemory  int64  `json:"recently_oom_xadds"`
@@ -120,6 +121,7 @@ type ruleStatus struct {
 	settings
 	Suspended string      `json:"suspended,omitempty"`
 	Skipped   int64       `json:"recently_skipped_xadds"`
+	Refused   int64       `json:"recently_refused_xadds"`
 	Swept     *ruleTotals `json:"last_sweep"` // nil: unknown
 	Graph     graph       `json:"graph"`
 
@@ -153,6 +155,7 @@ func (s *Server) status(now time.Time) *status {
 		Groups:      convert(s.opts.Metrics.Groups(), newGroupRow),
 		Uncovered:   convert(stillUncovered(activity.Uncovered(), set), newUncoveredRow),
 		Overridden:  convert(activity.Overridden(), newProducerRow),
+		Refused:     convert(activity.Refused(), newRefusedRow),
 		Untracked:   latest.Untracked - oldest.Untracked,
 		OutOfMemory: latest.OutOfMemory - oldest.OutOfMemory,
 	}
@@ -170,6 +173,7 @@ func (s *Server) status(now time.Time) *status {
 			settings:  settingsOf(r),
 			Suspended: suspended[r.Name],
 			Skipped:   latest.Rules[r.Name].Skipped - oldest.Rules[r.Name].Skipped,
+			Refused:   latest.Rules[r.Name].Refused - oldest.Rules[r.Name].Refused,
 			Graph:     graphOf(samples, r.Name),
 			enforced:  r.Enforced(),
 			loosened:  latest.Rules[r.Name].Loosened - oldest.Rules[r.Name].Loosened,

@@ -17,6 +17,14 @@ const healthInterval = 250 * time.Millisecond
 func (d *daemon) suspended() map[string]string {
 	list := d.rules().Rules()
 	suspended := Lacks(d.upstream, list)
+	if d.started.Load() { // the admin port can ask before there is a proxy
+		unchecked := d.proxy.Suspended()
+		for _, r := range list {
+			if cause := unchecked[r.Name]; cause != "" && r.Refuses() && suspended[r.Name] == "" {
+				suspended[r.Name] = cause
+			}
+		}
+	}
 	if d.sweeper == nil {
 		for name, gap := range Gaps(d.upstream, d.current.Load()) {
 			if gap.Total && suspended[name] == "" {

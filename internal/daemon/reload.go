@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"weir/config"
+	"weir/internal/ceiling"
 	"weir/internal/keyspace"
 	"weir/rules"
 )
@@ -150,11 +151,13 @@ func changedRules(old, next *rules.Set) []*rules.Rule {
 // wouldSuspend returns what weir lacks for some of a set's rules, by name.
 func (d *daemon) wouldSuspend(ctx context.Context, some []*rules.Rule, set *rules.Set) map[string]string {
 	lacks := Lacks(d.upstream, some)
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	unchecked, _ := ceiling.Check(ctx, d.upstream, some)
+	maps.Copy(lacks, unchecked)
 	if d.sweeper == nil || len(some) == 0 {
 		return lacks
 	}
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
-	defer cancel()
 	for _, problem := range keyspace.Check(ctx, d.upstream, set) {
 		for _, r := range some {
 			if lacks[r.Name] == "" && (problem.Rule == r.Name || problem.Rule == "" && r.NeedsSweeper()) {

@@ -23,12 +23,19 @@ type Activity struct {
 	dropped    [Vanished + 1]time.Time // of the last loss of each kind that has had to make room
 	uncovered  ranking[Stream]
 	overridden ranking[Producer]
+	refused    ranking[FullStream]
 }
 
 // A Stream is a key in a database; DB is -1 if that was not certain.
 type Stream struct {
 	DB  int
 	Key string
+}
+
+// A FullStream is one to which a rule has refused writes.
+type FullStream struct {
+	Stream
+	Rule string
 }
 
 // A Producer is a client whose own trim clause a rule replaces, or would if it
@@ -75,6 +82,21 @@ func (a *Activity) Overridden() []Ranked[Producer] {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.overridden.sorted(time.Now())
+}
+
+// RecordRefused notes n XADDs that a rule has refused.
+func (a *Activity) RecordRefused(rule string, db int, key []byte, n int64, now time.Time) {
+	stream := FullStream{Stream{db, string(key[:min(len(key), maxNameLen)])}, rule}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.refused.add(stream, n, now)
+}
+
+// Refused returns the streams to which writes were refused, those with the most first.
+func (a *Activity) Refused() []Ranked[FullStream] {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.refused.sorted(time.Now())
 }
 
 // A ranking finds the most frequent items in constant space, by the Space-Saving

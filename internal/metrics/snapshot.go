@@ -23,6 +23,7 @@ type RuleCounts struct {
 	Rewritten int64 // XADDs that reached Redis as the rule had them rewritten
 	Loosened  int64 // those of them that may keep more than their producer asked
 	Skipped   int64 // XADDs that an enforced rule could not be applied to
+	Refused   int64 // XADDs that found their stream full, also under a rule that observes
 	Swept     int64 // entries that the sweeper trimmed
 }
 
@@ -45,6 +46,9 @@ func (m *Metrics) Snapshot() Snapshot {
 	eachCount(m.xadds, func(labels prometheus.Labels, n int64) {
 		c := s.Rules[labels["rule"]]
 		c.XAdds += n
+		if labels["action"] == rules.Refused.String() {
+			c.Refused += n
+		}
 		if labels["mode"] == rules.Enforce.String() {
 			switch labels["action"] {
 			case rules.Added.String(), rules.Replaced.String():

@@ -13,7 +13,7 @@ type XAdds struct {
 	metrics    *Metrics
 	rule, mode string
 	bytes      prometheus.Counter
-	actions    [rules.Malformed + 1]atomic.Pointer[prometheus.Counter]
+	actions    [rules.Refused + 1]atomic.Pointer[prometheus.Counter]
 }
 
 // XAdds returns the counters for a rule or, given nil, for keys that have none.

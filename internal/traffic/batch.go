@@ -26,6 +26,13 @@ func (b *Batch) XAdd(db int, key []byte, size int64) {
 	}
 }
 
+// Refused notes an XADD that was not sent. It adds no entry, but its stream is worth a look.
+func (b *Batch) Refused(db int, key []byte) {
+	if len(key) <= MaxKeyLen {
+		b.runFor(db, key)
+	}
+}
+
 // NewGroup notes an XGROUP CREATE.
 func (b *Batch) NewGroup(db int, key []byte) {
 	if len(key) <= MaxKeyLen {

@@ -30,7 +30,11 @@ const (
 type Counters struct {
 	Command *metrics.Command // nil until Redis has accepted a command of this name
 	XAdds   *metrics.XAdds   // of an XADD's rule
+	Entries Entries          // nil unless the request has taken room below a ceiling
 }
+
+// Entries is told when requests that add entries have their replies. It must not wait.
+type Entries interface{ Answered(requests int) }
 
 // A Writer takes a client's replies. A lane's reader calls it and [Session], and all of
 // the lane's clients depend on that reader, so no method of either may wait.

@@ -122,6 +122,9 @@ func (r *reader) observe() {
 	if r.untimed > 0 {
 		ticket := &r.due[r.next]
 		ticket.Tag.Command.Observe(r.untimed, r.now-ticket.Sent)
+		if entries := ticket.Tag.Entries; entries != nil {
+			entries.Answered(r.untimed)
+		}
 		r.untimed = 0
 	}
 }

@@ -23,6 +23,8 @@ type Reader[T comparable] struct {
 	token     resp.Token
 	complete  uint64 // see [Progress.Answered]
 
+	owesRefusal bool // a RefusedInMulti has been queued, and its reply dropped
+
 	// Offsets in the input.
 	scanned int
 	passed  int // what lies before has been passed on, and cannot be edited
@@ -218,6 +220,10 @@ func (r *Reader[T]) beginAnswer(token *resp.Token) {
 	switch {
 	case t.Tracking != Tracked:
 	case t.inMulti && isStatus(token, "QUEUED"):
+		if req.Kind == RefusedInMulti {
+			r.owesRefusal = true
+			r.emitToken(Event[T]{Type: Replace})
+		}
 		t.push(&t.queued, &req)
 		t.changeQueued = t.changeQueued || req.Kind.changesState()
 		if req.Kind.breaksPairing() || t.size > maxSize {
@@ -242,7 +248,10 @@ func (r *Reader[T]) beginAnswer(token *resp.Token) {
 func (r *Reader[T]) beginReply(req Request[T], token *resp.Token) {
 	t := r.tracker
 	if token.Kind == resp.Error {
-		r.emitToken(Event[T]{Type: Failed, Request: req, Text: token.Text})
+		if edited := req.standsIn() && r.editRefusal(&req, token); !edited {
+			r.emitToken(Event[T]{Type: Failed, Request: req, Text: token.Text})
+		}
+		t.dirty = t.inMulti
 		t.refuse(req.Kind, req.Detail)
 		if req.Kind == Exec && t.inMulti {
 			t.endTransaction()

@@ -18,6 +18,8 @@ type Detail struct {
 	Read   *Read    // of a read or a claim
 	Bounds []int64  // the most that a WAIT or WAITAOF may answer
 	frames int      // confirmations still due to a subscription command; 0 for "all"
+
+	refusal *refusal // see NewRefusal
 }
 
 // Like reports whether two requests can share one entry.
@@ -58,6 +60,11 @@ const (
 	setName          // Args: name
 	AskNotifications // CLIENT MAINT_NOTIFICATIONS, other than OFF
 
+	// These stand in for a refused XADD; see NewRefusal.
+	Refused
+	RefusedInMulti // if it is queued, the client gets the reply to the Abort that follows in the place of its own
+	Abort
+
 	// The kinds from here on change the connection's state, so their replies must be seen.
 	auth  // Args: the command's
 	hello // Args: client name, then AUTH's
@@ -86,6 +93,9 @@ const (
 	punsubscribe
 	sunsubscribe
 )
+
+// LogsIn reports whether a command of this kind can change the login.
+func (k Kind) LogsIn() bool { return k == auth || k == hello || k == Reset }
 
 func (k Kind) changesState() bool  { return k >= auth }
 func (k Kind) breaksPairing() bool { return k >= ReplyOn }

@@ -48,6 +48,7 @@ type connState struct {
 	inMulti, watching, monitoring bool
 	repliesOff, skipReply         bool
 	changeQueued                  bool  // the transaction holds a command that changes this state
+	dirty                         bool  // Redis has refused one of the transaction's commands
 	channels, patterns, shards    int64 // subscriptions
 
 	customized bool // it differs from a lane in a way that only RESET undoes

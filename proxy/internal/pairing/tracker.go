@@ -66,10 +66,10 @@ func (t *Tracker[T]) Add(requests []Request[T], events *Events[T]) bool {
 	t.events = events
 	for i := range requests {
 		r := &requests[i]
-		if r.Kind == Wait && r.Detail != nil {
+		if r.Kind == Wait && r.Detail != nil || r.Kind == Abort {
 			t.mustTrack, t.editable = true, true
 		}
-		if r.Kind == XAutoClaim || r.Kind == customize || r.Kind == hello || r.Kind == AskNotifications {
+		if r.Kind == XAutoClaim || r.Kind == customize || r.Kind == hello || r.Kind == AskNotifications || r.standsIn() {
 			t.editable = true
 		}
 		if r.Kind == Unpairable && !t.nextIs(syncData) || t.size > maxSize {
@@ -182,7 +182,7 @@ func (t *Tracker[T]) endTransaction() {
 		t.size -= t.queued.front().size()
 		t.queued.pop()
 	}
-	t.inMulti, t.watching, t.changeQueued = false, false, false
+	t.inMulti, t.watching, t.changeQueued, t.dirty = false, false, false, false
 	t.settle()
 }
 

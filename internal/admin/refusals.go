@@ -1,0 +1,44 @@
+package admin
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"weir/internal/metrics"
+)
+
+// stillRefusing is how long after its last refusal a stream is taken to be full.
+const stillRefusing = time.Minute
+
+type refusedRow struct {
+	streamRef
+	XAdds    int64     `json:"xadds"`
+	LastSeen time.Time `json:"last_seen"`
+}
+
+func newRefusedRow(r metrics.Ranked[metrics.FullStream]) refusedRow {
+	return refusedRow{streamRef{DB: r.Item.DB, Key: nameOf(r.Item.Key), Rule: r.Item.Rule}, r.Count, r.LastSeen}
+}
+
+// aboutRefusals goes by the rule's count, since busier streams can crowd its own out of Refused.
+func (f *findings) aboutRefusals(st *status, r *ruleStatus) {
+	const named = 3
+	rows := slices.DeleteFunc(slices.Clone(st.Refused), func(s refusedRow) bool { return s.Rule != r.Name || st.Time.Sub(s.LastSeen) > recently })
+	if !r.enforced || r.Refused == 0 {
+		return
+	}
+	slices.SortStableFunc(rows, func(a, b refusedRow) int { return b.LastSeen.Compare(a.LastSeen) })
+	level, summary := critical, "Writes are refused"
+	if len(rows) > 0 && st.Time.Sub(rows[0].LastSeen) > stillRefusing {
+		level, summary = warning, "Writes were refused"
+	}
+	keys := convert(rows[:min(named, len(rows))], func(s refusedRow) string { return string(s.Key) })
+	if len(rows) > named {
+		keys = append(keys, count(int64(len(rows)-named), "more stream"))
+	}
+	f.add(level, summary, "Rule %s refused %s in the last %s, with %s at its hard_maxlen. Revive the consumers, or raise hard_maxlen.",
+		r.Name, count(r.Refused, "XADD"), minutes(recently), cmp.Or(english.OxfordWordSeries(keys, "and"), "a stream"))
+}
