@@ -180,7 +180,7 @@ func TestTransactionTakesItsRoomAtExec(t *testing.T) {
 	other.want(xadd, refused)
 }
 
-func TestBlockedClientDoesNotKeepItsRoom(t *testing.T) {
+func TestBlockedClientGetsNoOneRefused(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, refusing(3))
 	r.dial().send("BLPOP list 0", xadd, xadd, xadd)

@@ -65,6 +65,31 @@ func TestClients(t *testing.T) {
 	}
 }
 
+// TestClientsAtAFullStream has each client write to a stream that is full: singly, in a pipeline beside
+// another stream, and in a transaction. The application checks the errors, and that it keeps its connection.
+func TestClientsAtAFullStream(t *testing.T) {
+	for _, app := range []app{{"node", "ioredis-full.js", 2}, {"node", "ioredis-full.js", 3}, {"/usr/bin/python3", "redis_py_full.py", 2}} {
+		t.Run(app.String(), func(t *testing.T) {
+			s := start(t, `sweeper { enabled = false }
+			rule "payments" {
+				match           = ["payments"]
+				maxlen          = 1
+				protect_unacked = true
+				hard_maxlen     = 2
+				on_full         = "refuse"
+			}`)
+			app.run(t, s.addr)
+
+			for key, want := range map[string]int64{"payments": 2, "other": 2} {
+				if got, err := s.direct.XLen(t.Context(), key).Result(); got != want {
+					t.Errorf("XLEN %s = %d, %v; want %d", key, got, err, want)
+				}
+			}
+			s.expect(t, 3, "weir_xadd_total", "action", "refused") // none was sent again
+		})
+	}
+}
+
 // BullMQ adds its events from Lua, where only the sweeper can reach them.
 func TestBullMQ(t *testing.T) {
 	for _, app := range []app{{"node", "bullmq.js", 2}, {"node", "bullmq.js", 3}} {

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-var sweeperTables = []table{trimTable, groupsTable, steadyTable, floodTable, reloadTable, keysTable, quietTable}
+var sweeperTables = []table{trimTable, groupsTable, steadyTable, floodTable, reloadTable, keysTable, quietTable, overshootTable, roomTable}
 
 // A table is the sweeper's rows that report the same figures.
 type table struct {

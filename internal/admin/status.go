@@ -36,10 +36,10 @@ type status struct {
 	OverBudget []budgetRow  `json:"over_budget"`
 
 	Losses     []lossRow      `json:"losses"`
+	Refused    []refusedRow   `json:"refused"`
 	Groups     []groupRow     `json:"groups"`
 	Uncovered  []uncoveredRow `json:"uncovered"`
 	Overridden []producerRow  `json:"overridden"`
-	Refused    []refusedRow   `json:"refused"`
 
 	Untracked    int64  `json:"recently_untracked_connections"`
 	OutOfMemory  int64  `json:"recently_oom_xadds"`

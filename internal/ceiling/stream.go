@@ -13,7 +13,7 @@ const (
 	// MaxWait is the longest that an XADD waits. Then it passes.
 	MaxWait = 2 * time.Second
 
-	fullFor = 20 * time.Millisecond  // a length that is older refuses nothing
+	fullFor = 20 * time.Millisecond  // a length that is older refuses nothing, and a redirect lets nothing pass
 	roomFor = 250 * time.Millisecond // one that is older is good for a thousandth of the ceiling
 
 	// Other weirs and scripts add entries too, so one length is good for only a part of the room that it shows.
@@ -64,7 +64,8 @@ type Stream struct {
 	length  int64
 	full    bool // it has been at the ceiling, and not yet back at reopensAt
 
-	bound  int64 // the length once all that has passed is in
+	bound  int64 // the most that the length can be once all that has passed is in
+	alone  int64 // the same, if no one else adds entries
 	credit int64 // entries that may pass before the next XLEN
 	spent  int64 // those that have since the last
 
@@ -151,7 +152,7 @@ func (s *Stream) take(rule *rules.Rule, n int64, now time.Duration, waited bool)
 	if waited {
 		age = 0
 	}
-	verdict, tally := s.decide(n, age), (*Tally)(nil)
+	verdict, tally := s.decide(n, age, waited), (*Tally)(nil)
 	if verdict == Pass && n > 0 {
 		tally = s.spend(n)
 	}
@@ -174,14 +175,19 @@ func (s *Stream) adopt(rule *rules.Rule) {
 	s.rule = rule
 }
 
-func (s *Stream) decide(n int64, age time.Duration) Verdict {
+func (s *Stream) decide(n int64, age time.Duration, waited bool) Verdict {
 	ceiling := s.rule.HardMaxLen
 	switch {
 	case s.outcome == unasked, s.outcome == failed && age > roomFor:
 		return Wait
 	case s.outcome == failed:
 		return Pass
-	case s.outcome == counted && (s.full || n > ceiling-s.length):
+	case s.outcome == elsewhere: // the key may turn up here at any time, and be full
+		if waited || age <= fullFor && s.spent+n < ceiling/100 {
+			return Pass
+		}
+		return Wait
+	case s.full || n > ceiling-s.length:
 		if age > fullFor {
 			return Wait
 		}
@@ -191,7 +197,7 @@ func (s *Stream) decide(n int64, age time.Duration) Verdict {
 	case n == 0:
 		return Pass
 	}
-	if s.credit <= 0 || s.outcome == counted && n > ceiling-s.bound {
+	if s.credit <= 0 || n > ceiling-s.bound {
 		return Wait
 	}
 	return Pass
@@ -199,14 +205,14 @@ func (s *Stream) decide(n int64, age time.Duration) Verdict {
 
 // isDue reports whether to ask for the length before anyone has to wait for it.
 func (s *Stream) isDue(age time.Duration) bool {
-	if s.outcome == failed {
+	if s.outcome != counted {
 		return false
 	}
 	return age > roomFor || s.spent > s.credit || age > minPause && s.spent >= max(minStep, s.rule.HardMaxLen/200)
 }
 
 func (s *Stream) spend(n int64) *Tally {
-	s.credit, s.spent, s.bound = s.credit-n, s.spent+n, s.bound+n
+	s.credit, s.spent, s.bound, s.alone = s.credit-n, s.spent+n, s.bound+n, s.alone+n
 	s.newer.passed += n
 	return s.newer
 }
@@ -261,18 +267,20 @@ func (s *Stream) learn(o outcome, length, answered int64, now time.Duration) *ru
 	close(s.asking)
 	ceiling := s.rule.HardMaxLen
 	bound := length + s.older.passed + s.newer.passed - answered
-	if s.outcome == counted && answered == s.answered && bound >= ceiling {
+	if s.outcome == counted {
+		s.alone = max(length, min(bound, s.alone))
+	} else {
+		s.alone = bound
+	}
+	if answered == s.answered && bound >= ceiling {
 		// No reply has come, as when a client writes a long pipeline before it reads.
 		// Its entries would count twice: in the length, and as unanswered.
-		bound = max(length, min(bound, s.bound))
+		bound = s.alone
 	}
 	s.moved = s.moved || length != s.length
 	s.asking, s.outcome, s.readAt, s.answered = nil, o, now, answered
 	s.length, s.bound, s.spent = length, bound, 0
 	s.full = length >= ceiling || s.full && length > reopensAt(s.rule)
 	s.credit = max(1, (ceiling-bound)/shares)
-	if o == elsewhere {
-		s.credit = max(1, ceiling/100) // the key may turn up here at any time, and be full
-	}
 	return s.rule
 }
