@@ -29,6 +29,7 @@ func printPlan(p *plan.Plan) error {
 		fmt.Fprintln(out, "No stream has a rule.")
 	}
 	printUnfinished(out, p.Streams)
+	printExpiring(out, p.Streams)
 
 	over := describeOverruns(p.OverBudget)
 	var warnings, unused []string

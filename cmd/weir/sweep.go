@@ -46,7 +46,7 @@ func (c *sweepCmd) Run(ctx context.Context, g *globals) error {
 	result.Report, err = sweeper.Once(ctx, job.rules, job.scope, func(s sweep.Stream) {
 		advance()
 		// The table has only totals for the streams that were simply trimmed.
-		if s.Obstacle != "" || len(s.Lost) > 0 || c.JSON && (s.Trimmed > 0 || s.Expired) {
+		if s.Obstacle != "" || len(s.Lost) > 0 || len(s.Groups) > 0 || c.JSON && (s.Trimmed > 0 || s.Expired || s.Consumers > 0) {
 			result.Streams = append(result.Streams, s)
 		}
 	})
@@ -69,6 +69,7 @@ func (r sweepResult) print() error {
 			humanize.Comma(t.Expired), formatLength(t.Entries, t.Unopened), humanize.Comma(t.Excess))
 	}
 	table.end()
+	printCleared(out, r)
 
 	var lost []string
 	over := describeOverruns(r.OverBudget)

@@ -123,9 +123,9 @@ groups:
           summary: Rule {{ $labels.rule }} may keep more than a producer asks for
           description: The status page and the log name the producer. Remove its own trim clause, or let that stand with producer_trim.
 
-      # An observed rule is not meant to hold.
+      # An observed rule is not meant to hold, and a stream that only its groups keep from expiring may be healthy.
       - alert: WeirLimitNotMet
-        expr: max by (job, rule, reason) (weir_streams_over_limit{reason!="observe"}) > 0
+        expr: max by (job, rule, reason) (weir_streams_over_limit{reason!~"observe|has_groups|readers_unseen"}) > 0
         for: 15m
         labels:
           severity: warning

@@ -59,6 +59,7 @@ func documented(t *testing.T) map[string]family {
 func troubledWeir() (registry *prometheus.Registry, step func()) {
 	m := metrics.New()
 	sweeper, xadds := metrics.NewSweep(m), m.XAdds(&rules.Rule{Name: "orders"})
+	sweeper.ExpectExpiries("orders")
 	return m.Registry, func() {
 		xadds.Add(rules.Added, 1, 50)
 		xadds.Add(rules.Loosened, 1, 50)

@@ -130,6 +130,9 @@ func TestALiftedCapNamesItsProducer(t *testing.T) {
 func TestEachObstacleGivesItsFigures(t *testing.T) {
 	opts := healthyOptions(startUpstream(t))
 	for _, obstacle := range retention.Obstacles {
+		if obstacle.IsQuiet() {
+			continue
+		}
 		report := cleanSweep()
 		report.Rules[1].OverLimit = map[retention.Obstacle]int64{obstacle: 1}
 		report.OverLimit = []sweep.Stream{{Ref: keyspace.Ref{Key: "orders:1", Rule: "orders"}, Bytes: 14 << 20, Excess: 1402, Obstacle: obstacle, Blocker: "g"}}

@@ -37,6 +37,9 @@ const (
 	Trim   Event = "trim"
 	Expiry Event = "expiry"
 	Gap    Event = "gap" // so many lines before this one are missing
+
+	GroupExpiry    Event = "group_expiry"
+	ConsumerExpiry Event = "consumer_expiry" // of so many in one group
 )
 
 // A Remover is who removed some entries.

@@ -43,7 +43,9 @@ var needs = []need{
 	{"EVALSHA", func(string) command { return command{"EVALSHA", strings.Repeat("0", 40), 0} }, needsScript},
 	{"XRANGE", func(key string) command { return command{"XRANGE", key, "-", "+"} }, needsScript},
 	{"XPENDING", func(key string) command { return command{"XPENDING", key, "group"} },
-		func(r *rules.Rule) bool { return r.Enforced() && (r.ProtectUnacked || r.References == rules.Acked) }},
+		func(r *rules.Rule) bool {
+			return r.Enforced() && (r.ProtectUnacked || r.References == rules.Acked || r.ExpireGroups > 0)
+		}},
 	{"XDELEX", func(key string) command { return command{"XDELEX", key, "IDS", 1, "0-1"} },
 		func(r *rules.Rule) bool { return r.Enforced() && r.References == rules.Acked }},
 	{"MEMORY USAGE", onKey("MEMORY", "USAGE"), (*rules.Rule).Sized},
@@ -51,6 +53,21 @@ var needs = []need{
 	{"XREVRANGE", func(key string) command { return command{"XREVRANGE", key, "+", "-"} },
 		func(r *rules.Rule) bool { return r.Enforced() && r.Sized() }},
 	{"UNLINK", onKey("UNLINK"), func(r *rules.Rule) bool { return r.Enforced() && r.ExpireIdle > 0 }},
+
+	{"TIME", func(string) command { return command{"TIME"} }, listsConsumers},
+	{"XINFO CONSUMERS", onGroup([]any{"XINFO", "CONSUMERS"}), listsConsumers},
+	{"XRANGE", func(key string) command { return command{"XRANGE", key, "-", "+"} },
+		func(r *rules.Rule) bool { return !r.Enforced() && r.ExpireGroups > 0 }},
+	{"XGROUP DELCONSUMER", onGroup([]any{"XGROUP", "DELCONSUMER"}, "consumer"), func(r *rules.Rule) bool { return r.Enforced() && r.ExpireConsumers > 0 }},
+	{"XGROUP DESTROY", onGroup([]any{"XGROUP", "DESTROY"}), destroysGroups},
+	{"XGROUP CREATE", onGroup([]any{"XGROUP", "CREATE"}, "$"), destroysGroups}, // see wake in expire.lua
+}
+
+func listsConsumers(r *rules.Rule) bool { return r.ExpireConsumers > 0 || r.ExpireGroups > 0 }
+func destroysGroups(r *rules.Rule) bool { return r.Enforced() && r.ExpireGroups > 0 }
+
+func onGroup(words []any, rest ...any) func(string) command {
+	return func(key string) command { return slices.Concat(words, command{key, "group"}, rest) }
 }
 
 func onKey(words ...any) func(string) command {
@@ -63,7 +80,7 @@ func always(*rules.Rule) bool { return true }
 
 // needsScript reports whether the rule's trims are safe only if the stream is read in the same step.
 func needsScript(r *rules.Rule) bool {
-	return r.Enforced() && (r.MaxAge > 0 || r.Sized() || r.ExpireIdle > 0 || r.ProtectUnacked || r.References.NeedsExact())
+	return r.Enforced() && (r.MaxAge > 0 || r.Sized() || r.ExpireIdle > 0 || r.ProtectUnacked || r.References.NeedsExact() || listsConsumers(r))
 }
 
 // Abilities are what one server lets the sweeper do for a set of rules.

@@ -44,7 +44,7 @@ func (d *dryRun) apply(ctx context.Context, cut retention.Cut) (retention.Outcom
 	case err != nil:
 	case excess.N <= d.oldest || !cut.Thins() && excess.N <= d.N:
 		d.Count = larger(d.Count, excess)
-	case cut.Protect && len(d.Groups) == 0:
+	case cut.Protect && len(d.Groups) == 0 && !d.Released:
 		return retention.Outcome{Obstacle: retention.NoGroups}, nil
 	case cut.Held():
 		return d.applyHeld(ctx, cut, excess)

@@ -66,7 +66,7 @@ func CauseOf(err error) Cause {
 		return Denied
 	case says("WRONGTYPE"):
 		return Retyped
-	case code == "NOGROUP" || says("no such key"):
+	case says("NOGROUP") || says("no such key") || says("requires the key to exist"):
 		return Deleted
 	}
 	return Refused

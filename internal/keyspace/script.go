@@ -148,6 +148,7 @@ func (t *Trimmer) prepare(r *request) {
 	r.Step, r.Page, r.Trims = (nodesPerStep+groups/10)*s.PerNode(), (nodesPerPage+groups/200)*s.PerNode(), trimsPerStep+groups/25
 	r.Seen = seen{s.First.String(), s.Last.String(), s.Length, s.Nodes, s.Added, t.mark}
 	r.Tidy = t.mayHaveEmptyNode()
+	r.Protect = r.Protect && !s.Released // Held still spares what a new group needs
 }
 
 func (d *Database) runScript(ctx context.Context, key string, r *request) (*summary, error) {
@@ -155,9 +156,13 @@ func (d *Database) runScript(ctx context.Context, key string, r *request) (*summ
 	if err != nil {
 		return nil, err
 	}
-	reply, err := d.do(ctx, "EVALSHA", trimHash, 1, key, argument)
+	return d.eval(ctx, trimSource, trimHash, key, argument)
+}
+
+func (d *Database) eval(ctx context.Context, source, hash, key string, args ...any) (*summary, error) {
+	reply, err := d.do(ctx, append(command{"EVALSHA", hash, 1, key}, args...)...)
 	if redis.HasErrorPrefix(err, "NOSCRIPT") {
-		return d.do(ctx, "EVAL", trimSource, 1, key, argument)
+		return d.do(ctx, append(command{"EVAL", source, 1, key}, args...)...)
 	}
 	return reply, err
 }

@@ -26,6 +26,7 @@ type Stream struct {
 	Asked    time.Time // the state is no older than this
 	Epoch    uint64    // that the state is from: see [upstream.Node.Epoch]
 	Unopened bool      // only Bytes is known: see [Exposure]
+	Released bool      // expire_groups has just taken a group, so protect_unacked does not wait for a first one
 
 	measured bool // Bytes is no sample
 }

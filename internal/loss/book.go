@@ -59,6 +59,9 @@ func (b *Book) Settle(look *Look, iv Interval) Result {
 	for i := range look.Groups {
 		g := &look.Groups[i]
 		group := groupSpan{span: s, now: g, was: before.Group(g.Name), reads: iv.Reads[g.Name], swept: iv.Unread[g.Name], memory: b.memory[g.Name]}
+		if iv.Expired[g.Name] { // this is another of that name
+			group.was = nil
+		}
 		if group.was == nil {
 			r.Watched = append(r.Watched, g.Name)
 		}
@@ -123,7 +126,7 @@ func vanished(before, look *Look, follows bool, iv Interval) (findings []Finding
 	for i := range before.Groups {
 		g := &before.Groups[i]
 		reads, now := iv.Reads[g.Name], look.Group(g.Name)
-		if follows && now != nil && (!reads.Destroyed || now.Group == g.Group) {
+		if iv.Expired[g.Name] || follows && now != nil && (!reads.Destroyed || now.Group == g.Group) {
 			continue
 		}
 		f, added := Finding{Kind: Vanished, Group: g.Name, Why: GroupGone}, int64(0)

@@ -50,21 +50,22 @@ type Why string
 
 // The reasons.
 const (
-	OtherReaders   Why = "some consumers do not read through this weir"
-	SharedName     Why = "entries have been delivered around this weir, under the name of a consumer that uses it"
-	ManyConsumers  Why = "there are too many consumers to tell where they read"
-	UnseenReplies  Why = "weir did not see, or had no room to note, every reply to the group's reads"
-	Deletions      Why = "they are gone, and XDEL may have removed them"
-	GroupMoved     Why = "XGROUP SETID has moved the group"
-	SecondTime     Why = "the group has been moved back, and has had some of them before"
-	NewGroup       Why = "the group is new, and weir had not yet looked at it"
-	NewEpoch       Why = "Redis has restarted or failed over"
-	NoCounters     Why = "Redis does not count the entries of this stream, as it does from 7.0 on"
-	LongBacklog    Why = "the backlog was too long to count"
-	RecordsDropped Why = "they were pending, and their records may have been dropped with them"
-	NoXPending     Why = "they were pending, and weir's user may not run XPENDING"
-	StreamGone     Why = "the stream was evicted, expired or deleted, or Redis came back without it"
-	GroupGone      Why = "the group was destroyed"
+	OtherReaders     Why = "some consumers do not read through this weir"
+	SharedName       Why = "entries have been delivered around this weir, under the name of a consumer that uses it"
+	ManyConsumers    Why = "there are too many consumers to tell where they read"
+	UnseenReplies    Why = "weir did not see, or had no room to note, every reply to the group's reads"
+	Deletions        Why = "they are gone, and XDEL may have removed them"
+	GroupMoved       Why = "XGROUP SETID has moved the group"
+	SecondTime       Why = "the group has been moved back, and has had some of them before"
+	NewGroup         Why = "the group is new, and weir had not yet looked at it"
+	NewEpoch         Why = "Redis has restarted or failed over"
+	NoCounters       Why = "Redis does not count the entries of this stream, as it does from 7.0 on"
+	LongBacklog      Why = "the backlog was too long to count"
+	RecordsDropped   Why = "they were pending, and their records may have been dropped with them"
+	NoXPending       Why = "they were pending, and weir's user may not run XPENDING"
+	TrimmedMeanwhile Why = "entries were removed while weir counted what the group had left"
+	StreamGone       Why = "the stream was evicted, expired or deleted, or Redis came back without it"
+	GroupGone        Why = "the group was destroyed"
 )
 
 // A Result is all that one interval shows.

@@ -23,6 +23,7 @@ type Sweeps struct {
 	Unread  map[string]int64 // of those, the entries that each group had not read; they are counted already
 	SweptTo rules.ID         // how far those alone have moved the stream's start
 	Plain   int64            // without the script, so that it is not known who had read them
+	Expired map[string]bool  // the groups that it has destroyed; what they had left is counted already
 }
 
 // Reads is what has passed through weir for one group.

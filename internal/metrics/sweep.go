@@ -20,6 +20,7 @@ type Sweep struct {
 	JournalErrors                 prometheus.Counter
 
 	metrics     *Metrics
+	expired     *prometheus.CounterVec
 	lost        [loss.Unaccounted + 1]*prometheus.CounterVec
 	lastSuccess prometheus.Gauge
 	duration    prometheus.Gauge
@@ -59,6 +60,7 @@ func NewSweep(m *Metrics) *Sweep {
 		JournalErrors: counter("weir_journal_errors_total", "Lines that could not be written to the journal.").WithLabelValues(),
 
 		metrics: m,
+		expired: counter("weir_expired_total", "Streams, groups and consumers that the sweeper has removed as idle or dead.", "rule", "kind"),
 		lost: [...]*prometheus.CounterVec{
 			loss.Unread:      counter("weir_unread_trimmed_entries_total", "Entries that are proven to have been trimmed before a group read them.", "rule", "group"),
 			loss.Pending:     counter("weir_pending_trimmed_entries_total", "Entries trimmed after a group read them, and before it acknowledged them.", "rule", "group"),
@@ -85,6 +87,28 @@ func NewSweep(m *Metrics) *Sweep {
 	m.Registry.MustRegister(&s.gauges)
 	m.sweep.Store(s)
 	return s
+}
+
+// An ExpiredKind is what has expired.
+type ExpiredKind string
+
+// The kinds, as weir_expired_total spells them.
+const (
+	ExpiredStream   ExpiredKind = "stream"
+	ExpiredGroup    ExpiredKind = "group"
+	ExpiredConsumer ExpiredKind = "consumer"
+)
+
+// Expired counts what has expired under a rule.
+func (s *Sweep) Expired(rule string, kind ExpiredKind, n int64) {
+	s.expired.WithLabelValues(rule, string(kind)).Add(float64(n))
+}
+
+// ExpectExpiries starts a rule's counts at 0, so that the first expiry shows as a rise.
+func (s *Sweep) ExpectExpiries(rule string) {
+	for _, kind := range []ExpiredKind{ExpiredStream, ExpiredGroup, ExpiredConsumer} {
+		s.Expired(rule, kind, 0)
+	}
 }
 
 // Finished records the end of a sweep, and whether it got through every database.

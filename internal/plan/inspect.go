@@ -219,10 +219,16 @@ func (in *inspector) judge(ctx context.Context) (holder int, err error) {
 	if in.now == 0 && retention.GoesByAge(c.Rule, &c.Stream.Stream) {
 		return -1, keyspace.Problem{What: "Redis's clock is not known", Fix: "see weir check --connect"}
 	}
-	r, err := c.DryRun(ctx, c.Rule, in.now)
+	after, err := forecastExpiries(ctx, c.Stream, inspectPages)
 	if err != nil {
 		return -1, err
 	}
+	c = &keyspace.Counter{Stream: after.stream, Pages: c.Pages}
+	r, err := after.dryRun(ctx, c, in.now)
+	if err != nil {
+		return -1, err
+	}
+	in.markExpiring(after.Expiring)
 	excess := r
 	if r.Obstacle != "" {
 		free := retention.WithoutHolds(c.Rule)
@@ -241,8 +247,8 @@ func (in *inspector) judge(ctx context.Context) (holder int, err error) {
 		}
 	}
 	in.blocker = keyspace.Name(r.Blocker).Clipped()
-	in.Obstacle = cmp.Or(r.Obstacle, retention.AgeObstacle(c.Rule, &r.Left, in.now))
-	holder = slices.IndexFunc(c.Groups, func(g retention.Group) bool { return g.Name == r.Blocker })
+	in.Obstacle = cmp.Or(r.Obstacle, retention.AgeObstacle(c.Rule, &r.Left, in.now), after.obstacle)
+	holder = slices.IndexFunc(in.counter.Groups, func(g retention.Group) bool { return g.Name == r.Blocker })
 	if r.Obstacle != retention.Unacked || holder < 0 {
 		return -1, nil
 	}

@@ -28,14 +28,15 @@ type Inspection struct {
 	LastID         string  `json:"last_id"`
 	Fullness       float64 `json:"fullness"`
 
-	Excess          int64              `json:"excess"` // entries over the rule's limits
-	Remove          int64              `json:"remove"` // those of them that nothing holds
-	ExcessEstimated bool               `json:"excess_estimated,omitempty"`
-	RemoveEstimated bool               `json:"remove_estimated,omitempty"`
-	Expires         bool               `json:"expires,omitempty"`
-	Obstacle        retention.Obstacle `json:"obstacle,omitempty"`
-	Hold            *Hold              `json:"hold,omitempty"` // with the obstacle Unacked
-	Summary         string             `json:"summary"`
+	Excess          int64               `json:"excess"` // entries over the rule's limits
+	Remove          int64               `json:"remove"` // those of them that nothing holds
+	ExcessEstimated bool                `json:"excess_estimated,omitempty"`
+	RemoveEstimated bool                `json:"remove_estimated,omitempty"`
+	Expires         bool                `json:"expires,omitempty"`
+	ExpiresIf       retention.Condition `json:"expires_if,omitempty"` // as in [Expiring]
+	Obstacle        retention.Obstacle  `json:"obstacle,omitempty"`
+	Hold            *Hold               `json:"hold,omitempty"` // with the obstacle Unacked
+	Summary         string              `json:"summary"`
 
 	Groups []Group  `json:"groups"` // the one that holds the stream back first, then the most unfinished
 	Notes  []string `json:"notes"`  // what could not be found out, and why
@@ -83,6 +84,10 @@ type Group struct {
 	NeverRead         bool     `json:"never_read,omitempty"`
 	LastRead          *float64 `json:"last_read_seconds,omitempty"`   // nil if it is not known
 	LastReadEstimated bool     `json:"last_read_estimated,omitempty"` // it may be longer ago
+
+	Expires           bool                `json:"expires,omitempty"` // expire_groups would destroy it
+	ExpiresIf         retention.Condition `json:"expires_if,omitempty"`
+	ExpiringConsumers int64               `json:"expiring_consumers,omitempty"`
 }
 
 func printable(name string) string { return keyspace.Name(name).Clipped().String() }

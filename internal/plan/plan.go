@@ -46,6 +46,7 @@ type Forecast struct {
 	Remove    int64 `json:"remove"`
 	Estimated bool  `json:"estimated"`
 	Expires   bool  `json:"expires,omitempty"` // the key itself goes
+	Expiring
 
 	Groups   []GroupForecast    `json:"groups,omitempty"`
 	Obstacle retention.Obstacle `json:"obstacle,omitempty"` // why it would not meet its rule even so
@@ -141,16 +142,22 @@ func (f *Forecast) fill(ctx context.Context, s *keyspace.Stream, server rules.Se
 	if err := keyspace.LacksToCount(s); err != nil {
 		return err
 	}
+	after, err := forecastExpiries(ctx, s, planPages)
+	if err != nil {
+		return err
+	}
+	s = after.stream
 	c := &keyspace.Counter{Stream: s, Pages: planPages}
 	if s.Rule.Exact {
 		c.Pages = keyspace.AllPages
 	}
-	r, err := c.DryRun(ctx, s.Rule, server.Now)
+	r, err := after.dryRun(ctx, c, server.Now)
 	if err != nil {
 		return err
 	}
 	f.Observed, f.Remove, f.Estimated, f.Expires = !s.Rule.Enforced(), r.N, r.Estimated, r.Expired
-	f.Obstacle, f.Blocker = cmp.Or(r.Obstacle, retention.AgeObstacle(s.Rule, &r.Left, server.Now)), keyspace.Name(r.Blocker)
+	f.Obstacle, f.Blocker = cmp.Or(r.Obstacle, retention.AgeObstacle(s.Rule, &r.Left, server.Now), after.obstacle), keyspace.Name(r.Blocker)
+	f.Expiring = after.Expiring
 
 	groups, err := c.Unfinished(ctx, r.Regardless)
 	if err != nil {

@@ -30,6 +30,7 @@ func (in *inspector) summary() string {
 		text.say("It is not known whether the stream meets its rule.")
 	default:
 		in.explainLimits(&text)
+		in.explainExpiries(&text)
 	}
 	in.explainRisk(&text)
 	in.explainTrimmed(&text)
@@ -41,6 +42,7 @@ func (in *inspector) explainLimits(text *sentences) {
 		text.say("The rule only observes; this is what enforcing it would mean.")
 	}
 	switch excess := entries(in.Excess, in.ExcessEstimated); {
+	case in.Expires && in.ExpiresIf != retention.Proven:
 	case in.Expires:
 		text.say("The last ID is older than expire_idle, so the key is due to go.")
 	case in.Excess == 0 && in.Obstacle == "":

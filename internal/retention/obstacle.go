@@ -24,15 +24,22 @@ const (
 	PendingRecords  Obstacle = "pending_records"
 	GroupRecords    Obstacle = "group_records" // of consumers, or of the groups themselves
 	ProducerRecords Obstacle = "producer_records"
+
+	// Its groups keep a stream that is past expire_idle. It may be healthy, and merely quiet.
+	HasGroups     Obstacle = "has_groups"
+	ReadersUnseen Obstacle = "readers_unseen"
 )
 
 // Obstacles lists them all.
-var Obstacles = []Obstacle{Unacked, NoGroups, IDsNotTime, AheadOfClock, Observing, Errored, OverBudget, PendingRecords, GroupRecords, ProducerRecords}
+var Obstacles = []Obstacle{Unacked, NoGroups, IDsNotTime, AheadOfClock, Observing, Errored, OverBudget, PendingRecords, GroupRecords, ProducerRecords, HasGroups, ReadersUnseen}
 
 // IsRecords reports whether the stream is over its limit by bytes that are not its entries'.
 func (o Obstacle) IsRecords() bool {
 	return o == PendingRecords || o == GroupRecords || o == ProducerRecords
 }
+
+// IsQuiet reports whether the stream is only kept from expiring, which is no cause for alarm.
+func (o Obstacle) IsQuiet() bool { return o == HasGroups || o == ReadersUnseen }
 
 // Explain returns the obstacle as a phrase for people. blocker is the group that goes with Unacked, PendingRecords or GroupRecords.
 func (o Obstacle) Explain(blocker string) string {
@@ -43,6 +50,10 @@ func (o Obstacle) Explain(blocker string) string {
 		AheadOfClock: "its last ID is ahead of the clock, so its newer entries will outlive the rule",
 		Observing:    "the rule only observes",
 		Errored:      "it could not be swept",
+
+		HasGroups: "it is past expire_idle, which never takes a stream that has consumer groups; if they are dead, set expire_groups or use XGROUP DESTROY",
+		ReadersUnseen: "it is past expire_idle, but before 7.2 Redis does not show whether its groups' consumers are blocked or polling; " +
+			"if they are dead, use XGROUP DESTROY, or upgrade Redis",
 
 		PendingRecords: "pending records, which no trim frees, keep it above max_bytes; group " + display.Quote(blocker) +
 			" has the most: XACK them, or XAUTOCLAIM those whose entries are gone, or raise max_bytes",

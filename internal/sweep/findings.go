@@ -19,6 +19,9 @@ type removal struct {
 }
 
 func (r removal) String() string {
+	if r == byExpireGroups {
+		return "the sweeper destroyed the group, for expire_groups"
+	}
 	switch r.by {
 	case journal.Sweeper:
 		return "the sweeper removed them, for " + cmp.Or(r.limit, "the rule")

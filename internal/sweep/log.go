@@ -24,7 +24,7 @@ func (w *Sweeper) logNews(r, before *Report) {
 			continue
 		}
 		level := slog.LevelWarn
-		if s.Obstacle == retention.Observing {
+		if s.Obstacle == retention.Observing || s.Obstacle.IsQuiet() {
 			level = slog.LevelInfo
 		}
 		w.Log.Log(context.Background(), level, "a stream does not meet its rule",
@@ -55,6 +55,9 @@ func (w *Sweeper) logNews(r, before *Report) {
 
 	var streams, trimmed int64
 	for _, t := range r.Rules {
+		if t.ExpiredGroups+t.ExpiredConsumers > 0 {
+			w.Log.Info("groups or consumers have expired", "rule", t.Rule, "groups", t.ExpiredGroups, "consumers", t.ExpiredConsumers)
+		}
 		streams, trimmed = streams+t.Streams, trimmed+t.Trimmed
 	}
 	w.Log.Debug("sweep finished", "streams", streams, "trimmed", trimmed, "failed", r.Failed, "took", r.Finished.Sub(r.Started))

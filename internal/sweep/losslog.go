@@ -29,6 +29,13 @@ var lossMessages = [...]string{
 	loss.Vanished:    "a stream or a group has gone with unfinished entries",
 }
 
+var expiryMessages = [len(lossMessages)]string{
+	loss.Unread:      "a group has expired with entries that it had not read",
+	loss.Pending:     "a group has expired with entries that it had not acknowledged",
+	loss.Unaccounted: "a group has expired, and may have had more entries to finish",
+	loss.Unbounded:   lossMessages[loss.Unbounded],
+}
+
 // A lossLog logs every finding, or says how many it has left out.
 type lossLog struct {
 	log     *slog.Logger
@@ -44,6 +51,7 @@ type lossKey struct {
 	db            int
 	stream, group keyspace.Name
 	kind          loss.Kind
+	expired       bool // the group's last line does not merge with those before
 }
 
 type lossLine struct {
@@ -59,7 +67,7 @@ func newLossLog(log *slog.Logger) *lossLog {
 
 func (l *lossLog) add(ref keyspace.Ref, f loss.Finding, removed removal) {
 	ref = ref.Clipped()
-	key := lossKey{ref.DB, ref.Key, keyspace.Name(f.Group).Clipped(), f.Kind}
+	key := lossKey{ref.DB, ref.Key, keyspace.Name(f.Group).Clipped(), f.Kind, removed == byExpireGroups}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	line := l.lines[key]
@@ -133,5 +141,9 @@ func (l *lossLog) write(line lossLine) {
 	if f.Earlier {
 		list = append(list, "when", "before weir first looked")
 	}
-	l.log.Log(context.Background(), level, lossMessages[f.Kind], list...)
+	messages := lossMessages
+	if line.removed == byExpireGroups {
+		messages = expiryMessages
+	}
+	l.log.Log(context.Background(), level, messages[f.Kind], list...)
 }

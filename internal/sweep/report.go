@@ -53,6 +53,9 @@ type Totals struct {
 	OverLimit map[retention.Obstacle]int64 `json:"over_limit,omitempty"`
 	Unopened  bool                         `json:"entries_unknown,omitempty"` // Entries and OldestAge leave some streams out: see [keyspace.Exposure]
 
+	ExpiredGroups    int64 `json:"expired_groups,omitempty"`
+	ExpiredConsumers int64 `json:"expired_consumers,omitempty"`
+
 	Bytes     int64 `json:"-"`
 	Unsized   bool  `json:"-"` // Bytes leaves some streams out, since MEMORY USAGE was denied
 	Pending   int64 `json:"-"` // Unopened goes for these two as well
@@ -73,6 +76,7 @@ type Stream struct {
 	Trimmed int64  `json:"trimmed"`
 	Expired bool   `json:"expired,omitempty"`
 	Lost    []Loss `json:"lost,omitempty"` // as found by this sweep; left out of a Report's rankings
+	Cleared        // likewise
 
 	Excess   int64              `json:"excess"` // entries still over the limit; an estimate when there are many
 	Obstacle retention.Obstacle `json:"obstacle,omitempty"`
@@ -119,7 +123,7 @@ func (r *Report) addStream(t *Totals, s Stream) {
 	t.Bytes, t.Unsized = t.Bytes+s.Bytes, t.Unsized || s.Bytes == 0
 	t.OldestAge = max(t.OldestAge, s.OldestAge)
 
-	s.Ref, s.Blocker, s.Lost = s.Clipped(), s.Blocker.Clipped(), nil
+	s.Ref, s.Blocker, s.Lost, s.Cleared = s.Clipped(), s.Blocker.Clipped(), nil, Cleared{}
 	r.Largest = display.Rank(r.Largest, maxRanked, s, func(a, b Stream) int {
 		return cmp.Or(cmp.Compare(a.Bytes, b.Bytes), cmp.Compare(a.Length, b.Length))
 	})

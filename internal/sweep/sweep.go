@@ -18,6 +18,7 @@ type sweep struct {
 	current func() *rules.Set
 	walk    *keyspace.Walk
 	each    func(Stream)
+	still   *stillWatch
 
 	// These are nil for a sweep that stands alone.
 	idle     *idleWatch
@@ -88,6 +89,7 @@ func (w *sweep) rules(ctx context.Context) *rules.Set {
 	for _, rule := range set.Rules() {
 		if !rule.Exempt {
 			w.counters.Trimmed.WithLabelValues(rule.Name)
+			w.counters.ExpectExpiries(rule.Name)
 		}
 	}
 	suspended := make(map[string]string)
@@ -113,7 +115,7 @@ func (w *sweep) totalsOf(rule string) *Totals {
 
 // visit brings one stream within its limits, and reports how it stands. err is from its inspection.
 func (w *sweep) visit(ctx context.Context, s *keyspace.Stream, err error) error {
-	v := &visit{Sweeper: w.Sweeper, stream: s, current: w.current, inUse: w.inUse}
+	v := &visit{Sweeper: w.Sweeper, stream: s, current: w.current, inUse: w.inUse, still: w.still, cleared: w.sharers[keyOf(s)].result.Cleared}
 	switch {
 	case err != nil && keyspace.CauseOf(err).Routine():
 	case err != nil || s.Unopened:
@@ -163,6 +165,7 @@ func (w *sweep) add(r result) {
 	totals := w.totalsOf(r.Rule)
 	w.report.addStream(totals, r.Stream)
 	totals.Pending, totals.Consumers = totals.Pending+r.pending, totals.Consumers+r.consumers
+	totals.ExpiredGroups, totals.ExpiredConsumers = totals.ExpiredGroups+int64(len(r.Groups)), totals.ExpiredConsumers+r.Consumers
 	w.addBacklogs(r.backlogs)
 	if r.unwatched {
 		w.report.Unwatched++
@@ -198,7 +201,7 @@ func (w *sweep) assess(ctx context.Context, v *visit, result *result) error {
 		result.Obstacle, result.Blocker = records.Obstacle, keyspace.Name(records.Blocker)
 	}
 	now := max(v.now, s.DB.Server().Now) // a long cut leaves v.now behind
-	result.Obstacle = cmp.Or(result.Obstacle, retention.AgeObstacle(s.Rule, &s.Stream, now))
+	result.Obstacle = cmp.Or(result.Obstacle, retention.AgeObstacle(s.Rule, &s.Stream, now), v.unexpired)
 
 	backlogs, err := v.assessGroups(ctx)
 	result.backlogs = backlogs

@@ -81,10 +81,11 @@ func (w *Sweeper) Run(ctx context.Context, interval time.Duration, current func(
 	defer prompting.Wait()
 	prompting.Go(func() { p.run(ctx) })
 
-	walk, idle := &keyspace.Walk{Pacer: pacer}, newIdleWatch()
+	walk, idle, still := &keyspace.Walk{Pacer: pacer}, newIdleWatch(), newStillWatch()
 	for ctx.Err() == nil {
 		idle.beginSweep()
-		_, _ = (&sweep{Sweeper: w, current: current, walk: walk, idle: idle, schedule: p.schedule}).run(ctx) // it fails only with ctx
+		still.beginSweep()
+		_, _ = (&sweep{Sweeper: w, current: current, walk: walk, idle: idle, still: still, schedule: p.schedule}).run(ctx) // it fails only with ctx
 		select {
 		case <-time.After(interval):
 		case <-p.reloaded:
@@ -95,13 +96,14 @@ func (w *Sweeper) Run(ctx context.Context, interval time.Duration, current func(
 
 // Once runs one sweep, on an Upstream that has been probed. each, unless nil, is given
 // every stream as it is finished. With one look at each stream, expire_idle goes by the
-// last ID alone. If ctx ends, the report covers what was done until then.
+// last ID alone. Under expire_groups it first watches, for up to [retention.MostGrace]. If ctx ends, the report covers what was done until then.
 func (w *Sweeper) Once(ctx context.Context, set *rules.Set, scope keyspace.Scope, each func(Stream)) (*Report, error) {
 	defer w.finish()
 	walk := &keyspace.Walk{Scope: scope, Pacer: keyspace.NewPacer(w.CommandsPerSecond)}
 	current := func() *rules.Set { return set }
 	w.budgets = budget.NewTable(current, 0)
-	return (&sweep{Sweeper: w, current: current, walk: walk, each: each}).run(ctx)
+	still := w.watchBriefly(ctx, set, scope, walk.Pacer)
+	return (&sweep{Sweeper: w, current: current, walk: walk, each: each, still: still}).run(ctx)
 }
 
 // finish reports all that has been found.

@@ -10,6 +10,7 @@ import (
 	"weir/internal/journal"
 	"weir/internal/keyspace"
 	"weir/internal/loss"
+	"weir/internal/metrics"
 	"weir/internal/retention"
 	"weir/rules"
 )
@@ -25,6 +26,7 @@ type visit struct {
 	stream  *keyspace.Stream // inspected already
 	current func() *rules.Set
 	inUse   func(*keyspace.Stream) bool // whether expire_idle must spare it
+	still   *stillWatch                 // nil if the visit leaves the expiries to the sweep
 
 	set  *rules.Set // that stream.Rule is from
 	able *keyspace.Abilities
@@ -36,6 +38,9 @@ type visit struct {
 	trimmed int64
 	use     retention.Use           // of its rule's total_bytes
 	lost    map[keyspace.Name]int64 // by group
+
+	cleared   Cleared
+	unexpired retention.Obstacle // why the stream, or a part of it, has not expired
 }
 
 // run looks at the stream after it has trimmed it, and at first sight before that too.
@@ -49,6 +54,7 @@ func (v *visit) run(ctx context.Context) error {
 	err := v.trim(ctx)
 	switch {
 	case v.outcome.Expired:
+		v.counters.Expired(v.stream.Rule.Name, metrics.ExpiredStream, 1)
 		v.publish(v.ledger.vanish(keyOf(v.stream), v.stream.Rule))
 	case v.account == nil:
 	case err == nil:
@@ -113,6 +119,10 @@ func (v *visit) enforce(ctx context.Context) (err error) {
 	}
 	v.now, s.Active = s.DB.Server().Now, s.Rule.ExpireIdle > 0 && v.inUse(s)
 	s.Level = 0 // its own limits come first, since what they remove counts against no budget
+	if err := v.expire(ctx); err != nil || v.outcome.Expired {
+		return err
+	}
+	s.Released = v.cleared.released(s)
 
 	t := keyspace.Trimmer{Stream: s, Scripts: v.able.Scripts, Proceed: v.checkRule}
 	cut := func() (err error) {
@@ -185,7 +195,7 @@ func (v *visit) apply(ctx context.Context, t *keyspace.Trimmer, cut retention.Cu
 // result returns what the visit has done.
 func (v *visit) result() Stream {
 	result := Stream{
-		Ref: v.stream.Ref(), Limits: v.stream.Rule, Unopened: v.stream.Unopened, Trimmed: v.trimmed,
+		Ref: v.stream.Ref(), Limits: v.stream.Rule, Unopened: v.stream.Unopened, Trimmed: v.trimmed, Cleared: v.cleared,
 		Expired: v.outcome.Expired, Obstacle: v.outcome.Obstacle, Blocker: keyspace.Name(v.outcome.Blocker),
 	}
 	for _, group := range slices.Sorted(maps.Keys(v.lost)) {

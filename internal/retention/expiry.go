@@ -1,0 +1,208 @@
+package retention
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"weir/rules"
+)
+
+// MostGrace is the longest that a group is watched if Redis's own records show it to be dead.
+// That lets consumers reconnect after a restart, and come round to an entry whose ID is older than it is.
+const MostGrace = 15 * time.Second
+
+// A Survey is what the expiries need to know of a stream, beside its state.
+type Survey struct {
+	Now    int64      // no later than when the consumers were listed
+	Groups []Activity // all of the stream's
+	Still  Stillness  // of the stream itself, if it has never been written
+
+	// SeesPolls says that a consumer is seen whenever it asks for entries, as from Redis 7.2.
+	// Before that it is seen only when it gets some, and only the server as a whole can show that none is asking.
+	SeesPolls bool
+	Silent    time.Duration // how long the server is known to have had no XREADGROUP and no blocked client
+
+	MayBeBlocked bool // a consumer may be in a long blocking read, which has not been interrupted to find out
+}
+
+// An Activity is a group, and the signs of life in it.
+type Activity struct {
+	Group
+	Members      []Member
+	OldestUnread rules.ID // zero if there is none
+	Still        Stillness
+}
+
+// A Member is a consumer.
+type Member struct {
+	Name          string
+	Pending, Seen int64
+}
+
+// Stillness is what weir has seen for itself. The zero value is that of a first look.
+type Stillness struct {
+	For   time.Duration // the state has been the same
+	Moved bool          // before that, it was seen to be another
+}
+
+// A Condition is what an expiry rests on, beside Redis's own records.
+type Condition string
+
+// The conditions, from the least doubt to the most.
+const (
+	Proven  Condition = ""
+	Watched Condition = "watched"   // Redis does not show how long it has been so, and weir must see that for itself
+	Unseen  Condition = "no_reader" // a consumer may be polling or blocked, which one look cannot show
+)
+
+// Explain returns the condition as a phrase for people.
+func (c Condition) Explain() string {
+	return map[Condition]string{
+		Proven:  "at the next sweep",
+		Watched: "once weir run has watched it stand still",
+		Unseen:  "only if weir run finds that no consumer is blocked or polling",
+	}[c]
+}
+
+// A Term is when something expires, if nothing changes.
+type Term struct {
+	Condition Condition
+	Wait      time.Duration // how much longer it must be watched; 0 if it is due
+}
+
+func (t Term) and(other Term) Term {
+	if t.Condition == Proven || other.Condition == Unseen {
+		t.Condition = other.Condition
+	}
+	return Term{t.Condition, max(t.Wait, other.Wait)}
+}
+
+// A DeadGroup is one that expire_groups takes.
+type DeadGroup struct {
+	Activity
+	Term
+}
+
+// IdleConsumers are those of one group that expire_consumers takes, if the group stays.
+type IdleConsumers struct {
+	Group string
+	Names []string
+	Of    int64 // how many the group has
+}
+
+// Expiries are what a rule takes from a stream other than by its cuts.
+type Expiries struct {
+	Groups    []DeadGroup
+	Consumers []IdleConsumers
+
+	// Stream is set if expire_idle takes the key where no [Idle] cut
+	// would: with groups that have finished, or though it has never been written.
+	Stream   *Term
+	Obstacle Obstacle // what keeps expire_idle from a stream that is past it
+}
+
+// NeedsSurvey reports whether [Expire] needs the stream's consumers listed.
+func NeedsSurvey(rule *rules.Rule, s *Stream) bool {
+	return rule.ExpireGroups > 0 && len(s.Groups) > 0 || rule.ExpireConsumers > 0 && s.Consumers() > 0
+}
+
+// Expire says which groups and consumers go, and when. A sweep, a plan and an inspection all go by it.
+func Expire(rule *rules.Rule, s *Stream, survey *Survey) Expiries {
+	var e Expiries
+	var whole Term
+	var finished int
+	for _, g := range survey.Groups {
+		switch term, abandoned := survey.termOf(rule.ExpireGroups, s, g); {
+		case !abandoned:
+		case g.Pending > 0 || !g.OldestUnread.IsZero():
+			e.Groups, whole = append(e.Groups, DeadGroup{g, term}), whole.and(term)
+		default:
+			finished, whole = finished+1, whole.and(term)
+		}
+		if names := idleMembers(rule, g.Members, survey.Now); len(names) > 0 {
+			e.Consumers = append(e.Consumers, IdleConsumers{g.Name, names, g.Consumers})
+		}
+	}
+
+	unwritten := s.Last.IsZero()
+	if rule.ExpireIdle == 0 || !unwritten && !s.pastIdle(rule, survey.Now) {
+		return e
+	}
+	var age Term
+	if unwritten {
+		age = Term{Watched, max(0, rule.ExpireIdle-survey.Still.For)}
+	}
+	if len(e.Groups)+finished == len(s.Groups) && (finished > 0 || unwritten) {
+		e.Stream = new(whole.and(age))
+	}
+	switch {
+	case age.Wait > 0 || len(s.Groups) == 0:
+	case rule.ExpireGroups == 0:
+		e.Obstacle = HasGroups
+	case len(e.Groups)+finished == len(s.Groups) && whole.Condition == Unseen && whole.Wait > 0 && !survey.SeesPolls:
+		e.Obstacle = ReadersUnseen
+	}
+	return e
+}
+
+// pastIdle reports whether the stream's last ID is older than expire_idle, and can be believed.
+func (s *Stream) pastIdle(rule *rules.Rule, now int64) bool {
+	return !s.Active && s.timed() && s.Last.Ms < uint64(max(0, now-rule.ExpireIdle.Milliseconds()))
+}
+
+// Overtaken reports whether a trim may have taken entries that the group had yet to read.
+func (s *Stream) Overtaken(g Group) bool { return s.Behind(g) && s.Added != s.Length }
+
+// termOf reports whether the group seems to have been abandoned for all of limit, and what it takes to be sure.
+func (v *Survey) termOf(limit time.Duration, s *Stream, g Activity) (_ Term, abandoned bool) {
+	seen := g.lastSeen()
+	if limit == 0 || seen > v.Now-limit.Milliseconds() {
+		return Term{}, false
+	}
+	unread := !g.OldestUnread.IsZero()
+	dated := g.OldestUnread.IsTime(v.Now)
+	waited := !unread || dated && Age(g.OldestUnread, v.Now) >= limit || v.SeesPolls && g.Pending > 0
+	if !waited && dated && !s.Overtaken(g.Group) && g.Still.For < limit {
+		return Term{}, false
+	}
+
+	// SETID makes entries-read nil. Then entries from before the last read may have been waiting for only a moment.
+	movedBack := unread && s.Added != Unknown && g.Read == Unknown && g.OldestUnread.Ms <= uint64(seen)
+	term := Term{Watched, limit - g.Still.For}
+	if waited && len(g.Members) > 0 && !movedBack && !g.Still.Moved {
+		term = Term{Proven, min(limit/2, MostGrace) - g.Still.For}
+	}
+	switch {
+	case unread: // a live consumer would have taken it
+	case !v.SeesPolls:
+		term = term.and(Term{Unseen, limit - v.Silent})
+	case v.MayBeBlocked:
+		term.Condition = Unseen
+	}
+	term.Wait = max(0, term.Wait)
+	return term, true
+}
+
+func bySeen(a, b Member) int { return cmp.Compare(a.Seen, b.Seen) }
+
+func (g Activity) lastSeen() int64 {
+	if len(g.Members) == 0 {
+		return 0
+	}
+	return slices.MaxFunc(g.Members, bySeen).Seen
+}
+
+// idleMembers leaves out the last to be seen under expire_groups: it is Redis's only record of when the group was alive.
+func idleMembers(rule *rules.Rule, members []Member, now int64) (names []string) {
+	if rule.ExpireConsumers == 0 || len(members) == 0 {
+		return nil
+	}
+	last := slices.MaxFunc(members, bySeen)
+	for _, m := range members {
+		if m.Pending == 0 && m.Seen <= now-rule.ExpireConsumers.Milliseconds() && (rule.ExpireGroups == 0 || m != last) {
+			names = append(names, m.Name)
+		}
+	}
+	return names
+}

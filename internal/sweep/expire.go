@@ -1,0 +1,214 @@
+package sweep
+
+import (
+	"context"
+	"slices"
+
+	"weir/internal/journal"
+	"weir/internal/keyspace"
+	"weir/internal/loss"
+	"weir/internal/metrics"
+	"weir/internal/retention"
+	"weir/rules"
+)
+
+// Cleared is what expire_groups and expire_consumers have taken from a stream.
+type Cleared struct {
+	Groups    []ExpiredGroup `json:"expired_groups,omitempty"`
+	Consumers int64          `json:"expired_consumers,omitempty"`
+	Last      rules.ID       `json:"-"` // the stream's, when the groups went
+}
+
+// released reports whether a group has been destroyed, and the stream still has entries from then.
+func (c Cleared) released(s *keyspace.Stream) bool {
+	return len(c.Groups) > 0 && s.First.Compare(c.Last) <= 0 && s.Last.Compare(c.Last) >= 0
+}
+
+// An ExpiredGroup is a group that has been destroyed, and what it had not finished.
+type ExpiredGroup struct {
+	Group       keyspace.Name `json:"group"`
+	GroupBytes  []byte        `json:"group_base64,omitempty"` // as in [keyspace.Ref]
+	Unread      int64         `json:"unread"`
+	Unacked     int64         `json:"unacked"`
+	Unaccounted int64         `json:"unaccounted,omitempty"` // up to so many more
+}
+
+var (
+	byExpireIdle      = removal{journal.Sweeper, "expire_idle"}
+	byExpireGroups    = removal{journal.Sweeper, "expire_groups"}
+	byExpireConsumers = removal{journal.Sweeper, "expire_consumers"}
+)
+
+// due is what can expire now.
+type due struct {
+	groups    []retention.DeadGroup
+	stream    bool
+	rest      []retention.Activity // the other groups
+	consumers []retention.IdleConsumers
+}
+
+func (d due) takesGroups() bool { return len(d.groups) > 0 || d.stream && len(d.rest) > 0 }
+func (d due) any() bool         { return len(d.groups) > 0 || d.stream || len(d.consumers) > 0 }
+
+// expire clears away the dead ahead of the cuts, which can then take what they held back. Prompt visits leave it to the sweep.
+func (v *visit) expire(ctx context.Context) error {
+	s := v.stream
+	v.unexpired = ""
+	if v.still == nil || max(s.Rule.ExpireIdle, s.Rule.ExpireGroups, s.Rule.ExpireConsumers) == 0 {
+		return nil
+	}
+	e := &keyspace.Expirer{Stream: s, Proceed: v.checkRule}
+	d, err := v.findDue(ctx, e)
+	if err != nil || !d.any() {
+		return err
+	}
+	if !s.Rule.Enforced() {
+		v.unexpired = retention.Observing
+		return nil
+	}
+	if d.takesGroups() {
+		if err := e.Wake(ctx); err != nil {
+			return err
+		}
+	}
+
+	// What has been lost so far must be settled while the groups and consumers are there to show it.
+	if err := s.Inspect(ctx); err != nil {
+		return err
+	}
+	if v.account != nil {
+		if err := v.look(ctx); err != nil {
+			return err
+		}
+	}
+	s.Active = s.Rule.ExpireIdle > 0 && v.inUse(s)
+	if d.takesGroups() || d.stream {
+		if d, err = v.findDue(ctx, e); err != nil {
+			return err
+		}
+	}
+	return v.clear(ctx, e, d)
+}
+
+// findDue goes by the time of e's first survey, so that whoever has been seen since counts as active, however long ago that is by now.
+func (v *visit) findDue(ctx context.Context, e *keyspace.Expirer) (d due, err error) {
+	s := v.stream
+	survey, silence, err := v.still.survey(ctx, s)
+	if err != nil {
+		return d, err
+	}
+	if e.Now == 0 {
+		e.Now = survey.Now
+	}
+	survey.Now, e.Silence = e.Now, silence
+	found := retention.Expire(s.Rule, &s.Stream, survey)
+	v.unexpired = found.Obstacle
+
+	d.groups = slices.DeleteFunc(found.Groups, func(g retention.DeadGroup) bool { return g.Wait > 0 })
+	d.stream, d.consumers = found.Stream != nil && found.Stream.Wait == 0, found.Consumers
+	if d.stream {
+		d.rest = slices.DeleteFunc(survey.Groups, func(g retention.Activity) bool { return g.Pending > 0 || !g.OldestUnread.IsZero() })
+	}
+	return d, nil
+}
+
+func (v *visit) clear(ctx context.Context, e *keyspace.Expirer, d due) error {
+	gone, err := v.destroyGroups(ctx, e, d.groups)
+	if err != nil {
+		return err
+	}
+	if d.stream {
+		if err := v.unlink(ctx, e, d.rest); err != nil || v.outcome.Expired {
+			return err
+		}
+	}
+	for _, idle := range d.consumers {
+		if gone[idle.Group] {
+			continue
+		}
+		n, err := e.DeleteConsumers(ctx, idle)
+		v.noteConsumers(idle.Group, n)
+		if err != nil && keyspace.CauseOf(err) != keyspace.Deleted { // another weir may have taken the group
+			return err
+		}
+	}
+	err = v.stream.Inspect(ctx)
+	v.stream.Active = v.stream.Rule.ExpireIdle > 0 && v.inUse(v.stream)
+	return err
+}
+
+// destroyGroups returns the names of those that have gone.
+func (v *visit) destroyGroups(ctx context.Context, e *keyspace.Expirer, dead []retention.DeadGroup) (map[string]bool, error) {
+	destroyed, err := e.DestroyGroups(ctx, dead)
+	ref, gone := v.stream.Ref(), make(map[string]bool)
+	for _, g := range destroyed {
+		var counts [loss.Unbounded + 1]int64
+		for _, f := range g.Findings {
+			counts[f.Kind] += f.Count
+			v.publishLoss(ref, f, byExpireGroups)
+		}
+		name := keyspace.Name(g.Name)
+		v.journalExpiry(journal.GroupExpiry, byExpireGroups, name, 1)
+		v.cleared.Groups = append(v.cleared.Groups, ExpiredGroup{name, name.Binary(), counts[loss.Unread], counts[loss.Pending], counts[loss.Unaccounted]})
+		v.account.noteDestroyed(g.Name)
+		gone[g.Name] = true
+	}
+	if len(destroyed) > 0 {
+		v.counters.Expired(ref.Rule, metrics.ExpiredGroup, int64(len(destroyed)))
+		v.stream.Stream = v.stream.Without(deadOf(destroyed)).Stream // for the cuts, should a reload end the expiries here
+		v.cleared.Last = v.stream.Last
+	}
+	return gone, err
+}
+
+func deadOf(destroyed []keyspace.Destroyed) (dead []retention.DeadGroup) {
+	for _, g := range destroyed {
+		dead = append(dead, g.DeadGroup)
+	}
+	return dead
+}
+
+func (v *visit) unlink(ctx context.Context, e *keyspace.Expirer, groups []retention.Activity) error {
+	s := v.stream
+	n, unlinked, err := e.Unlink(ctx, groups)
+	if !unlinked {
+		return err
+	}
+	var removed loss.Entries
+	if n > 0 {
+		removed = loss.Entries{Count: n, From: s.First, Below: retention.After(s.Last)}
+	}
+	for _, g := range groups {
+		v.account.noteDestroyed(g.Name)
+	}
+	v.budgets.Forget(s)
+	v.journalRemoval(journal.Expiry, s.Ref(), byExpireIdle, removed)
+	v.counters.Trimmed.WithLabelValues(s.Rule.Name).Add(float64(n))
+	v.trimmed, v.outcome, s.Stream = v.trimmed+n, retention.Outcome{Expired: true}, retention.Stream{Last: s.Last}
+	return nil
+}
+
+func (v *visit) noteConsumers(group string, deleted int64) {
+	if deleted > 0 {
+		v.cleared.Consumers += deleted
+		v.counters.Expired(v.stream.Rule.Name, metrics.ExpiredConsumer, deleted)
+		v.journalExpiry(journal.ConsumerExpiry, byExpireConsumers, keyspace.Name(group), deleted)
+	}
+}
+
+func (v *visit) journalExpiry(event journal.Event, by removal, group keyspace.Name, count int64) {
+	line := newLine(event, v.stream.Ref(), by, loss.Entries{Count: count})
+	line.Group, line.GroupBytes = group, group.Binary()
+	v.journal.Add(line)
+}
+
+// noteDestroyed keeps the next look from finding that the group has vanished. a may be nil.
+func (a *account) noteDestroyed(group string) {
+	if a == nil {
+		return
+	}
+	if a.swept.Expired == nil {
+		a.swept.Expired = make(map[string]bool)
+	}
+	a.swept.Expired[group] = true
+}

@@ -1,0 +1,181 @@
+package sweep
+
+import (
+	"context"
+	"hash/maphash"
+	"maps"
+	"time"
+
+	"weir/internal/keyspace"
+	"weir/internal/retention"
+	"weir/internal/traffic"
+	"weir/internal/upstream"
+	"weir/rules"
+)
+
+// A stillWatch sees for itself what Redis keeps no time of: how long a group or a
+// stream that was never written has stood still, and how long a server has had no reader.
+// Only the sweep uses it.
+type stillWatch struct {
+	seed     maphash.Seed
+	sweep    int
+	stances  map[uint64]stance // by a hash of the subject
+	silences map[*upstream.Node]*silence
+}
+
+type subject struct {
+	stream  traffic.Key
+	group   string
+	isGroup bool
+}
+
+// A posture changes whenever its subject is used.
+type posture struct {
+	epoch         uint64
+	delivered     rules.ID
+	pending, read int64
+	waiting       bool
+	groups        int
+}
+
+type stance struct {
+	posture uint64 // a hash
+	oldest  rules.ID
+	since   time.Time
+	moved   bool
+	seenIn  int
+}
+
+type silence struct {
+	keyspace.Readers
+	epoch        uint64
+	since, until time.Time
+	seenIn       int
+}
+
+func newStillWatch() *stillWatch {
+	return &stillWatch{seed: maphash.MakeSeed(), stances: make(map[uint64]stance), silences: make(map[*upstream.Node]*silence)}
+}
+
+// survey is [keyspace.Stream.Survey] with what has been seen over time. It also
+// returns what the server showed of its readers, if the survey rests on that.
+func (w *stillWatch) survey(ctx context.Context, s *keyspace.Stream) (*retention.Survey, *keyspace.Readers, error) {
+	survey, err := s.Survey(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	if s.Rule.ExpireIdle > 0 && s.Last.IsZero() {
+		survey.Still = w.note(subject{stream: keyOf(s)}, posture{epoch: s.Epoch, groups: len(s.Groups)}, rules.ID{}, false, s.Asked)
+	}
+	if s.Rule.ExpireGroups == 0 || len(s.Groups) == 0 {
+		return survey, nil, nil
+	}
+	for i, g := range survey.Groups {
+		p := posture{epoch: s.Epoch, delivered: g.Delivered, pending: g.Pending, read: g.Read, waiting: !g.OldestUnread.IsZero()}
+		survey.Groups[i].Still = w.note(subject{keyOf(s), g.Name, true}, p, g.OldestUnread, s.Overtaken(g.Group), s.Asked)
+	}
+	if survey.SeesPolls {
+		return survey, nil, nil
+	}
+	quiet, err := w.listen(ctx, s)
+	if err != nil {
+		return nil, nil, err
+	}
+	survey.Silent = quiet.until.Sub(quiet.since)
+	return survey, &quiet.Readers, nil
+}
+
+// note takes a state that is no older than asked. The oldest unread entry is part of it, unless trims explain the change.
+func (w *stillWatch) note(who subject, p posture, oldest rules.ID, overtaken bool, asked time.Time) retention.Stillness {
+	key, hash := maphash.Comparable(w.seed, who), maphash.Comparable(w.seed, p)
+	was, known := w.stances[key]
+	if !known || was.posture != hash || was.oldest != oldest && !overtaken {
+		was = stance{posture: hash, since: time.Now(), moved: known}
+	}
+	was.oldest, was.seenIn = oldest, w.sweep
+	w.stances[key] = was
+	return retention.Stillness{For: max(0, asked.Sub(was.since)), Moved: was.moved}
+}
+
+// listen asks each server once in a sweep. The script asks again before anything goes.
+func (w *stillWatch) listen(ctx context.Context, s *keyspace.Stream) (*silence, error) {
+	was := w.silences[s.DB.Node]
+	if was != nil && was.seenIn == w.sweep && was.epoch == s.Epoch {
+		return was, nil
+	}
+	asked := time.Now()
+	readers, err := s.DB.Readers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	now := &silence{Readers: readers, epoch: s.Epoch, since: time.Now(), seenIn: w.sweep}
+	now.until = now.since
+	if was != nil && was.Readers == readers && !readers.Blocked && was.epoch == s.Epoch {
+		now.since, now.until = was.since, asked
+	}
+	w.silences[s.DB.Node] = now
+	return now, nil
+}
+
+// beginSweep forgets what has gone.
+func (w *stillWatch) beginSweep() {
+	w.sweep++
+	maps.DeleteFunc(w.stances, func(_ uint64, s stance) bool { return w.sweep-s.seenIn > forgetAfter })
+	maps.DeleteFunc(w.silences, func(_ *upstream.Node, s *silence) bool { return w.sweep-s.seenIn > forgetAfter })
+}
+
+// watchBriefly gives a sweep that stands alone an earlier look at the streams whose groups may
+// expire. It returns once the expiries that need no more than [retention.MostGrace] are due.
+func (w *Sweeper) watchBriefly(ctx context.Context, set *rules.Set, scope keyspace.Scope, pacer *keyspace.Pacer) *stillWatch {
+	watch := newStillWatch()
+	defer watch.beginSweep()
+	var names []string
+	for _, r := range set.Rules() {
+		if r.Enforced() && scope.HasRule(r) && (r.ExpireGroups > 0 || r.ExpireIdle > 0 && r.ExpireIdle <= retention.MostGrace) {
+			names = append(names, r.Name)
+		}
+	}
+	if names == nil {
+		return watch
+	}
+	scope.Rules = names
+	var due time.Time
+	walk := keyspace.Walk{
+		Rules: func() *rules.Set { return set }, Scope: scope, Pacer: pacer,
+		Fail: func(keyspace.Failure) {}, // the sweep meets it again
+		Each: func(ctx context.Context, s *keyspace.Stream, err error) error {
+			if err != nil {
+				return err
+			}
+			survey, _, err := watch.survey(ctx, s)
+			if err != nil {
+				return err
+			}
+			if at := time.Now().Add(briefWait(retention.Expire(s.Rule, &s.Stream, survey))); at.After(due) {
+				due = at
+			}
+			return nil
+		},
+	}
+	_, _ = walk.Run(ctx, w.Upstream) // it fails only with ctx
+	select {
+	case <-time.After(time.Until(due)):
+	case <-ctx.Done():
+	}
+	return watch
+}
+
+func briefWait(e retention.Expiries) (longest time.Duration) {
+	consider := func(t retention.Term) {
+		if t.Wait <= retention.MostGrace {
+			longest = max(longest, t.Wait)
+		}
+	}
+	for _, g := range e.Groups {
+		consider(g.Term)
+	}
+	if e.Stream != nil {
+		consider(*e.Stream)
+	}
+	return longest
+}
