@@ -32,6 +32,7 @@ type Activity struct {
 	Members      []Member
 	OldestUnread rules.ID // zero if there is none
 	Still        Stillness
+	Unanswered   time.Duration // since a wake that none of its consumers has been seen after: see [Survey.WantsWake]
 }
 
 // A Member is a consumer.
@@ -115,7 +116,7 @@ func Expire(rule *rules.Rule, s *Stream, survey *Survey) Expiries {
 	for _, g := range survey.Groups {
 		switch term, abandoned := survey.termOf(rule.ExpireGroups, s, g); {
 		case !abandoned:
-		case g.Pending > 0 || !g.OldestUnread.IsZero():
+		case g.HasWork():
 			e.Groups, whole = append(e.Groups, DeadGroup{g, term}), whole.and(term)
 		default:
 			finished, whole = finished+1, whole.and(term)
@@ -156,7 +157,7 @@ func (s *Stream) Overtaken(g Group) bool { return s.Behind(g) && s.Added != s.Le
 
 // termOf reports whether the group seems to have been abandoned for all of limit, and what it takes to be sure.
 func (v *Survey) termOf(limit time.Duration, s *Stream, g Activity) (_ Term, abandoned bool) {
-	seen := g.lastSeen()
+	seen := g.LastSeen()
 	if limit == 0 || seen > v.Now-limit.Milliseconds() {
 		return Term{}, false
 	}
@@ -169,9 +170,12 @@ func (v *Survey) termOf(limit time.Duration, s *Stream, g Activity) (_ Term, aba
 
 	// SETID makes entries-read nil. Then entries from before the last read may have been waiting for only a moment.
 	movedBack := unread && s.Added != Unknown && g.Read == Unknown && g.OldestUnread.Ms <= uint64(seen)
-	term := Term{Watched, limit - g.Still.For}
+	term, grace := Term{Watched, limit - g.Still.For}, min(limit/2, MostGrace)
 	if waited && len(g.Members) > 0 && !movedBack && !g.Still.Moved {
-		term = Term{Proven, min(limit/2, MostGrace) - g.Still.For}
+		term = Term{Proven, grace - g.Still.For}
+	}
+	if v.SeesPolls { // a consumer may have been between two long reads
+		term.Wait = max(term.Wait, grace-g.Unanswered)
 	}
 	switch {
 	case unread: // a live consumer would have taken it
@@ -184,9 +188,20 @@ func (v *Survey) termOf(limit time.Duration, s *Stream, g Activity) (_ Term, aba
 	return term, true
 }
 
+// WantsWake reports whether to have Redis mark the group's blocked consumers as seen. A blocked consumer's idle time keeps
+// rising. If that were left until the group is due, one that had been blocked until a moment ago would seem long dead.
+func (v *Survey) WantsWake(rule *rules.Rule, g Activity) bool {
+	mayExpire := rule.ExpireIdle > 0 || g.HasWork()
+	return v.SeesPolls && mayExpire && g.LastSeen() <= v.Now-rule.ExpireGroups.Milliseconds()/4
+}
+
+// HasWork reports whether the group has anything unread or pending.
+func (g Activity) HasWork() bool { return g.Pending > 0 || !g.OldestUnread.IsZero() }
+
 func bySeen(a, b Member) int { return cmp.Compare(a.Seen, b.Seen) }
 
-func (g Activity) lastSeen() int64 {
+// LastSeen returns when any of its consumers last was, or 0.
+func (g Activity) LastSeen() int64 {
 	if len(g.Members) == 0 {
 		return 0
 	}

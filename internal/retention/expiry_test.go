@@ -17,6 +17,7 @@ func TestWhenAGroupExpires(t *testing.T) {
 	}{
 		"old work, idle consumers": {func(*Stream, *Survey, *Activity) {}, proven},
 		"after the grace":          {func(_ *Stream, _ *Survey, g *Activity) { g.Still.For = time.Minute }, []Term{{}}},
+		"not yet woken":            {func(_ *Stream, v *Survey, g *Activity) { v.SeesPolls, g.Still.For = true, time.Hour }, proven},
 		"a consumer is active":     {func(_ *Stream, _ *Survey, g *Activity) { g.Members[0].Seen = now - hour }, nil},
 		"the entry is new":         {func(_ *Stream, _ *Survey, g *Activity) { g.OldestUnread = at(1) }, nil},
 		"nothing is waiting":       {func(_ *Stream, _ *Survey, g *Activity) { g.OldestUnread = rules.ID{} }, nil},

@@ -59,12 +59,8 @@ func (v *visit) expire(ctx context.Context) error {
 	}
 	e := &keyspace.Expirer{Stream: s, Proceed: v.checkRule}
 	d, err := v.findDue(ctx, e)
-	if err != nil || !d.any() {
+	if err != nil || !d.any() || !s.Rule.Enforced() {
 		return err
-	}
-	if !s.Rule.Enforced() {
-		v.unexpired = retention.Observing
-		return nil
 	}
 	if d.takesGroups() {
 		if err := e.Wake(ctx); err != nil {
@@ -93,7 +89,7 @@ func (v *visit) expire(ctx context.Context) error {
 // findDue goes by the time of e's first survey, so that whoever has been seen since counts as active, however long ago that is by now.
 func (v *visit) findDue(ctx context.Context, e *keyspace.Expirer) (d due, err error) {
 	s := v.stream
-	survey, silence, err := v.still.survey(ctx, s)
+	survey, silence, err := v.still.survey(ctx, e)
 	if err != nil {
 		return d, err
 	}
@@ -103,11 +99,15 @@ func (v *visit) findDue(ctx context.Context, e *keyspace.Expirer) (d due, err er
 	survey.Now, e.Silence = e.Now, silence
 	found := retention.Expire(s.Rule, &s.Stream, survey)
 	v.unexpired = found.Obstacle
+	proven := slices.ContainsFunc(found.Groups, func(g retention.DeadGroup) bool { return g.Condition == retention.Proven })
+	if !s.Rule.Enforced() && (proven || len(found.Consumers) > 0) {
+		v.unexpired = retention.Observing
+	}
 
 	d.groups = slices.DeleteFunc(found.Groups, func(g retention.DeadGroup) bool { return g.Wait > 0 })
 	d.stream, d.consumers = found.Stream != nil && found.Stream.Wait == 0, found.Consumers
 	if d.stream {
-		d.rest = slices.DeleteFunc(survey.Groups, func(g retention.Activity) bool { return g.Pending > 0 || !g.OldestUnread.IsZero() })
+		d.rest = slices.DeleteFunc(survey.Groups, retention.Activity.HasWork)
 	}
 	return d, nil
 }

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -45,11 +46,12 @@ func (f *fixture) members(key, group string) []string { return f.names("CONSUMER
 func (f *fixture) expired(kind string) float64        { return f.metric("weir_expired_total", kind, "r") }
 
 // block starts a read with BLOCK 0, and returns once Redis holds it.
-func (f *fixture) block(key, group string) {
+func (f *fixture) block(key, group string) *redis.Client {
 	blocked := func() string { return f.redis.InfoMap(f.Context(), "clients").Item("Clients", "blocked_clients") }
 	before, client := blocked(), f.server.Client(f)
 	go client.XReadGroup(context.Background(), &redis.XReadGroupArgs{Group: group, Consumer: "c", Streams: []string{key, ">"}})
 	redistest.Eventually(f, "the read to block", func() bool { return blocked() != before })
+	return client
 }
 
 func (f *fixture) run(list ...rules.Rule) (stop func()) {
@@ -94,6 +96,7 @@ func TestADeadGroupGoesWithWhatItPinned(t *testing.T) {
 	observed.Mode = rules.Observe
 	f.sweep(observed)
 	equal(t, "groups while observing", len(f.groups("s")), 1)
+	equal(t, "scripts while observing", strings.Contains(f.redis.Info(t.Context(), "commandstats").Val(), "cmdstat_evalsha"), false)
 
 	f.do("CONFIG SET maxmemory 1")
 	report := f.sweep(rule)
@@ -122,7 +125,7 @@ func TestEntriesAddedAsAGroupGoesAreCounted(t *testing.T) {
 		f.group("s", "g", 5, 5)
 		f.do("XTRIM s MAXLEN 95")
 		outlive(brief)
-		f.beforeScript(2, func() { f.do("XADD s %s * f v", trim) })
+		f.beforeDestroy(func() { f.do("XADD s %s * f v", trim) })
 		f.sweep(rules.Rule{ExpireGroups: brief})
 		if f.hasCounters() || trim == "" {
 			equal(t, "lost, with "+trim, f.lost("g"), 96)
@@ -132,9 +135,18 @@ func TestEntriesAddedAsAGroupGoesAreCounted(t *testing.T) {
 	}
 }
 
-// beforeScript runs act just ahead of the sweeper's nth script.
-func (f *fixture) beforeScript(n int64, act func()) {
+// wakes returns how many a sweep that stands alone sends for a dead group.
+func (f *fixture) wakes() int64 {
+	if f.seesPolls() {
+		return 2
+	}
+	return 1
+}
+
+// beforeDestroy runs act just ahead of the step that follows the wakes.
+func (f *fixture) beforeDestroy(act func()) {
 	var count atomic.Int64
+	n := f.wakes() + 1
 	f.beforeEach(func(name string) {
 		if name == "evalsha" && count.Add(1) == n {
 			act()
@@ -181,6 +193,32 @@ func TestBlockedGroupsOutliveTheDead(t *testing.T) {
 	equal(t, "that is reported", slices.ContainsFunc(report.OverLimit, func(s Stream) bool {
 		return s.Key == "abandoned" && s.Obstacle == retention.ReadersUnseen
 	}), !f.seesPolls())
+}
+
+// Each consumer has been blocked for longer than expire_groups when its connection breaks.
+func TestAGroupThatWasJustBlockedIsNotDead(t *testing.T) {
+	t.Parallel()
+	const limit = 2 * brief
+	f := start(t)
+	keys, clients := []string{"a", "b", "c", "d"}, []*redis.Client{}
+	for _, key := range keys {
+		f.fill(key, 1, 1, 1)
+		f.group(key, "g", 1, 0)
+		clients = append(clients, f.block(key, "g"))
+	}
+	f.run(rules.Rule{ExpireGroups: limit})
+	f.sweepsFor(limit)
+	var wg sync.WaitGroup
+	for i, key := range keys {
+		outlive(limit / 4)
+		left := time.Now()
+		f.must(clients[i].Close())
+		wg.Go(func() {
+			redistest.Eventually(t, "the group to go", func() bool { return len(f.groups(key)) == 0 })
+			equal(t, "the consumer had time to come back", time.Since(left) >= limit/2, true)
+		})
+	}
+	wg.Wait()
 }
 
 // The polls keep step with the sweeper's commands, so a slow machine cannot starve them.
@@ -237,7 +275,7 @@ func TestAGroupThatStirsAtTheLastMomentIsSpared(t *testing.T) {
 		f.group("s", "g", c.read, c.acknowledged)
 		outlive(brief / 5)
 		var stirred bool
-		f.beforeScript(2, func() { f.do("%s", c.act); stirred = true })
+		f.beforeDestroy(func() { f.do("%s", c.act); stirred = true })
 		f.sweep(rules.Rule{ExpireGroups: brief / 5})
 		equal(t, c.act+": stirred, and is left", []bool{stirred, len(f.groups("s")) == 1}, []bool{true, true})
 	}
@@ -355,7 +393,7 @@ func TestThousandsOfGroupsExpireInACluster(t *testing.T) {
 	f.must(err)
 	equal(t, "groups left", f.groups("s"), nil)
 	equal(t, "unread", unread, groups*55/10)
-	equal(t, "steps, a wake and a probe", strings.Contains(f.redis.Info(t.Context(), "commandstats").Val(), "cmdstat_evalsha:calls=10,"), true)
+	equal(t, "steps, wakes and a probe", strings.Contains(f.redis.Info(t.Context(), "commandstats").Val(), fmt.Sprintf("cmdstat_evalsha:calls=%d,", 9+f.wakes())), true)
 }
 
 func TestPermissionsOfTheExpiries(t *testing.T) {

@@ -39,11 +39,13 @@ type posture struct {
 }
 
 type stance struct {
-	posture uint64 // a hash
-	oldest  rules.ID
-	since   time.Time
-	moved   bool
-	seenIn  int
+	posture  uint64 // a hash
+	oldest   rules.ID
+	since    time.Time
+	moved    bool
+	woken    time.Time // zero unless there has been a wake since its consumers were last seen
+	seenThen int64     // when that was
+	seenIn   int
 }
 
 type silence struct {
@@ -57,9 +59,10 @@ func newStillWatch() *stillWatch {
 	return &stillWatch{seed: maphash.MakeSeed(), stances: make(map[uint64]stance), silences: make(map[*upstream.Node]*silence)}
 }
 
-// survey is [keyspace.Stream.Survey] with what has been seen over time. It also
-// returns what the server showed of its readers, if the survey rests on that.
-func (w *stillWatch) survey(ctx context.Context, s *keyspace.Stream) (*retention.Survey, *keyspace.Readers, error) {
+// survey is [keyspace.Stream.Survey] with what has been seen over time, and wakes blocked consumers
+// for the next. It also returns what the server showed of its readers, if the survey rests on that.
+func (w *stillWatch) survey(ctx context.Context, e *keyspace.Expirer) (*retention.Survey, *keyspace.Readers, error) {
+	s := e.Stream
 	survey, err := s.Survey(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -75,7 +78,7 @@ func (w *stillWatch) survey(ctx context.Context, s *keyspace.Stream) (*retention
 		survey.Groups[i].Still = w.note(subject{keyOf(s), g.Name, true}, p, g.OldestUnread, s.Overtaken(g.Group), s.Asked)
 	}
 	if survey.SeesPolls {
-		return survey, nil, nil
+		return survey, nil, w.wake(ctx, e, survey)
 	}
 	quiet, err := w.listen(ctx, s)
 	if err != nil {
@@ -95,6 +98,33 @@ func (w *stillWatch) note(who subject, p posture, oldest rules.ID, overtaken boo
 	was.oldest, was.seenIn = oldest, w.sweep
 	w.stances[key] = was
 	return retention.Stillness{For: max(0, asked.Sub(was.since)), Moved: was.moved}
+}
+
+// wake notes how long each group has left a wake unanswered, and sends one if a group has had none since it was last seen.
+func (w *stillWatch) wake(ctx context.Context, e *keyspace.Expirer, survey *retention.Survey) error {
+	s, wanting := e.Stream, make(map[uint64]int64)
+	slack := s.Rule.ExpireGroups.Milliseconds() / 8 // Redis's times are rough, and an answer moves them by twice this
+	for i, g := range survey.Groups {
+		key := maphash.Comparable(w.seed, subject{keyOf(s), g.Name, true})
+		switch was := w.stances[key]; {
+		case !was.woken.IsZero() && g.LastSeen() <= was.seenThen+max(1, slack):
+			survey.Groups[i].Unanswered = max(0, s.Asked.Sub(was.woken))
+		case survey.WantsWake(s.Rule, g):
+			wanting[key] = g.LastSeen()
+		}
+	}
+	if len(wanting) == 0 || !s.Rule.Enforced() {
+		return nil
+	}
+	if err := e.Wake(ctx); err != nil {
+		return err
+	}
+	for key, seen := range wanting {
+		was := w.stances[key]
+		was.woken, was.seenThen = time.Now(), seen
+		w.stances[key] = was
+	}
+	return nil
 }
 
 // listen asks each server once in a sweep. The script asks again before anything goes.
@@ -147,7 +177,7 @@ func (w *Sweeper) watchBriefly(ctx context.Context, set *rules.Set, scope keyspa
 			if err != nil {
 				return err
 			}
-			survey, _, err := watch.survey(ctx, s)
+			survey, _, err := watch.survey(ctx, &keyspace.Expirer{Stream: s, Proceed: func() error { return nil }})
 			if err != nil {
 				return err
 			}
