@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strconv"
@@ -17,15 +16,15 @@ const (
 )
 
 var floodTable = table{[]column{{"Written", "%.0f MiB/s"}, {"Peak share of maxmemory", "%.0f%%"}, {"OOM errors", "%.0f"}, {"Small streams that lost entries", "%.0f"}}, []row{
-	{name: "Flood: 40 streams, 100-byte values", run: flood{streams: 40, valueSize: 100}.run},
-	{name: "Flood: 40 streams, 1 KiB values", run: flood{streams: 40, valueSize: 1 << 10}.run},
-	{name: "Flood: 2,000 new streams, 1 KiB values", run: flood{streams: 2000, valueSize: 1 << 10}.run},
+	{name: "Flood: 40 streams, 100-byte values", run: tenant{streams: 40, valueSize: 100}.run},
+	{name: "Flood: 40 streams, 1 KiB values", run: tenant{streams: 40, valueSize: 1 << 10}.run},
+	{name: "Flood: 2,000 new streams, 1 KiB values", run: tenant{streams: 2000, valueSize: 1 << 10}.run},
 }}
 
-// flood is a tenant under total_bytes = "40%" that writes some of its streams as fast as it can, beside many small ones.
-type flood struct{ streams, valueSize int }
+// A tenant has total_bytes = "40%", and writes some of its streams as fast as it can, beside many small ones.
+type tenant struct{ streams, valueSize int }
 
-func (f flood) run(t trial) ([]float64, error) {
+func (f tenant) run(t trial) ([]float64, error) {
 	err := t.client.ConfigSet(t.ctx, "maxmemory", strconv.Itoa(floodMemory)).Err()
 	for i := 0; i < smallStreams && err == nil; i++ {
 		err = t.fillStream(fmt.Sprint("t:small:", i), smallEntries, 100, time.Now(), 1)
@@ -41,7 +40,9 @@ func (f flood) run(t trial) ([]float64, error) {
 		return nil, err
 	}
 
+	began := time.Now()
 	written, err := f.write(t, d)
+	took := time.Since(began)
 	if err != nil {
 		return nil, err
 	}
@@ -57,26 +58,22 @@ func (f flood) run(t trial) ([]float64, error) {
 			cut++
 		}
 	}
-	switch {
-	case refused > 0 || cut > 0:
+	if refused > 0 || cut > 0 {
 		err = errors.New("the budget did not hold")
-	case written < floodMemory:
-		err = errors.New("too little was written to fill Redis")
 	}
-	return []float64{written / (1 << 20) / t.options.window.Seconds(), 100 * peak / floodMemory, refused, cut}, err
+	return []float64{written / (1 << 20) / took.Seconds(), 100 * peak / floodMemory, refused, cut}, err
 }
 
-// write has ten clients send pipelines of 100 XADDs for the window, and returns the bytes of the values that Redis took.
-func (f flood) write(t trial, d *daemon) (float64, error) {
+// write has ten clients send pipelines of 100 XADDs, with values of three times maxmemory in all. It returns the bytes of the values that Redis took.
+func (f tenant) write(t trial, d *daemon) (float64, error) {
 	const clients, depth = 10, 100
-	ctx, stop := context.WithTimeout(t.ctx, t.options.window)
-	defer stop()
 	client, value := t.connect(d.addr), strings.Repeat("x", f.valueSize)
 	var writers errgroup.Group
 	var added [clients]int
 	for c := range clients {
 		writers.Go(func() error {
-			for n := c * f.streams / clients; ctx.Err() == nil; {
+			n := c * f.streams / clients
+			for range 3 * floodMemory / (clients * depth * f.valueSize) {
 				pipe := client.Pipeline()
 				for range depth {
 					pipe.Do(t.ctx, "XADD", fmt.Sprint("t:large:", n%f.streams), "*", "f", value)

@@ -37,6 +37,12 @@ func (p *Pacer) Half() *Pacer {
 	return &Pacer{limiter: rate.NewLimiter(p.limiter.Limit()/2, max(1, p.limiter.Burst()/2)), whole: p}
 }
 
+// Lend lets half, which [Pacer.Half] has returned, spend all of p's budget until reclaim is called. p must rest meanwhile.
+func (p *Pacer) Lend(half *Pacer) (reclaim func()) {
+	half.limiter.SetLimit(p.limiter.Limit())
+	return func() { half.limiter.SetLimit(p.limiter.Limit() / 2) }
+}
+
 // batch returns how many streams to ask about at once.
 func (p *Pacer) batch() int { return min(max(1, int(p.limiter.Limit())/100), 100) }
 

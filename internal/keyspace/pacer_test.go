@@ -38,3 +38,22 @@ func TestHalfSharesTheBudget(t *testing.T) {
 		})
 	}
 }
+
+func TestLentBudgetComesBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		whole := NewPacer(1000)
+		half := whole.Half()
+		thousandsIn10s := func() (spent int) {
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+			defer cancel()
+			for ; half.wait(ctx) == nil; spent++ {
+				half.charge(1)
+			}
+			return (spent + 500) / 1000
+		}
+		reclaim := whole.Lend(half)
+		equal(t, "lent", thousandsIn10s(), 10)
+		reclaim()
+		equal(t, "reclaimed", thousandsIn10s(), 5)
+	})
+}

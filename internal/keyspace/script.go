@@ -30,6 +30,7 @@ const (
 	nodesPerStep = 100
 	nodesPerPage = 8
 	trimsPerStep = 3
+	trimsForSize = 40
 )
 
 // A request is a [retention.Cut] as trim.lua reads it, and how far the steps have come.
@@ -101,8 +102,9 @@ func (t *Trimmer) step(ctx context.Context, r *request) (stepReply, error) {
 	removed := f.number("removed", 0)
 	s.update(all, asked)
 	s.Bytes, s.measured = f.number("bytes", s.Bytes), s.measured || f.byName["bytes"] != ""
-	s.took(removed, before)
-	s.DB.Pacer.chargeWork(f.number("work", 0))
+	early := f.number("measured_at", 0) // so many went before it measured
+	s.took(removed-early, before-early)
+	s.DB.Pacer.chargeWork(f.number("work", 0) + early)
 	t.started, t.mark = true, f.byName["mark"]
 	r.Surplus, r.Resume, r.removed = f.number("surplus", 0), f.byName["resume"], r.removed+removed
 
@@ -146,8 +148,11 @@ func (t *Trimmer) step(ctx context.Context, r *request) (stepReply, error) {
 func (t *Trimmer) prepare(r *request) {
 	s, groups := t.Stream, int64(len(t.Stream.Groups))
 	r.Step, r.Page, r.Trims = (nodesPerStep+groups/10)*s.PerNode(), (nodesPerPage+groups/200)*s.PerNode(), trimsPerStep+groups/25
+	if r.MaxBytes > 0 { // it takes many small trims, and must keep up with a flood of large entries
+		r.Page, r.Trims = max(r.Page, min(r.Step, retention.PageEntries)), max(r.Trims, trimsForSize)
+	}
 	r.Seen = seen{s.First.String(), s.Last.String(), s.Length, s.Nodes, s.Added, t.mark}
-	r.Tidy = t.mayHaveEmptyNode()
+	r.Tidy = t.mayHaveEmptyNode() || r.MaxBytes > 0 // an empty node would hide the size of the next
 	r.Protect = r.Protect && !s.Released // Held still spares what a new group needs
 }
 

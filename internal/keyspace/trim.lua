@@ -184,24 +184,32 @@ local function remove(stop, most, exact)
   return redis.call('XTRIM', key, 'MAXLEN', '=', stream.length - #page, unpack(options))
 end
 
--- Removes entries below `limit` until the step has removed `most`, and returns whether
--- more may follow. No trim crosses one of the groups' `positions`, so a group had read
--- all of it or none of it, and its loss is exact without counting entries.
+-- Returns the ID below which the next trim must stay. No trim crosses one of the groups' `positions`,
+-- so a group had read all of it or none of it, and its loss is exact without counting entries.
+local function next_stop(limit, positions)
+  positions.ahead = positions.ahead or 1
+  while positions[positions.ahead] and positions[positions.ahead] < stream.first do positions.ahead = positions.ahead + 1 end
+  return positions[positions.ahead] and after(positions[positions.ahead]) or limit
+end
+
+local function note_trim(n)
+  step.removed, step.trims = step.removed + n, step.trims + 1
+  add('trim-from', stream.first)
+  add('trimmed', n)
+  read_stream()
+  if stream.first then copied = copied + size(stream['first-entry']) + size(stream['last-entry']) end
+end
+
+-- Removes entries below `limit` until the step has removed `most`, and returns whether more may follow.
 local function trim(limit, most, positions)
-  local ahead = 1
   while step.trims < cut.trims do
     if not stream.first or stream.first >= limit then return false end
     if cut.max_bytes and stream.nodes == 1 then return false end -- part of a node frees nothing
     if step.removed == most then return true end -- LIMIT 0 would mean no limit
-    while positions[ahead] and positions[ahead] < stream.first do ahead = ahead + 1 end
-    local stop = positions[ahead] and after(positions[ahead]) or limit
+    local stop = next_stop(limit, positions)
     local n = remove(stop, most - step.removed, cut.exact or stop < limit or stream.length - cut.keep >= SPARE)
     if n == 0 then return false end
-    step.removed, step.trims = step.removed + n, step.trims + 1
-    add('trim-from', stream.first)
-    add('trimmed', n)
-    read_stream()
-    if stream.first then copied = copied + size(stream['first-entry']) + size(stream['last-entry']) end
+    note_trim(n)
     if copied >= 4 * PAGE_BYTES then break end
   end
   return true
@@ -228,7 +236,18 @@ end
 
 -- The most that removing entries can free is twice their bytes, and this much for
 -- each node that goes with them: its header, its index and what was deleted from it.
-local NODE_OVERHEAD, NODE_BYTES = 5120, 4096
+local NODE_BYTES, INDEX_BYTES = 4096, 1024
+local NODE_OVERHEAD = NODE_BYTES + INDEX_BYTES
+
+local function usage(samples) return redis.call('MEMORY', 'USAGE', key, 'SAMPLES', samples) end
+
+local function count_records()
+  local consumers, pending = 0, 0
+  for _, group in ipairs(groups) do
+    consumers, pending = consumers + group[column.consumers], pending + group[column.pending]
+  end
+  return consumers, pending
+end
 
 local function name_bytes()
   local bytes = 0
@@ -244,12 +263,9 @@ end
 -- records that no trim frees, so the most that they can take comes off. Where that cannot
 -- be told it returns 0: Redis does not show how long an idempotent producer's IDs are.
 local function measure()
-  step.bytes = redis.call('MEMORY', 'USAGE', key, 'SAMPLES', 0)
-  step.work = step.work + stream.nodes
-  local consumers, pending = 0, 0
-  for _, group in ipairs(groups) do
-    consumers, pending = consumers + group[column.consumers], pending + group[column.pending]
-  end
+  if not step.bytes then step.work = step.work + stream.nodes end -- a second walk finds them in the processor's cache
+  step.bytes, step.measured_at = usage(0), step.removed
+  local consumers, pending = count_records()
   local surplus = step.bytes - cut.max_bytes - #groups * GROUP_BYTES - consumers * CONSUMER_BYTES - pending * PENDING_BYTES
   if surplus <= 0 or consumers > MOST_CONSUMERS or (stream['pids-tracked'] or 0) > 0 then return 0 end
   return #groups == 0 and surplus or surplus - name_bytes() * NAME_BYTES
@@ -269,16 +285,58 @@ local function weigh(surplus, limit, most)
   return count, bytes
 end
 
--- Removes up to `most` entries below `limit`, and returns the surplus that is left, at least.
+-- Reads and removes up to `most` entries. Returns the most that this has freed, and whether all could go.
+local function read_and_trim(surplus, limit, most, positions)
+  local nodes, count, bytes = stream.nodes, weigh(surplus, limit, most)
+  local goal = step.removed + count
+  trim(limit, goal, positions)
+  return 2 * bytes + (nodes - stream.nodes) * NODE_OVERHEAD, count > 0 and step.removed == goal
+end
+
+-- Drops the first node if it lies below `stop` and has at most `most` entries, and returns how many it had.
+-- Redis does not show that beforehand, and a LIMIT with room to spare could take further nodes, of any size.
+local function drop_node(stop, most)
+  for limit = 1, most do
+    local n = redis.call('XTRIM', key, 'MINID', '~', stop, 'LIMIT', limit)
+    if n > 0 then return n end
+  end
+  return 0
+end
+
+-- Drops nodes unread, until they may have freed `surplus` bytes or had `most` entries. Returns the most that they have freed.
+-- A server that samples takes every node but the last to be like the first, which shows the size of that.
+-- One that does not gives the true size, before and after.
+local function drop_nodes(surplus, stop, most)
+  local count, freed, nodes, before = 0, 0, stream.nodes, usage(1)
+  local samples, usual = before ~= usage(cut.page), math.ceil(stream.length / stream.nodes)
+  while freed < surplus and count < most and nodes > 1 do
+    local n = drop_node(stop, math.min(2 * usual, stream.length - count - cut.keep))
+    if n == 0 then break end
+    local now = usage(1)
+    freed = freed + math.max(before / (nodes - 1) + INDEX_BYTES, samples and 0 or before - now)
+    count, nodes, before = count + n, nodes - 1, now
+  end
+  if count > 0 then note_trim(count) end
+  return math.ceil(freed)
+end
+
+-- Removes about `most` entries below `limit`, and returns whether more may follow. Its caution leaves
+-- some of a surplus over, so it measures again for as long as that keeps the step short.
 local function trim_surplus(surplus, limit, most)
   local positions = positions_below(limit)
+  local few_records = #groups + count_records() < SPARE -- MEMORY USAGE may walk them all
   repeat
-    local nodes, count, bytes = stream.nodes, weigh(surplus, limit, most - step.removed)
-    local goal = step.removed + count
-    trim(limit, goal, positions)
-    surplus = surplus - 2 * bytes - (nodes - stream.nodes) * NODE_OVERHEAD
-  until surplus <= 0 or count == 0 or step.removed < goal or goal == most or copied >= PAGE_BYTES
-  return surplus
+    local freed, may_go_on = 0, true
+    if few_records and not cut.delref then freed = drop_nodes(surplus, next_stop(limit, positions), most - step.removed) end
+    if freed == 0 then freed, may_go_on = read_and_trim(surplus, limit, most - step.removed, positions) end
+    surplus = surplus - freed
+    if surplus <= 0 and few_records and stream.nodes < 2 * cut.page then
+      surplus = measure()
+      if surplus <= 0 then return false end
+    end
+  until surplus <= 0 or not may_go_on or step.removed >= most or step.trims >= cut.trims or copied >= 4 * PAGE_BYTES
+  step.surplus = surplus
+  return true
 end
 
 local function exceeds_limit()
@@ -313,7 +371,8 @@ local function run()
   if stream.first >= limit then
     more = cut.thins and remove_acknowledged()
   elseif cut.max_bytes then
-    step.surplus, more = trim_surplus(surplus, limit, math.min(most, cut.page)), true
+    if not trim_surplus(surplus, limit, math.min(most, cut.page)) then return 'done' end
+    more = true
   else
     more = trim(limit, most, positions_below(limit)) or stream.first and stream.first >= limit
   end
@@ -338,7 +397,7 @@ if cut.measured and stream.first then
 end
 
 stream['first-entry'] = stream.first
-for _, name in ipairs({'outcome', 'removed', 'work', 'blocker', 'resume', 'bytes', 'surplus', 'mark'}) do add(name, step[name]) end
+for _, name in ipairs({'outcome', 'removed', 'work', 'blocker', 'resume', 'bytes', 'measured_at', 'surplus', 'mark'}) do add(name, step[name]) end
 for _, name in ipairs({'length', 'radix-tree-keys', 'first-entry', 'last-generated-id', 'entries-added', 'max-deleted-entry-id', 'pids-tracked'}) do
   add(name, stream[name])
 end

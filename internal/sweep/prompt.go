@@ -15,7 +15,7 @@ import (
 
 const (
 	tick       = 100 * time.Millisecond
-	maxPrompts = 8 // under way at once, so that one long cut does not hold up the others
+	maxPrompts = 24 // under way at once: one long cut must not hold up the others, and a busy Redis answers each only once a round
 )
 
 // A dispatcher makes the visits that cannot wait for the sweep.

@@ -86,11 +86,13 @@ func (w *Sweeper) Run(ctx context.Context, interval time.Duration, current func(
 		idle.beginSweep()
 		still.beginSweep()
 		_, _ = (&sweep{Sweeper: w, current: current, walk: walk, idle: idle, still: still, schedule: p.schedule}).run(ctx) // it fails only with ctx
+		reclaim := pacer.Lend(p.pacer)
 		select {
 		case <-time.After(interval):
 		case <-p.reloaded:
 		case <-ctx.Done():
 		}
+		reclaim()
 	}
 }
 
