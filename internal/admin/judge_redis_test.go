@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"weir/internal/budget"
 	"weir/internal/keyspace"
 	"weir/internal/metrics"
 	"weir/internal/redistest"
@@ -130,7 +131,7 @@ func TestALiftedCapNamesItsProducer(t *testing.T) {
 func TestEachObstacleGivesItsFigures(t *testing.T) {
 	opts := healthyOptions(startUpstream(t))
 	for _, obstacle := range retention.Obstacles {
-		if obstacle.IsQuiet() {
+		if obstacle.IsQuiet() || obstacle == retention.OverBudget {
 			continue
 		}
 		report := cleanSweep()
@@ -145,6 +146,19 @@ func TestEachObstacleGivesItsFigures(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", obstacle, v, want)
 		}
 	}
+}
+
+func TestABudgetThatIsNotMetNamesItsStreams(t *testing.T) {
+	opts, report := healthyOptions(startUpstream(t)), cleanSweep()
+	report.Rules[1].OverLimit = map[retention.Obstacle]int64{retention.OverBudget: 2}
+	report.OverBudget = []budget.Overrun{{
+		Rule: "orders", Server: "a:1", Budget: 1 << 20, Bytes: 3 << 20, Streams: 2, Cause: budget.Held, Enforced: true,
+		Largest: []budget.Filler{{Ref: keyspace.Ref{Key: "orders:1"}, Bytes: 2 << 20}},
+	}}
+	opts.LastSweep = func() *sweep.Report { return report }
+	s := listen(t, opts)
+	wantVerdicts(t, s, "warning ok ok", "The largest: orders:1 (2.0 MiB)")
+	call(t, s, "GET /api/v1/status").want(t, http.StatusOK, `"total_bytes":1048576,"bytes":3145728,"streams":2,"cause":"held"`)
 }
 
 func TestFindingsThatAreLeftOutAreCounted(t *testing.T) {

@@ -44,10 +44,10 @@ func TestGraphHoldsBoundedRates(t *testing.T) {
 
 func TestUnknownIsNullAndNoneIsEmpty(t *testing.T) {
 	opts := healthyOptions(startUpstream(t))
-	call(t, listen(t, opts), "GET /api/v1/status").want(t, http.StatusOK, `"largest":[],"over_limit":[],"near_loss":[],"losses":[]`)
+	call(t, listen(t, opts), "GET /api/v1/status").want(t, http.StatusOK, `"largest":[],"over_limit":[],"near_loss":[],"over_budget":[],"losses":[]`)
 	opts.LastSweep = nil
 	r := call(t, listen(t, opts), "GET /api/v1/status")
-	r.want(t, http.StatusOK, `"largest":null,"over_limit":null,"near_loss":null,"losses":[]`)
+	r.want(t, http.StatusOK, `"largest":null,"over_limit":null,"near_loss":null,"over_budget":null,"losses":[]`)
 	r.want(t, http.StatusOK, `"last_sweep":null`)
 }
 

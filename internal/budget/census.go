@@ -6,17 +6,20 @@ import (
 	"slices"
 
 	"weir/internal/keyspace"
+	"weir/internal/retention"
 	"weir/internal/upstream"
 	"weir/rules"
 )
 
-// censusPages is how many pages a census reads for one count, before it estimates.
-const censusPages = 10
+// CensusPages is how many pages a census should read for one count, before it estimates.
+const CensusPages = 10
+
+// A Forecast says what a stream will take once it has been swept, but for its budget. It only reads.
+type Forecast func(context.Context, *keyspace.Stream) (retention.Use, error)
 
 // Census notes every stream of each rule in scope that has a budget, whatever keys and databases the scope names.
-// It only reads, and forecasts what is left of a stream under its rule as applied gives it.
 // A stream that cannot be read is left out, which can only raise a level.
-func (t *Table) Census(ctx context.Context, u *upstream.Upstream, pacer *keyspace.Pacer, scope keyspace.Scope, applied func(*rules.Rule) *rules.Rule) error {
+func (t *Table) Census(ctx context.Context, u *upstream.Upstream, pacer *keyspace.Pacer, scope keyspace.Scope, forecast Forecast) error {
 	set := t.rules()
 	var names []string
 	for _, rule := range set.Rules() {
@@ -33,8 +36,7 @@ func (t *Table) Census(ctx context.Context, u *upstream.Upstream, pacer *keyspac
 			if err = cmp.Or(err, keyspace.LacksToCount(s)); err != nil {
 				return err
 			}
-			c := keyspace.Counter{Stream: s, Pages: censusPages}
-			use, err := c.ForecastUse(ctx, applied(s.Rule), s.DB.Server().Now)
+			use, err := forecast(ctx, s)
 			if err == nil {
 				t.Note(s, use)
 			}

@@ -153,7 +153,7 @@ func (t *Trimmer) prepare(r *request) {
 	}
 	r.Seen = seen{s.First.String(), s.Last.String(), s.Length, s.Nodes, s.Added, t.mark}
 	r.Tidy = t.mayHaveEmptyNode() || r.MaxBytes > 0 // an empty node would hide the size of the next
-	r.Protect = r.Protect && !s.Released // Held still spares what a new group needs
+	r.Protect = r.Protect && !s.Released            // Held still spares what a new group needs
 }
 
 func (d *Database) runScript(ctx context.Context, key string, r *request) (*summary, error) {

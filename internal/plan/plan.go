@@ -108,7 +108,13 @@ func Preview(ctx context.Context, u *upstream.Upstream, set *rules.Set, scope ke
 // census forecasts what the streams would take of each total_bytes in scope.
 func census(ctx context.Context, u *upstream.Upstream, set *rules.Set, pacer *keyspace.Pacer, scope keyspace.Scope) (*budget.Table, error) {
 	budgets := budget.NewTable(func() *rules.Set { return set }, 0)
-	return budgets, budgets.Census(ctx, u, pacer, scope, func(r *rules.Rule) *rules.Rule { return r })
+	return budgets, budgets.Census(ctx, u, pacer, scope, func(ctx context.Context, s *keyspace.Stream) (retention.Use, error) {
+		left, err := forecastExpiries(ctx, s, budget.CensusPages)
+		if err != nil || left.expires {
+			return retention.Use{}, err
+		}
+		return (&keyspace.Counter{Stream: left.stream, Pages: budget.CensusPages}).ForecastUse(ctx, s.Rule, s.DB.Server().Now)
+	})
 }
 
 func (p *Plan) add(ctx context.Context, s *keyspace.Stream) error {

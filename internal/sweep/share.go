@@ -164,7 +164,9 @@ func (w *sweep) shareOut(ctx context.Context) {
 // It fails only with ctx, as the walk then does.
 func (w *sweep) census(ctx context.Context) {
 	if scope := w.walk.Scope; len(scope.Keys)+len(scope.Databases) > 0 {
-		_ = w.budgets.Census(ctx, w.Upstream, w.walk.Pacer, scope, retention.WithoutHolds)
+		_ = w.budgets.Census(ctx, w.Upstream, w.walk.Pacer, scope, func(ctx context.Context, s *keyspace.Stream) (retention.Use, error) {
+			return (&keyspace.Counter{Stream: s, Pages: budget.CensusPages}).ForecastUse(ctx, retention.WithoutHolds(s.Rule), s.DB.Server().Now)
+		})
 	}
 }
 

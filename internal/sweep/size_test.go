@@ -3,6 +3,7 @@ package sweep
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -249,6 +250,23 @@ func TestASmallSurplusTakesFewSteps(t *testing.T) {
 	f.sweep(rules.Rule{MaxBytes: limit})
 	within(t, "memory", f.memory("s"), limit-16<<10, limit)
 	within(t, "steps", steps, 1, 35)
+}
+
+// Nodes go unread, so nothing but Redis's own figures can show that one is unlike the last.
+func TestMaxBytesTakesNoNodeTooMany(t *testing.T) {
+	const large = 50_000
+	f := start(t)
+	for seed := range uint64(12) {
+		f.do("DEL s")
+		random := rand.New(rand.NewPCG(seed, 0))
+		for run := range int64(60) {
+			shape := [][2]int{{300, 1}, {80, 100}, {20, 1000}, {8, large}}[random.IntN(4)]
+			f.fill("s", 1+run*1000, 1+random.Int64N(int64(shape[0])), shape[1])
+		}
+		limit := f.memory("s") * (1 + random.Int64N(9)) / 10
+		f.sweep(rules.Rule{MaxBytes: limit})
+		within(t, fmt.Sprint("memory with seed ", seed), f.memory("s"), limit-large*5/4, limit)
+	}
 }
 
 func TestMaxBytesKeepsTheNewestNode(t *testing.T) {
