@@ -21,9 +21,10 @@ type policy struct {
 
 type ruleStats struct {
 	*metrics.XAdds
-	rule        *rules.Rule
-	refusal     *pairing.Detail // nil unless the rule refuses
-	nextWarning atomic.Int64    // uptime
+	rule    *rules.Rule
+	refusal *pairing.Detail // nil unless the rule refuses
+
+	clauseWarning, refusalWarning warning
 }
 
 func newPolicy(set *rules.Set, m *metrics.Metrics) *policy {
@@ -45,10 +46,13 @@ func (p *policy) needsDB(key []byte, dbs []int) bool {
 	return p.DependsOnDB(key, dbs) || p.refuses && p.Match(key, dbs[0]).Refuses()
 }
 
-// takeWarning returns true to one caller a minute.
-func (s *ruleStats) takeWarning(now time.Duration) bool {
-	next := s.nextWarning.Load()
-	return int64(now) >= next && s.nextWarning.CompareAndSwap(next, int64(now+time.Minute))
+// A warning is due once a minute.
+type warning struct{ next atomic.Int64 } // uptime
+
+// take returns true to one caller each time that it is due.
+func (w *warning) take(now time.Duration) bool {
+	next := w.next.Load()
+	return int64(now) >= next && w.next.CompareAndSwap(next, int64(now+time.Minute))
 }
 
 type request = pairing.Request[lane.Counters]

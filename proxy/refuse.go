@@ -38,6 +38,13 @@ type refuser struct {
 	doomed     bool // one of its XADDs was refused
 }
 
+func (r *refuser) refuse(s *ceiling.Stream, now time.Duration) {
+	if r.refused == nil {
+		r.refused, r.refusedSince = make(map[*ceiling.Stream]bool), now
+	}
+	r.refused[s] = true
+}
+
 // endBatch lets the refused streams be judged afresh, unless more of the same pipeline is on its way.
 func (r *refuser) endBatch(midRequest bool, now time.Duration) {
 	if r.refused != nil && (!midRequest || now-r.refusedSince > maxStickiness) {
@@ -84,10 +91,7 @@ func (f *forwarder) checkXAdd(r *resp.Request, req *request) error {
 	}
 	switch {
 	case verdict == ceiling.Refuse:
-		if ref.refused == nil {
-			ref.refused, ref.refusedSince = make(map[*ceiling.Stream]bool), f.xadds.now
-		}
-		ref.refused[ref.last] = true
+		ref.refuse(ref.last, f.xadds.now)
 		d.Rule, d.Action = rule, rules.Refused
 	case f.intent.inMulti:
 		ref.queue(ref.last)
@@ -176,7 +180,8 @@ func (f *forwarder) endTransaction(r *resp.Request, req *request) (refusal *pair
 		if !rule.Refuses() {
 			continue
 		}
-		verdict, tally, err := f.take(ref.lengths.Stream(f.xadds.node, stream.DB, key, ref.last), rule, n)
+		s := ref.lengths.Stream(f.xadds.node, stream.DB, key, ref.last)
+		verdict, tally, err := f.take(s, rule, n)
 		switch stats := f.xadds.policy.stats[rule]; {
 		case err != nil:
 			taken.Answered(1)
@@ -185,7 +190,8 @@ func (f *forwarder) endTransaction(r *resp.Request, req *request) (refusal *pair
 			*taken = append(*taken, streamEntries{tally, int(n)})
 		case rule.Enforced():
 			stats.Add(rules.Refused, int(n), 0)
-			f.metrics.Activity.RecordRefused(rule.Name, stream.DB, key, n, time.Now())
+			f.xadds.noteRefused(stats, stream.DB, key, n, n)
+			ref.refuse(s, f.xadds.now)
 			taken.Answered(1)
 			return stats.refusal, nil
 		default:

@@ -134,22 +134,6 @@ func TestFailedXAddsTakeNoRoom(t *testing.T) {
 	w.wantExactly("6-0 | 7-0 | "+refused, "XADD s 6-0 f v", "XADD s 7-0 f v", "XADD s 8-0 f v")
 }
 
-func TestStreamReopensWithRoomToSpare(t *testing.T) {
-	r := newRig(t, refusing(200))
-	w, direct := r.dial(), r.direct()
-	direct.fill("s", 200)
-	w.want(xadd, refused)
-
-	direct.do("XTRIM s MAXLEN 196", "CONFIG RESETSTAT")
-	redistest.Eventually(t, "weir to ask again, twice", func() bool {
-		w.want(xadd, refused)
-		stats := direct.do("INFO commandstats")
-		return strings.Contains(stats, "cmdstat_xlen") && !strings.Contains(stats, "cmdstat_xlen:calls=1,")
-	})
-	direct.do("XTRIM s MAXLEN 195")
-	w.await(xadd, "-0")
-}
-
 func TestRefusalLastsForTheBatch(t *testing.T) {
 	r := newRig(t, refusing(2))
 	w := r.dial()
@@ -178,6 +162,14 @@ func TestTransactionTakesItsRoomAtExec(t *testing.T) {
 	late.wantExactly("+OK | +QUEUED | +OK", "MULTI", xadd, "DISCARD")
 	late.wantExactly("+OK | +QUEUED | [9999999999999-0]", "MULTI", "XADD s 9999999999999-0 f v", "EXEC")
 	other.want(xadd, refused)
+}
+
+func TestNoXAddOvertakesARefusedTransaction(t *testing.T) {
+	r := newRig(t, refusing(10))
+	r.direct().fill("s", 8)
+	if replies := r.dial().do("MULTI", xadd, xadd, xadd, "EXEC", xadd); !strings.HasSuffix(replies, full+" | "+refused) {
+		t.Errorf("got %s", replies)
+	}
 }
 
 func TestBlockedClientGetsNoOneRefused(t *testing.T) {
@@ -269,7 +261,12 @@ func TestRefusedXAddIsNotedAsNoEntry(t *testing.T) {
 	r := newTrafficRig(t, refusing(1))
 	r.direct().fill("s", 1)
 	r.dial().want(xadd, refused)
-	if w := r.traffic.Take()[traffic.Key{Name: "s"}]; w == nil || w.Entries != 0 {
+	r.dial().do("MULTI", "XADD s2 * f v", "XADD s2 * f v", "EXEC")
+	noted := r.traffic.Take()
+	if w := noted[traffic.Key{Name: "s2"}]; w == nil || w.Refused != 2 {
+		t.Errorf("of a transaction, noted %+v", w)
+	}
+	if w := noted[traffic.Key{Name: "s"}]; w == nil || w.Entries != 0 || w.Refused != 1 {
 		t.Errorf("noted %+v", w)
 	}
 }

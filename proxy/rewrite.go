@@ -110,13 +110,22 @@ func (w *rewriter) refuse(r *resp.Request, db int) *ruleStats {
 	w.count(r, db, "")
 	w.streaming = r.Form == resp.Head
 	clear(w.decision.Options)
-	if n := w.refused.take(w.now); n > 0 {
-		w.metrics.Activity.RecordRefused(w.decision.Rule.Name, db, r.Args[1], n, time.Now())
-	}
-	if w.traffic != nil {
-		w.writes.Refused(db, r.Args[1])
-	}
+	w.noteRefused(w.run.stats, db, r.Args[1], 1, w.refused.take(w.now))
 	return w.run.stats
+}
+
+// noteRefused tells the sweeper of n refused XADDs, the status page of a sample, and the log of one a minute for each rule.
+func (w *rewriter) noteRefused(stats *ruleStats, db int, key []byte, n, sampled int64) {
+	if w.traffic != nil {
+		w.writes.Refused(db, key, n)
+	}
+	if sampled > 0 {
+		w.metrics.Activity.RecordRefused(stats.rule.Name, db, key, sampled, time.Now())
+	}
+	if stats.refusalWarning.take(w.now) {
+		w.log.Warn("a stream is at its hard_maxlen, and writes are refused", "rule", stats.rule.Name, "db", db,
+			"stream", display.Clip(string(key), maxLoggedName), "fix", "see what holds it with weir inspect, or raise hard_maxlen")
+	}
 }
 
 // passesAnonymousLimit reports whether the rewrite, in multibulk form, could be
@@ -200,7 +209,7 @@ func (w *rewriter) noteGroup(r *resp.Request, db int) {
 
 // warn logs that the producer's own clause in r does not stand, at most once a minute for each rule.
 func (w *rewriter) warn(r *resp.Request, name string, unsafeAcked bool) {
-	if due := w.run.stats.takeWarning(w.now); !due {
+	if due := w.run.stats.clauseWarning.take(w.now); !due {
 		return
 	}
 	rule := w.decision.Rule

@@ -63,7 +63,11 @@ func printInspection(w io.Writer, in *plan.Inspection, rule *rules.Rule) {
 	printLine(w, "length", humanize.Comma(in.Length))
 	printLine(w, "memory", memory)
 	if in.Share > 0 {
-		printLine(w, "share", "total_bytes leaves it up to "+humanize.IBytes(uint64(in.Share)))
+		share := "up to " + humanize.IBytes(uint64(in.Share))
+		if in.Share == 1 {
+			share = "only its newest node, and what is held"
+		}
+		printLine(w, "share", "total_bytes leaves it "+share)
 	}
 	if in.Oldest != nil {
 		printLine(w, "oldest", in.Oldest.Describe())

@@ -125,7 +125,7 @@ groups:
 
       # An observed rule is not meant to hold, and a stream that only its groups keep from expiring may be healthy.
       - alert: WeirLimitNotMet
-        expr: max by (job, rule, reason) (weir_streams_over_limit{reason!~"observe|has_groups|readers_unseen"}) > 0
+        expr: max by (job, rule, reason) (weir_streams_over_limit{reason!~"observe|has_groups|readers_unseen|watching"}) > 0
         for: 15m
         labels:
           severity: warning

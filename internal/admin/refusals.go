@@ -39,6 +39,6 @@ func (f *findings) aboutRefusals(st *status, r *ruleStatus) {
 	if len(rows) > named {
 		keys = append(keys, count(int64(len(rows)-named), "more stream"))
 	}
-	f.add(level, summary, "Rule %s refused %s in the last %s, with %s at its hard_maxlen. Revive the consumers, or raise hard_maxlen.",
+	f.add(level, summary, "Rule %s refused %s in the last %s, with %s at its hard_maxlen. Open the stream to see what holds it, or raise hard_maxlen.",
 		r.Name, count(r.Refused, "XADD"), minutes(recently), cmp.Or(english.OxfordWordSeries(keys, "and"), "a stream"))
 }

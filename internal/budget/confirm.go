@@ -1,8 +1,8 @@
 package budget
 
 import (
-	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -10,20 +10,11 @@ import (
 	"weir/internal/traffic"
 )
 
-const (
-	trustedFor   = time.Second // a figure needs no confirming for so long
-	confirmBatch = 100
-	confirmPause = 200 * time.Millisecond
-)
+// confirmEvery is the least time between confirmations while a level holds.
+const confirmEvery = time.Second
 
-// A doubt is a member whose figure is old.
-type doubt struct {
-	key traffic.Key
-	member
-}
-
-// Confirm looks for streams of the same budget as s that have shrunk or gone since their last visit. It asks for
-// the length of a batch, those with the most bytes and the oldest figures first, and goes on while it finds much missing.
+// Confirm looks for streams of the same budget as s that have shrunk or gone since their last visit, by asking for
+// the lengths of all. It does that before a level falls by a tenth, and otherwise for a twentieth of the time at most.
 func (t *Table) Confirm(ctx context.Context, s *keyspace.Stream) error {
 	t.lock()
 	p := t.poolOf(s)
@@ -33,78 +24,56 @@ func (t *Table) Confirm(ctx context.Context, s *keyspace.Stream) error {
 	}
 	p.confirming.Lock()
 	defer p.confirming.Unlock()
-	began := time.Now()
-	if began.Before(p.confirmAt) {
+	began, members := time.Now(), t.doubted(p)
+	if members == nil {
 		return nil
 	}
-	doubts := t.doubts(p)
-	pause := max(confirmPause, 20*time.Since(began))
-	for batch := range slices.Chunk(doubts, confirmBatch) {
-		expected, missing, err := t.confirm(ctx, p, *s.DB, batch)
-		if err != nil {
-			return err
-		}
-		if missing <= expected/10 {
-			break
+	byDB := make(map[int][]string)
+	for key := range members {
+		byDB[key.DB] = append(byDB[key.DB], key.Name)
+	}
+	for index, names := range byDB {
+		d := keyspace.Database{Node: s.DB.Node, Index: index, Pacer: s.DB.Pacer}
+		for batch := range slices.Chunk(names, keyspace.MostLengths) {
+			lengths, err := d.Lengths(ctx, batch)
+			if err != nil {
+				return err
+			}
+			t.lock()
+			for i, name := range batch {
+				key := traffic.Key{DB: index, Name: name}
+				p.shrink(key, members[key], lengths[i])
+			}
+			t.mu.Unlock()
 		}
 	}
-	if len(doubts) > 0 {
-		p.confirmAt = time.Now().Add(pause)
-	}
+
+	t.lock()
+	defer t.mu.Unlock()
+	p.peak, p.reviewAt, p.confirmAt = 0, time.Time{}, time.Now().Add(max(confirmEvery, 20*time.Since(began)))
+	t.review(p)
 	return nil
 }
 
-func (t *Table) doubts(p *pool) (doubts []doubt) {
-	now := time.Since(epoch)
+// doubted returns a copy of the pool's members, or nil if they need no confirming.
+func (t *Table) doubted(p *pool) map[traffic.Key]member {
+	const node = 4096 // a fall by less changes no cut
 	t.lock()
-	for key, m := range p.members {
-		if m.length > 0 && now-m.confirmed > trustedFor {
-			doubts = append(doubts, doubt{key, m})
-		}
+	defer t.mu.Unlock()
+	t.review(p)
+	if time.Now().Before(p.confirmAt) && p.peak-p.level <= max(p.peak/10, node) {
+		return nil
 	}
-	t.mu.Unlock()
-	weight := func(d doubt) float64 { return float64(d.Entries) * float64(now-d.confirmed) }
-	slices.SortFunc(doubts, func(a, b doubt) int { return cmp.Compare(weight(b), weight(a)) })
-	return doubts
+	return maps.Clone(p.members)
 }
 
-// confirm returns the bytes that a batch was taken to have, and how many of them it does not.
-func (t *Table) confirm(ctx context.Context, p *pool, d keyspace.Database, batch []doubt) (expected, missing int64, err error) {
-	byDB := make(map[int][]doubt)
-	for _, doubt := range batch {
-		byDB[doubt.key.DB] = append(byDB[doubt.key.DB], doubt)
+// shrink scales a member down to the length that it has now, unless a visit has come between.
+func (p *pool) shrink(key traffic.Key, m member, length int64) {
+	if length >= m.length || p.members[key] != m {
+		return
 	}
-	for index, doubts := range byDB {
-		keys := make([]string, len(doubts))
-		for i, doubt := range doubts {
-			keys[i] = doubt.key.Name
-		}
-		d.Index = index
-		lengths, err := d.Lengths(ctx, keys)
-		if err != nil {
-			return 0, 0, err
-		}
-		t.lock()
-		for i, doubt := range doubts {
-			expected, missing = expected+doubt.Entries, missing+p.shrink(doubt, lengths[i])
-		}
-		t.mu.Unlock()
-	}
-	return expected, missing, nil
-}
-
-// shrink scales a member down to the length that it has now, and returns the bytes that this takes off.
-func (p *pool) shrink(d doubt, length int64) int64 {
-	m := d.member
-	if p.members[d.key] != m { // a visit has come between
-		return 0
-	}
-	m.confirmed = time.Since(epoch)
-	if length < m.length {
-		left := float64(length) / float64(m.length)
-		m.Entries, m.Records, m.length = int64(left*float64(m.Entries)), int64(left*float64(m.Records)), length
-		m.Fixed, p.reviewAt = min(m.Fixed, m.Entries), time.Time{}
-	}
-	p.put(d.key, m)
-	return d.Entries - m.Entries
+	left := float64(length) / float64(m.length)
+	m.Entries, m.Records, m.length = int64(left*float64(m.Entries)), int64(left*float64(m.Records)), length
+	m.Fixed = min(m.Fixed, m.Entries)
+	p.put(key, m)
 }

@@ -48,8 +48,8 @@ const (
 // String says what keeps the budget from being met, the remedy, and which streams fill it.
 func (o Overrun) String() string {
 	why := map[Cause]string{
-		Held:        "the rule holds entries that groups have not finished; get the groups reading, or set a ceiling",
-		Records:     "no trim frees the records of groups, consumers and pending entries; acknowledge or expire them",
+		Held:        "the rule holds unfinished entries; have groups read them, set or lower a ceiling",
+		Records:     "no trim frees the records of groups, consumers and pending entries, and they can hide the size of the entries; acknowledge or expire them",
 		NewestNodes: "each stream keeps its newest node; delete streams or set expire_idle",
 	}[o.Cause]
 	largest := make([]string, len(o.Largest))

@@ -46,7 +46,8 @@ type pool struct {
 	reviewAt      time.Time // when the next may be
 
 	confirming sync.Mutex // taken before Table.mu
-	confirmAt  time.Time  // when that may be done again
+	confirmAt  time.Time  // when that is next due, if the level holds
+	peak       int64      // the highest level since it was last done
 }
 
 type member struct {
@@ -54,7 +55,7 @@ type member struct {
 	length int64
 	held   bool // Fixed may shrink, as its groups move on
 
-	noted, confirmed time.Duration // since epoch, which takes less memory than a time
+	noted time.Duration // since epoch, which takes less memory than a time
 }
 
 var epoch = time.Now()
@@ -120,8 +121,7 @@ func (t *Table) Note(s *keyspace.Stream, use retention.Use) {
 	if t.pools[id] == nil {
 		t.pools[id] = &pool{node: id.Node, rule: rule, members: make(map[traffic.Key]member)}
 	}
-	now := time.Since(epoch)
-	t.pools[id].put(keyOf(s), member{use, s.Length, use.Fixed > 0 && s.Nodes > 1, now, now})
+	t.pools[id].put(keyOf(s), member{use, s.Length, use.Fixed > 0 && s.Nodes > 1, time.Since(epoch)})
 }
 
 // Forget takes out a stream that has gone.
@@ -185,7 +185,7 @@ func (t *Table) review(p *pool) {
 		uses = append(uses, t.expected(m, began))
 	}
 	p.budget, p.level = budget, retention.Level(budget, uses)
-	p.highest, p.othersAbove = nil, 0
+	p.peak, p.highest, p.othersAbove = max(p.peak, p.level), nil, 0
 	if p.total > budget {
 		t.findHighest(p, began)
 	}

@@ -93,6 +93,8 @@ func (r reply) outcome() outcome {
 	switch {
 	case r.err == nil:
 		return counted
+	case r.isSilent():
+		return unanswered
 	case upstream.IsNoSuchDatabase(r.err):
 		return elsewhere
 	}

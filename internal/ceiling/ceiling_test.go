@@ -86,6 +86,41 @@ func TestRoomGoesStale(t *testing.T) {
 	}
 }
 
+func (r *rig) setLength(t *testing.T, n int) {
+	const script = `for _ = 1, ARGV[1] do redis.call('XADD', 's', '*', 'f', 'v') end return redis.call('XTRIM', 's', 'MAXLEN', ARGV[1])`
+	if err := r.server.Client(t).Eval(t.Context(), script, nil, n).Err(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestAStreamReopensWithRoomToSpareOrAfterAWhile(t *testing.T) {
+	r := newRig(t)
+	r.rule.MaxLen, r.rule.HardMaxLen = 100, 200
+	for i, step := range []struct {
+		length int
+		after  time.Duration
+		want   Verdict
+	}{{200, 0, Refuse}, {196, drainingFor / 2, Refuse}, {195, 0, Pass}, {200, 0, Refuse}, {199, drainingFor, Pass}} {
+		r.setLength(t, step.length)
+		if verdict, _ := r.after(step.after, 0); verdict != step.want {
+			t.Errorf("step %d: got %d, want %d", i, verdict, step.want)
+		}
+	}
+}
+
+func TestAFullStreamStaysShutWhileRedisDoesNotAnswer(t *testing.T) {
+	r := newRig(t)
+	r.setLength(t, 4)
+	r.after(0, 0)
+	r.server.Kill()
+	for _, want := range []Verdict{Refuse, Pass} {
+		r.after(stalledFor/2, 0)
+		if verdict, _ := r.Await(t.Context(), r.rule, 1); verdict != want {
+			t.Errorf("after %s: got %d, want %d", r.clock(), verdict, want)
+		}
+	}
+}
+
 func TestRecordsAreBounded(t *testing.T) {
 	now := time.Duration(0)
 	table := NewTable(context.Background(), func() time.Duration { return now }, nil)

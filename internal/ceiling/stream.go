@@ -23,6 +23,10 @@ const (
 	minStep  = 64
 	minPause = 5 * time.Millisecond
 
+	// For so long after it was last found at its ceiling, a stream counts as full:
+	drainingFor = time.Second      // while it is above reopensAt, which only a maxlen is sure to reach
+	stalledFor  = 30 * time.Second // while Redis does not answer
+
 	maxBackoff = 32 * time.Millisecond
 	tallyFor   = time.Second // see Stream.rotate
 )
@@ -62,7 +66,8 @@ type Stream struct {
 	outcome outcome
 	readAt  time.Duration
 	length  int64
-	full    bool // it has been at the ceiling, and not yet back at reopensAt
+	full    bool          // it has been at the ceiling, and not yet back at reopensAt
+	fullAt  time.Duration // when it was last there
 
 	bound  int64 // the most that the length can be once all that has passed is in
 	alone  int64 // the same, if no one else adds entries
@@ -82,13 +87,14 @@ const (
 	unasked   outcome = iota
 	counted           // it gave the length
 	elsewhere         // with an error that an XADD gets too, such as a redirect
+	unanswered
 	failed
 )
 
 // Key returns the stream's database and name.
 func (s *Stream) Key() (db int, key string) { return s.index, s.key }
 
-// reopensAt returns the length at which a full stream takes writes again. The sweeper can reach it, as it is at least maxlen.
+// reopensAt returns the length at which a full stream takes writes again at once.
 func reopensAt(r *rules.Rule) int64 { return r.HardMaxLen - max(1, (r.HardMaxLen-r.MaxLen)/20) }
 
 // Take decides on n more entries, and never waits. If they pass, the caller must tell the Tally when
@@ -217,15 +223,21 @@ func (s *Stream) spend(n int64) *Tally {
 	return s.newer
 }
 
-// force lets entries pass of which it cannot be told in time whether they fit.
+// force decides on entries of which it cannot be told in time whether they fit.
 func (s *Stream) force(n int64) (Verdict, *Tally) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if n == 0 {
+	switch {
+	case s.staysFull(s.table.clock()):
+		return Refuse, nil
+	case n == 0:
 		return Pass, nil
 	}
 	return Pass, s.spend(n)
 }
+
+// staysFull reports whether to go on refusing while there is no new length. Redis is likeliest to stall when it is short of memory.
+func (s *Stream) staysFull(now time.Duration) bool { return s.full && now-s.fullAt < stalledFor }
 
 // refresh asks for the length again, unless that is under way.
 func (s *Stream) refresh() {
@@ -265,6 +277,13 @@ func (s *Stream) learn(o outcome, length, answered int64, now time.Duration) *ru
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	close(s.asking)
+	s.asking = nil
+	if o == unanswered {
+		if s.staysFull(now) {
+			return s.rule
+		}
+		o = failed
+	}
 	ceiling := s.rule.HardMaxLen
 	bound := length + s.older.passed + s.newer.passed - answered
 	if s.outcome == counted {
@@ -278,9 +297,12 @@ func (s *Stream) learn(o outcome, length, answered int64, now time.Duration) *ru
 		bound = s.alone
 	}
 	s.moved = s.moved || length != s.length
-	s.asking, s.outcome, s.readAt, s.answered = nil, o, now, answered
+	s.outcome, s.readAt, s.answered = o, now, answered
 	s.length, s.bound, s.spent = length, bound, 0
-	s.full = length >= ceiling || s.full && length > reopensAt(s.rule)
+	if length >= ceiling {
+		s.fullAt = now
+	}
+	s.full = length >= ceiling || s.full && length > reopensAt(s.rule) && now-s.fullAt < drainingFor
 	s.credit = max(1, (ceiling-bound)/shares)
 	return s.rule
 }

@@ -42,7 +42,7 @@ func (t *Table) noteReply(rule string, s *Stream, r reply) {
 	defer t.mu.Unlock()
 	switch first, failing := t.failures[rule]; {
 	case failing && first.stream != s:
-	case r.outcome() == failed:
+	case r.outcome() == failed, r.isSilent():
 		t.failures[rule] = failure{s, s.explain(r, "the key "+display.Quote(display.Clip(s.key, maxShown)), "~<pattern>")}
 	default:
 		delete(t.failures, rule)

@@ -1,7 +1,7 @@
 // Package ceiling follows the lengths of the streams whose rules refuse writes at hard_maxlen.
 //
 // It counts the XADDs that it lets pass, and asks XLEN again as the room shrinks or time goes by. The count
-// can only make an XADD wait. What refuses one is always a length that Redis has just given.
+// can only make an XADD wait. What refuses one is always the last length that Redis has given.
 package ceiling
 
 import (

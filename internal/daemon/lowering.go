@@ -46,8 +46,8 @@ func drasticLowerings(ctx context.Context, old, next *rules.Set, now time.Time, 
 			lowering(h, "hard_max_age", was.HardMaxAge, is.HardMaxAge),
 			budgetLowering(h, maxMemory),
 		)...)
-		if was.OnFull == rules.Refuse && is.OnFull == rules.Drop && is.HardMaxLen > 0 && was.Enforced() && is.Enforced() {
-			lowered = append(lowered, h.describe("drops entries at hard_maxlen where writes were refused"))
+		if was.Refuses() && !is.Refuses() && (is.HardMaxLen > 0 || !is.ProtectUnacked) && was.Enforced() && is.Enforced() {
+			lowered = append(lowered, h.describe("drops entries where writes were refused"))
 		}
 	}
 	return lowered

@@ -34,9 +34,10 @@ type Event string
 
 // The events other than losses.
 const (
-	Trim   Event = "trim"
-	Expiry Event = "expiry"
-	Gap    Event = "gap" // so many lines before this one are missing
+	Trim    Event = "trim"
+	Expiry  Event = "expiry"
+	Refusal Event = "refusal" // of so many XADDs
+	Gap     Event = "gap"     // so many lines before this one are missing
 
 	GroupExpiry    Event = "group_expiry"
 	ConsumerExpiry Event = "consumer_expiry" // of so many in one group

@@ -44,7 +44,7 @@ var needs = []need{
 	{"XRANGE", func(key string) command { return command{"XRANGE", key, "-", "+"} }, needsScript},
 	{"XPENDING", func(key string) command { return command{"XPENDING", key, "group"} },
 		func(r *rules.Rule) bool {
-			return r.Enforced() && (r.ProtectUnacked || r.References == rules.Acked || r.ExpireGroups > 0)
+			return r.Enforced() && (r.ProtectUnacked || r.References == rules.Acked || listsConsumers(r))
 		}},
 	{"XDELEX", func(key string) command { return command{"XDELEX", key, "IDS", 1, "0-1"} },
 		func(r *rules.Rule) bool { return r.Enforced() && r.References == rules.Acked }},

@@ -21,7 +21,7 @@ func Check(ctx context.Context, u *upstream.Upstream, set *rules.Set) []Problem 
 		if err != nil {
 			continue
 		}
-		for _, p := range slices.Concat(a.Problems, checkExactness(d, a, set), checkKeys(ctx, d, set), checkDatabases(ctx, d, set)) {
+		for _, p := range slices.Concat(a.Problems, checkExactness(d, a, set), checkBudgets(node, set), checkInfo(node, set), checkKeys(ctx, d, set), checkDatabases(ctx, d, set)) {
 			if !slices.Contains(problems, p) {
 				problems = append(problems, p)
 			}
@@ -39,6 +39,29 @@ func checkExactness(d *Database, a *Abilities, set *rules.Set) (problems []Probl
 				Rule: rule.Name, Minor: true,
 				What: "an exact MINID is not safe on this server and the sweeper may not run its script, so a stream can keep one node of entries below minid",
 				Fix:  grant("+eval +evalsha +xrange"),
+			})
+		}
+	}
+	return problems
+}
+
+// checkBudgets finds budgets that together cannot keep Redis below maxmemory.
+func checkBudgets(node *upstream.Node, set *rules.Set) []Problem {
+	limit, sum := node.Status().Memory.Max, int64(0)
+	for _, rule := range limiting(set) {
+		if sum += min(limit, rule.TotalBytes.On(limit)); sum >= limit && limit > 0 {
+			return []Problem{{Rule: rule.Name, Minor: true, What: "with this one, the rules' total_bytes add up to all of maxmemory or more, so Redis can still fill", Fix: "lower them"}}
+		}
+	}
+	return nil
+}
+
+func checkInfo(node *upstream.Node, set *rules.Set) (problems []Problem) {
+	for _, rule := range limiting(set) {
+		if destroysGroups(rule) && node.Status().InfoDenied {
+			problems = append(problems, Problem{
+				Rule: rule.Name, Minor: true,
+				What: "without INFO, a dead group that has nothing unread takes a longer watch or, before Redis 7.2, never expires", Fix: grant("+info"),
 			})
 		}
 	}

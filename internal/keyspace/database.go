@@ -42,6 +42,10 @@ func (d *Database) askInto(ctx context.Context, replies []summary, commands ...c
 		return err
 	}
 	d.Pacer.charge(len(commands))
+	return d.send(ctx, replies, commands)
+}
+
+func (d *Database) send(ctx context.Context, replies []summary, commands []command) error {
 	pipe := d.Node.Client(d.Index).Pipeline()
 	for i, args := range commands {
 		_ = pipe.Process(ctx, redis.NewRawWriteToCmd(ctx, &replies[i], args...)) // only queues

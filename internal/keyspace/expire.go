@@ -17,12 +17,11 @@ var expireSource string
 
 var expireHash = redis.NewScript(expireSource).Hash()
 
-// Every step lists all the groups, or all of a group's consumers. So it takes a share of them
-// where there are many: else the work would grow with their square.
+// A step that destroys groups lists them all. So it takes a share of them where there are many: else the work would grow with their square.
 const (
 	groupsPerStep    = 100
-	consumersPerStep = 1000
 	mostSteps        = 8
+	consumersPerStep = 1000
 )
 
 // An Expirer is the executor of [retention.Expiries]. expire.lua checks each step and makes
@@ -42,8 +41,12 @@ func (e *Expirer) Wake(ctx context.Context) error {
 
 // DeleteConsumers returns how many have gone, even if it fails halfway.
 func (e *Expirer) DeleteConsumers(ctx context.Context, idle retention.IdleConsumers) (deleted int64, err error) {
-	for names := range slices.Chunk(idle.Names, max(consumersPerStep, int(idle.Of)/mostSteps)) {
-		args := command{"consumers", e.Now - e.Stream.Rule.ExpireConsumers.Milliseconds(), idle.Group}
+	step, listing := "consumers", idle.Of
+	if idle.Of > retention.MostConsumers {
+		step, listing = "crowd", 2*workPerGroup*int64(len(e.Stream.Groups))
+	}
+	for names := range slices.Chunk(idle.Names, consumersPerStep) {
+		args := command{step, e.Now - e.Stream.Rule.ExpireConsumers.Milliseconds(), idle.Group}
 		for _, name := range names {
 			args = append(args, name)
 		}
@@ -51,7 +54,7 @@ func (e *Expirer) DeleteConsumers(ctx context.Context, idle retention.IdleConsum
 		if err != nil {
 			return deleted, err
 		}
-		e.Stream.DB.Pacer.chargeWork(idle.Of + workPerGroup*reply.number())
+		e.Stream.DB.Pacer.chargeWork(listing + workPerGroup*int64(len(names)))
 		deleted += reply.number()
 	}
 	return deleted, nil

@@ -75,6 +75,7 @@ function steps.wake()
   return redis.call('XGROUP', 'DESTROY', key, ARGV[2])
 end
 
+-- ARGV[3] is the group, and the names follow.
 function steps.consumers()
   local consumers, least_idle = consumers_of(ARGV[3], ARGV[2])
   local named, deleted = {}, 0
@@ -88,6 +89,22 @@ function steps.consumers()
     end
   end
   return deleted
+end
+
+-- The same for a group that is too large to list in every step. A consumer that has come
+-- back with nothing pending goes all the same, and Redis makes it again when it next reads.
+function steps.crowd()
+  local function count_consumers()
+    for _, list in ipairs(redis.call('XINFO', 'GROUPS', key)) do
+      if list[2] == ARGV[3] then return by_name(list).consumers end
+    end
+  end
+  write_nothing()
+  local before = count_consumers()
+  for i = 4, #ARGV do
+    if #redis.call('XPENDING', key, ARGV[3], '-', '+', 1, ARGV[i]) == 0 then redis.call('XGROUP', 'DELCONSUMER', key, ARGV[3], ARGV[i]) end
+  end
+  return before - count_consumers() -- another sweeper may have taken some
 end
 
 function steps.groups()

@@ -27,18 +27,18 @@ func (c *Counter) WithoutRecords(ctx context.Context) (_ *retention.Stream, err 
 		state.Bytes = 0
 	}
 	if c.Rule.Sized() {
-		state.Bytes, err = c.sampleEntryBytes(ctx, state.Bytes)
+		state.Bytes, err = c.sampleEntryBytes(ctx, state.Bytes, "XREVRANGE", "+", "-")
 	}
 	return &state, err
 }
 
-// sampleEntryBytes raises the least that the entries take to what the newest suggest, if records hide much of the size.
-func (c *Counter) sampleEntryBytes(ctx context.Context, least int64) (int64, error) {
+// sampleEntryBytes raises the least that the entries take to what those at one end suggest, if records hide much of the size.
+func (c *Counter) sampleEntryBytes(ctx context.Context, least int64, name, from, to string) (int64, error) {
 	const sample = 16
 	if least >= c.Bytes-c.Bytes/10 {
 		return least, nil
 	}
-	entries, err := c.entries(ctx, "XREVRANGE", "+", "-", min(sample, c.pageSize()))
+	entries, err := c.entries(ctx, name, from, to, min(sample, c.pageSize()))
 	if err != nil && CauseOf(err) == Denied {
 		return least, nil
 	}

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"weir/internal/retention"
 	"weir/rules"
@@ -15,7 +16,11 @@ import (
 // Survey lists the consumers of the stream's groups, if the rule needs that. It sends only commands that read.
 // What takes more than one look is left for the caller to fill in.
 func (s *Stream) Survey(ctx context.Context) (*retention.Survey, error) {
-	survey := &retention.Survey{Now: s.DB.Server().Now, SeesPolls: s.DB.Node.Status().AtLeast(7, 2)}
+	status := s.DB.Node.Status()
+	survey := &retention.Survey{Now: s.DB.Server().Now, SeesPolls: status.AtLeast(7, 2)}
+	if !status.Promoted && !status.Started.IsZero() {
+		survey.Serving = time.Since(status.Started)
+	}
 	if !retention.NeedsSurvey(s.Rule, &s.Stream) {
 		return survey, nil
 	}

@@ -36,12 +36,23 @@ func (c *Counter) Use(ctx context.Context) (retention.Use, error) {
 	if err != nil {
 		return retention.Use{}, err
 	}
-	entries, err := c.sampleEntryBytes(ctx, least)
+	entries, err := c.likelyEntryBytes(ctx, least)
 	use := retention.Use{Entries: entries, Records: c.Bytes - entries}
 	if c.Nodes <= 1 {
 		use.Fixed = entries
 	}
 	return use, err
+}
+
+// likelyEntryBytes raises the least that the entries take, if records hide much of the size. A figure that is too high
+// costs other streams their entries, so it goes by the end of the stream that has the smaller ones.
+func (c *Counter) likelyEntryBytes(ctx context.Context, least int64) (int64, error) {
+	byNewest, err := c.sampleEntryBytes(ctx, least, "XREVRANGE", "+", "-")
+	if err != nil || least >= c.Bytes-c.Bytes/10 {
+		return least, err
+	}
+	byOldest, err := c.sampleEntryBytes(ctx, least, "XRANGE", "-", "+")
+	return min(c.Bytes, max(min(byNewest, byOldest), c.FullNodeBytes())), err
 }
 
 // ForecastUse estimates the stream's Use once a rule's other limits have been applied. It takes the entries to be all alike.
@@ -70,13 +81,21 @@ func (c *Counter) ForecastUse(ctx context.Context, rule *rules.Rule, now int64) 
 	return retention.Use{Entries: entries, Fixed: min(fixed, entries), Records: use.Records}, err
 }
 
+// MostLengths is how many keys to give Lengths at once.
+const MostLengths = 1000
+
 // Lengths returns the length of each of the keys: 0 for one that holds no stream here, or cannot be read.
+// In a long pipeline an XLEN costs Redis little more than finding its key, and is charged so.
 func (d *Database) Lengths(ctx context.Context, keys []string) ([]int64, error) {
-	commands := make([]command, len(keys))
+	if err := d.Pacer.wait(ctx); err != nil {
+		return nil, err
+	}
+	d.Pacer.chargeWork(workPerCommand + workPerKey*int64(len(keys)))
+	commands, replies := make([]command, len(keys)), make([]summary, len(keys))
 	for i, key := range keys {
 		commands[i] = command{"XLEN", key}
 	}
-	replies, err := d.ask(ctx, commands...)
+	err := d.send(ctx, replies, commands)
 	lengths := make([]int64, len(keys))
 	for i := range replies {
 		lengths[i] = replies[i].number()

@@ -133,6 +133,7 @@ func (in *inspector) describe() {
 	}
 	if s.Limited() {
 		in.Observed, in.Fullness = !s.Rule.Enforced(), retention.Fullness(s.Rule, &s.Stream, in.now)
+		in.Full = s.Rule.Refuses() && s.Length >= s.Rule.HardMaxLen
 	}
 }
 

@@ -27,6 +27,7 @@ type Inspection struct {
 	Oldest         *Entry  `json:"oldest,omitempty"`
 	LastID         string  `json:"last_id"`
 	Fullness       float64 `json:"fullness"`
+	Full           bool    `json:"full,omitempty"` // it is at a hard_maxlen that refuses writes
 
 	Excess          int64               `json:"excess"` // entries over the rule's limits
 	Remove          int64               `json:"remove"` // those of them that nothing holds

@@ -174,6 +174,9 @@ func (f *Forecast) fill(ctx context.Context, s *keyspace.Stream, server rules.Se
 		f.Groups = append(f.Groups, GroupForecast{name, name.Binary(), g.Unread, g.Unacked, g.Estimated})
 	}
 	f.Warnings, err = xaddWarnings(ctx, c, server)
+	if left := s.Length - r.N; s.Rule.Refuses() && left >= s.Rule.HardMaxLen {
+		f.Warnings = append(f.Warnings, "it would be left at hard_maxlen or above, so XADDs would be refused")
+	}
 	return err
 }
 

@@ -41,13 +41,20 @@ func (in *inspector) explainLimits(text *sentences) {
 	if in.Observed {
 		text.say("The rule only observes; this is what enforcing it would mean.")
 	}
+	if in.Full {
+		text.say("It is at hard_maxlen, so XADDs are refused.")
+	}
 	switch excess := entries(in.Excess, in.ExcessEstimated); {
 	case in.Expires && in.ExpiresIf != retention.Proven:
 	case in.Expires:
 		text.say("The last ID is older than expire_idle, so the key is due to go.")
+	case in.Excess == 0 && in.Full:
+		text.say("No limit removes any of its entries, finished or not: set or lower maxlen, or raise hard_maxlen.")
 	case in.Excess == 0 && in.Obstacle == "":
 		text.say("The stream is within its limits.")
 	case in.Excess == 0:
+	case in.Remove == in.Excess && in.counter.Rule.ProtectUnacked && slices.ContainsFunc(in.Groups, func(g Group) bool { return g.Expires }):
+		text.say("The stream is %s over its limits, and no live group holds it back.", excess)
 	case in.Remove == in.Excess:
 		text.say("The stream is %s over its limits, and no group holds it back: a sweep would trim it.", excess)
 	case in.Remove == 0:

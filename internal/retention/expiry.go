@@ -21,6 +21,7 @@ type Survey struct {
 	// SeesPolls says that a consumer is seen whenever it asks for entries, as from Redis 7.2.
 	// Before that it is seen only when it gets some, and only the server as a whole can show that none is asking.
 	SeesPolls bool
+	Serving   time.Duration // how long this process has had the polls, which reach no replica; 0 if it has been one
 	Silent    time.Duration // how long the server is known to have had no XREADGROUP and no blocked client
 
 	MayBeBlocked bool // a consumer may be in a long blocking read, which has not been interrupted to find out
@@ -60,7 +61,7 @@ const (
 // Explain returns the condition as a phrase for people.
 func (c Condition) Explain() string {
 	return map[Condition]string{
-		Proven:  "at the next sweep",
+		Proven:  "after a short watch",
 		Watched: "once weir run has watched it stand still",
 		Unseen:  "only if weir run finds that no consumer is blocked or polling",
 	}[c]
@@ -101,6 +102,12 @@ type Expiries struct {
 	// would: with groups that have finished, or though it has never been written.
 	Stream   *Term
 	Obstacle Obstacle // what keeps expire_idle from a stream that is past it
+}
+
+// NeedsLongWatch reports whether something will go if it stands still, but not within [MostGrace].
+func (e Expiries) NeedsLongWatch() bool {
+	long := func(t Term) bool { return t.Condition == Watched && t.Wait > MostGrace }
+	return e.Stream != nil && long(*e.Stream) || slices.ContainsFunc(e.Groups, func(g DeadGroup) bool { return long(g.Term) })
 }
 
 // NeedsSurvey reports whether [Expire] needs the stream's consumers listed.
@@ -163,15 +170,17 @@ func (v *Survey) termOf(limit time.Duration, s *Stream, g Activity) (_ Term, aba
 	}
 	unread := !g.OldestUnread.IsZero()
 	dated := g.OldestUnread.IsTime(v.Now)
-	waited := !unread || dated && Age(g.OldestUnread, v.Now) >= limit || v.SeesPolls && g.Pending > 0
+	neglected := dated && Age(g.OldestUnread, v.Now) >= limit
+	waited := !unread || neglected || v.SeesPolls && g.Pending > 0
 	if !waited && dated && !s.Overtaken(g.Group) && g.Still.For < limit {
 		return Term{}, false
 	}
 
 	// SETID makes entries-read nil. Then entries from before the last read may have been waiting for only a moment.
 	movedBack := unread && s.Added != Unknown && g.Read == Unknown && g.OldestUnread.Ms <= uint64(seen)
+	missedPolls := !neglected && v.Serving < limit && seen < v.Now-v.Serving.Milliseconds()
 	term, grace := Term{Watched, limit - g.Still.For}, min(limit/2, MostGrace)
-	if waited && len(g.Members) > 0 && !movedBack && !g.Still.Moved {
+	if waited && len(g.Members) > 0 && !movedBack && !missedPolls && !g.Still.Moved {
 		term = Term{Proven, grace - g.Still.For}
 	}
 	if v.SeesPolls { // a consumer may have been between two long reads

@@ -29,6 +29,12 @@ func TestWhenAGroupExpires(t *testing.T) {
 		"only pending": {
 			func(_ *Stream, v *Survey, g *Activity) { v.SeesPolls, g.Pending, g.OldestUnread = true, 1, rules.ID{} }, proven,
 		},
+		"old work, after a failover": {func(_ *Stream, v *Survey, _ *Activity) { v.Serving = 0 }, proven},
+		"only pending, after a restart": {
+			func(_ *Stream, v *Survey, g *Activity) {
+				v.SeesPolls, v.Serving, g.Pending, g.OldestUnread = true, time.Hour, 1, rules.ID{}
+			}, watched,
+		},
 		"only pending, and polls are not seen": {
 			func(_ *Stream, v *Survey, g *Activity) {
 				v.Silent, g.Pending, g.OldestUnread = time.Hour, 1, rules.ID{}
@@ -36,7 +42,7 @@ func TestWhenAGroupExpires(t *testing.T) {
 		},
 	} {
 		s := &Stream{Length: 10, Added: 10, First: at(9), Last: at(0), Groups: []Group{{Delivered: at(6), Read: 3}}}
-		survey := &Survey{Now: now, Groups: []Activity{{Group: s.Groups[0], Members: []Member{{Seen: now - 6*hour}}, OldestUnread: at(5)}}}
+		survey := &Survey{Now: now, Serving: 9 * time.Hour, Groups: []Activity{{Group: s.Groups[0], Members: []Member{{Seen: now - 6*hour}}, OldestUnread: at(5)}}}
 		c.change(s, survey, &survey.Groups[0])
 		var got []Term
 		for _, g := range Expire(&rules.Rule{ExpireGroups: 2 * time.Hour}, s, survey).Groups {

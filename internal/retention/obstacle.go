@@ -28,10 +28,12 @@ const (
 	// Its groups keep a stream that is past expire_idle. It may be healthy, and merely quiet.
 	HasGroups     Obstacle = "has_groups"
 	ReadersUnseen Obstacle = "readers_unseen"
+
+	Watching Obstacle = "watching" // it, or one of its groups, expires once weir has seen it stand still
 )
 
 // Obstacles lists them all.
-var Obstacles = []Obstacle{Unacked, NoGroups, IDsNotTime, AheadOfClock, Observing, Errored, OverBudget, PendingRecords, GroupRecords, ProducerRecords, HasGroups, ReadersUnseen}
+var Obstacles = []Obstacle{Unacked, NoGroups, IDsNotTime, AheadOfClock, Observing, Errored, OverBudget, PendingRecords, GroupRecords, ProducerRecords, HasGroups, ReadersUnseen, Watching}
 
 // IsRecords reports whether the stream is over its limit by bytes that are not its entries'.
 func (o Obstacle) IsRecords() bool {
@@ -39,7 +41,7 @@ func (o Obstacle) IsRecords() bool {
 }
 
 // IsQuiet reports whether the stream is only kept from expiring, which is no cause for alarm.
-func (o Obstacle) IsQuiet() bool { return o == HasGroups || o == ReadersUnseen }
+func (o Obstacle) IsQuiet() bool { return o == HasGroups || o == ReadersUnseen || o == Watching }
 
 // Explain returns the obstacle as a phrase for people. blocker is the group that goes with Unacked, PendingRecords or GroupRecords.
 func (o Obstacle) Explain(blocker string) string {
@@ -54,6 +56,7 @@ func (o Obstacle) Explain(blocker string) string {
 		HasGroups: "it is past expire_idle, which never takes a stream that has consumer groups; if they are dead, set expire_groups or use XGROUP DESTROY",
 		ReadersUnseen: "it is past expire_idle, but before 7.2 Redis does not show whether its groups' consumers are blocked or polling; " +
 			"if they are dead, use XGROUP DESTROY, or upgrade Redis",
+		Watching: "it or one of its groups seems dead, and expires once weir run has watched it stand still for the whole of the limit",
 
 		PendingRecords: "pending records, which no trim frees, keep it above max_bytes; group " + display.Quote(blocker) +
 			" has the most: XACK them, or XAUTOCLAIM those whose entries are gone, or raise max_bytes",
@@ -69,7 +72,7 @@ const clockSkew = time.Minute
 
 // GoesByAge reports whether the rule takes the stream's IDs for times.
 func GoesByAge(rule *rules.Rule, s *Stream) bool {
-	return rule.MaxAge > 0 || rule.HardMaxAge > 0 || rule.ExpireIdle > 0 && len(s.Groups) == 0
+	return rule.MaxAge > 0 || rule.HardMaxAge > 0 || rule.ExpireIdle > 0 && (len(s.Groups) == 0 || rule.ExpireGroups > 0)
 }
 
 // AgeObstacle returns what in the stream's IDs defeats the rule's ages, if anything.

@@ -91,6 +91,15 @@ func (s *Stream) EntryBytes() int64 {
 	return bytes
 }
 
+// FullNodeBytes returns about the least that the entries take, by their nodes. By default Redis ends a node
+// at 100 entries, or where the next would bring it to 4 KiB. So two in a row that ended early take more than that.
+func (s *Stream) FullNodeBytes() int64 {
+	if s.MaxDeleted.Compare(s.First) > 0 { // XDEL thins nodes out
+		return 0
+	}
+	return max(0, s.Nodes-2-s.Length/100) * 2048
+}
+
 // An Entry is an entry's ID, and the least that it takes in Redis.
 type Entry struct {
 	ID    rules.ID

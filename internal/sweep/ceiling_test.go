@@ -1,11 +1,13 @@
 package sweep
 
 import (
+	"context"
 	"testing"
 	"time"
 
 	"weir/internal/redistest"
 	"weir/internal/retention"
+	"weir/internal/traffic"
 	"weir/rules"
 )
 
@@ -58,4 +60,21 @@ func TestARefusingRuleDropsNothingAndMakesRoom(t *testing.T) {
 
 	f.read("s", "g", 90, true)
 	redistest.Eventually(t, "room, with no XADD and no sweep", func() bool { return f.length("s") == 10 })
+}
+
+func TestARefusalBringsAVisitAndIsJournalled(t *testing.T) {
+	f := start(t)
+	lines := f.journalled()
+	f.fill("s", 1, 10, 1)
+	f.group("s", "g", 10, 10)
+	set := setOf(rules.Rule{MaxLen: 10, ProtectUnacked: true, HardMaxLen: 20, OnFull: rules.Refuse})
+	stop := f.background(func(ctx context.Context) { f.Run(ctx, time.Hour, func() *rules.Set { return set }) })
+	redistest.Eventually(t, "a sweep", func() bool { return f.Last() != nil })
+
+	f.fill("s", 100, 10, 1) // as a script does
+	f.read("s", "g", 10, true)
+	f.tell(func(b *traffic.Batch) { b.Refused(0, []byte("s"), 3) })
+	redistest.Eventually(t, "room", func() bool { return f.length("s") == 10 })
+	stop()
+	equal(t, "journal", lines()[0], `"refusal","limit":"hard_maxlen","count":3`)
 }

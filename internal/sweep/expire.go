@@ -100,8 +100,11 @@ func (v *visit) findDue(ctx context.Context, e *keyspace.Expirer) (d due, err er
 	found := retention.Expire(s.Rule, &s.Stream, survey)
 	v.unexpired = found.Obstacle
 	proven := slices.ContainsFunc(found.Groups, func(g retention.DeadGroup) bool { return g.Condition == retention.Proven })
-	if !s.Rule.Enforced() && (proven || len(found.Consumers) > 0) {
+	switch {
+	case !s.Rule.Enforced() && (proven || len(found.Consumers) > 0):
 		v.unexpired = retention.Observing
+	case found.Obstacle == "" && found.NeedsLongWatch():
+		v.unexpired = retention.Watching
 	}
 
 	d.groups = slices.DeleteFunc(found.Groups, func(g retention.DeadGroup) bool { return g.Wait > 0 })

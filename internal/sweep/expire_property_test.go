@@ -171,3 +171,35 @@ func TestPropertyStreamsExpireOnlyWhenTheirGroupsAreIdle(t *testing.T) {
 		})...)
 	})
 }
+
+// Each actor acknowledges its entry at about the time that it falls due, or only once it has gone.
+func TestPropertyHardMaxAgeTakesOnlyOldEntries(t *testing.T) {
+	t.Parallel()
+	eachSeed(t, 2, func(f *fixture, random *rand.Rand) {
+		dawdle(f)
+		rule := rules.Rule{ProtectUnacked: true, MaxAge: time.Millisecond, HardMaxAge: racingLimit}
+		race(f, random, rule, actors(6, func(key string, random *rand.Rand) {
+			f.do("XGROUP CREATE %s g $ MKSTREAM", key)
+			for range comebacks {
+				added := time.Now()
+				id := f.redis.XAdd(f.Context(), &redis.XAddArgs{Stream: key, Values: []string{"f", "v"}}).Val()
+				gone := func() bool { return len(f.redis.XRange(f.Context(), key, id, id).Val()) == 0 }
+				if random.IntN(2) == 0 {
+					_, err := f.take(key, "c")
+					f.check(err)
+				}
+				if random.IntN(3) == 0 {
+					redistest.Eventually(f, "the poison entry to go", gone)
+				}
+				time.Sleep(racingLimit / 3)
+				if gone() {
+					notTooEarly(f, "entry "+id, added)
+				}
+				stayAway(random, racingLimit/2)
+				_, err := f.take(key, "c")
+				f.check(err)
+				f.redis.XAck(f.Context(), key, "g", id)
+			}
+		})...)
+	})
+}

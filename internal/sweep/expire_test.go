@@ -281,6 +281,113 @@ func TestAGroupThatStirsAtTheLastMomentIsSpared(t *testing.T) {
 	}
 }
 
+func TestAStreamThatStirsAtTheLastMomentIsSpared(t *testing.T) {
+	t.Parallel()
+	f := start(t)
+	for act, spared := range map[string]bool{"PING": false, "XADD s * f v": true, "XGROUP CREATE s new 0": true, "XREADGROUP GROUP g c STREAMS s 0": true} {
+		f.do("FLUSHALL")
+		f.connect(upstream.Config{Address: f.server.Addr})
+		f.fill("s", ago(2*day), 5, 1)
+		f.group("s", "g", 5, 5)
+		outlive(brief / 5)
+		f.beforeDestroy(func() { f.do("%s", act) })
+		f.sweep(rules.Rule{ExpireGroups: brief / 5, ExpireIdle: day})
+		equal(t, "left after "+act, f.exists("s"), spared)
+	}
+}
+
+func TestAGroupWhoseWorkGoesAtTheLastMomentIsSpared(t *testing.T) {
+	t.Parallel()
+	f := start(t)
+	f.fill("s", 1, 3, 1)
+	f.group("s", "g", 2, 2)
+	outlive(brief / 5)
+	f.beforeDestroy(func() { f.do("XDEL s 3-0") })
+	f.sweep(rules.Rule{ExpireGroups: brief / 5})
+	equal(t, "groups", f.groups("s"), []string{"g"})
+}
+
+func TestAConsumerThatTakesWorkAtTheLastMomentIsSpared(t *testing.T) {
+	t.Parallel()
+	for _, others := range []float64{9, retention.MostConsumers} {
+		f := start(t)
+		f.fill("s", 1, 1, 1)
+		f.do("XGROUP CREATE s g 0")
+		f.must(f.redis.Eval(t.Context(), `for i = 0, ARGV[1] do redis.call('XGROUP', 'CREATECONSUMER', 's', 'g', i) end return 0`, nil, others).Err())
+		outlive(brief)
+		f.before("evalsha", func() {
+			f.do("XREADGROUP GROUP g other STREAMS s >")
+			f.do("XCLAIM s g 7 0 1-0")
+		})
+		f.sweep(rules.Rule{ExpireConsumers: brief})
+		equal(t, "consumers", f.members("s", "g"), []string{"7", "other"})
+		equal(t, "counted", f.expired("consumer"), others)
+	}
+}
+
+// The producer's entries come and go, as in a queue that another group empties.
+func TestOthersWorkIsNoSignOfLife(t *testing.T) {
+	t.Parallel()
+	f := start(t)
+	if !f.seesPolls() {
+		t.Skip("the server does not show polls")
+	}
+	f.fill("s", 1, 1, 1)
+	f.group("s", "pending", 1, 0)
+	f.group("s", "finished", 1, 1)
+	f.run(rules.Rule{ExpireGroups: 3 * brief})
+	redistest.Eventually(t, "both groups to go", func() bool {
+		id := f.do("XADD s * f v").Val()
+		f.sweepsFor(0)
+		f.do("XDEL s %s", id)
+		f.sweepsFor(0)
+		return len(f.groups("s")) == 0
+	})
+}
+
+// Empty polls reach no replica, so there the consumer seems long idle.
+func TestAPromotedReplicasIdleTimesProveNothing(t *testing.T) {
+	t.Parallel()
+	f := start(t)
+	replica := redistest.StartReplica(t, f.server)
+	f.fill("s", 1, 5, 1)
+	f.group("s", "g", 5, 4)
+	rule := rules.Rule{ExpireGroups: brief}
+	outlive(brief)
+	equal(t, "on the primary", f.plan(rule).Streams[0].DeadGroups[0].If == retention.Proven, f.seesPolls())
+	f.promote(replica)()
+	equal(t, "on the replica", f.plan(rule).Streams[0].DeadGroups[0].If == retention.Proven, false)
+}
+
+func TestAnOutageDoesNotEndAWatch(t *testing.T) {
+	t.Parallel()
+	f := start(t)
+	f.fill("s", ago(day), 5, 1)
+	f.group("s", "g", 2, 2)
+	f.do("SAVE")
+	const limit = 10 * brief
+	stop := f.run(rules.Rule{ExpireGroups: limit})
+	defer stop()
+	f.sweepsFor(0)
+	f.server.Kill()
+	f.sweepsFor(limit)
+	back := time.Now()
+	f.must(f.server.Restart())
+	redistest.Eventually(t, "the group to go", func() bool { return f.expired("group") == 1 })
+	equal(t, "it had all of expire_groups", time.Since(back) >= limit, true)
+}
+
+func TestWhatNeedsALongWatchIsReported(t *testing.T) {
+	t.Parallel()
+	f := start(t)
+	f.fill("unused", ago(2*day), 5, 1)
+	f.group("unused", "g", 0, 0)
+	f.fill("counters", 1, 5, 1)
+	f.group("counters", "g", 5, 5)
+	got := f.sweep(rules.Rule{ExpireGroups: time.Hour, ExpireIdle: day}).Rules[0].OverLimit
+	equal(t, "reasons", got, map[retention.Obstacle]int64{retention.Watching: 1, retention.IDsNotTime: 1})
+}
+
 func TestAReloadStopsAnExpiry(t *testing.T) {
 	t.Parallel()
 	f := start(t)
@@ -355,7 +462,7 @@ func TestIdleConsumersGo(t *testing.T) {
 	equal(t, "counted", f.expired("consumer"), 20_000)
 	journal := lines()
 	equal(t, "journal", journal[len(journal)-1], `"consumer_expiry","group":"g","by":"sweeper","limit":"expire_consumers","count":20000`)
-	equal(t, "steps, and one probe", strings.Contains(f.redis.Info(t.Context(), "commandstats").Val(), "cmdstat_evalsha:calls=9,"), true)
+	equal(t, "steps, and one probe", strings.Contains(f.redis.Info(t.Context(), "commandstats").Val(), "cmdstat_evalsha:calls=21,"), true)
 }
 
 // Its reads around weir would pass for losses, if the consumer were not there to show them.

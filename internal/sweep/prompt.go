@@ -7,7 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"weir/internal/journal"
 	"weir/internal/keyspace"
+	"weir/internal/loss"
 	"weir/internal/retention"
 	"weir/internal/traffic"
 	"weir/rules"
@@ -137,6 +139,9 @@ func (p *dispatcher) assess(ctx context.Context, v *visit, r *record) time.Durat
 // runFor runs the visit for a stream's record, and says what it means for the next.
 func (v *visit) runFor(ctx context.Context, r *record) (*nextVisit, error) {
 	s, first := v.stream, !r.trend.Known()
+	if r.turnedAway > 0 {
+		v.journalRemoval(journal.Refusal, s.Ref(), removal{limit: "hard_maxlen"}, loss.Entries{Count: r.turnedAway})
+	}
 	written := r.trend.Found(&s.Stream, retention.Carried{MaxLen: inForce(s.Rule).Clause(s.DB.Server()).MaxLen, Sent: r.sent}, s.Asked)
 	err := v.run(ctx)
 	switch {

@@ -46,6 +46,7 @@ type record struct {
 	pause          time.Duration // after that, in which no prompt visit begins
 	room           retention.Room
 	entries, bytes int64         // sent through the proxy since
+	refused        int64         // by the proxy since
 	bytesPerSecond float64       // at which it grew, by anyone's writes
 	pressure       float64       // its urgency for total_bytes
 	dueAt          time.Time     // whatever its room; zero if there is no such time
@@ -59,6 +60,7 @@ type record struct {
 	reassess     time.Duration
 	trend        retention.Trend
 	sent         int64 // what entries was when the visit began
+	turnedAway   int64 // and refused
 }
 
 func newSchedule() *schedule {
@@ -95,6 +97,9 @@ func (s *schedule) note(written map[traffic.Key]*traffic.Writes, set *rules.Set,
 		}
 		r.node, r.writtenIn = w.Node, s.sweep
 		r.entries, r.bytes = r.entries+w.Entries, r.bytes+w.Bytes
+		if w.Refused > 0 {
+			r.refused, r.dueAt = r.refused+w.Refused, now
+		}
 		if w.NewGroup && r.dueAt.IsZero() {
 			r.dueAt = now
 			if inForce(r.rule).ProtectUnacked {
@@ -198,6 +203,7 @@ func (s *schedule) await(key traffic.Key) {
 func (s *schedule) take(key traffic.Key, now time.Time) *record {
 	r := cmp.Or(s.records[key], new(record))
 	r.visited, r.sent, r.entries, r.bytes, r.pressure, r.dueAt = now, r.entries, 0, 0, 0, time.Time{}
+	r.turnedAway, r.refused = r.refused, 0
 	s.visiting[key] = true
 	return r
 }

@@ -49,14 +49,16 @@ func (v *visit) share(ctx context.Context, cut func() error) error {
 	if err := cut(); err != nil {
 		return err
 	}
-	if v.trimmed > trimmed {
-		if use, err = v.measure(ctx); err != nil {
-			return err
-		}
+	if use, err = v.measure(ctx); err != nil { // even if nothing went: another sweeper may have made the cut
+		return err
 	}
-	// A stream that is above the level only by what was added during the cut can still give.
-	if use.Entries > s.Level && (v.outcome.Obstacle != "" || v.trimmed == trimmed) {
+	switch {
+	case use.Entries <= s.Level:
+	case v.outcome.Obstacle != "":
 		use.Fixed = use.Entries
+	case v.trimmed == trimmed: // the cut could not prove what was estimated
+		entries := use.At(s.Level)
+		use.Entries, use.Records = entries, use.Records+use.Entries-entries
 	}
 	v.budgets.Note(s, use)
 	v.use = use

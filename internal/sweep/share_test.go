@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -195,19 +196,74 @@ func TestABudgetFollowsAScriptsStream(t *testing.T) {
 }
 
 func TestStreamsThatHaveGoneJustifyNoCut(t *testing.T) {
-	f := start(t)
-	for i := range 300 {
-		f.fill(fmt.Sprint("gone", i), 1, 10, 1000)
-	}
-	limit := f.memoryOfAll("*") + mib/10
-	f.sweepOnceAndStay(sharing(limit))
-	f.do("FLUSHALL")
-	redistest.Eventually(t, "the figures to need confirming", func() bool { return time.Since(f.Last().Finished) > 1100*time.Millisecond })
+	for name, makeRoom := range map[string]func(*fixture){
+		"many small ones are deleted": func(f *fixture) {
+			f.must(f.redis.Del(f.Context(), f.redis.Keys(f.Context(), "small*").Val()...).Err())
+			f.send("s", 1, 2000, 1000)
+		},
+		"a large one is renamed": func(f *fixture) {
+			f.do("RENAME large s")
+			f.send("s", 10_000, 1, 1000)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := start(t)
+			for i := range 120 {
+				f.fill(fmt.Sprint("medium", i), 1, 20, 1000)
+			}
+			for i := range 300 {
+				f.fill(fmt.Sprint("small", i), 1, 10, 1000)
+			}
+			f.fill("large", 1, 1999, 1000)
+			limit := f.memoryOfAll("*") + mib/10
+			f.sweepOnceAndStay(sharing(limit))
+			var asked atomic.Bool
+			f.beforeEach(func(name string) { asked.CompareAndSwap(false, name == "xlen") })
 
-	f.send("s", 1, 2000, 1000)
-	s := &keyspace.Stream{DB: &keyspace.Database{Node: f.Upstream.Primaries()[0]}, Key: "s", Rule: &rules.Rule{Name: "r", TotalBytes: rules.Budget{Bytes: limit}}}
-	redistest.Eventually(t, "the whole budget to be free for it", func() bool { return f.Budgets().Level(s) == limit })
-	equal(t, "length", f.length("s"), 2000)
+			makeRoom(f)
+			s := &keyspace.Stream{DB: &keyspace.Database{Node: f.Upstream.Primaries()[0]}, Key: "s", Rule: &rules.Rule{Name: "r", TotalBytes: rules.Budget{Bytes: limit}}}
+			redistest.Eventually(t, "the level to be confirmed", func() bool { return asked.Load() && f.Budgets().Level(s) >= f.memory("s") })
+			equal(t, "length", f.length("s"), 2000)
+			within(t, "level", f.Budgets().Level(s), 2*mib, limit)
+		})
+	}
+}
+
+func TestAStreamThatAnotherSweeperHasJustCutIsNotHeld(t *testing.T) {
+	f := start(t)
+	f.fill("large", 1, 3000, 1000)
+	for i := range 20 {
+		f.fill(fmt.Sprint("small", i), 1, 20, 1000)
+	}
+	var cut atomic.Bool
+	f.beforeEach(func(name string) {
+		if name == "xlen" && !cut.Swap(true) { // between the measure and the cut
+			f.do("XTRIM large MAXLEN 1000")
+		}
+	})
+	f.sweep(sharing(3 * mib))
+	equal(t, "the other has cut", cut.Load(), true)
+	for i := range 20 {
+		equal(t, "a small stream", f.length(fmt.Sprint("small", i)), 20)
+	}
+}
+
+func TestUnlikeNewestEntriesDoNotMisleadABudget(t *testing.T) {
+	f := start(t)
+	f.fill("jobs", 1, 20_000, 10)
+	f.fill("jobs", 100_000, 16, 2000)
+	f.fill("other", 1, 2000, 1000)
+	limit := f.memoryOfAll("*") * 11 / 10
+	f.group("jobs", "g", 20_016, 0)
+	equal(t, "removed though the entries fit", f.sweep(sharing(limit)).Rules[0].Trimmed, 0)
+
+	f.do("FLUSHALL")
+	f.fill("jobs", 1, 3000, 1800)
+	f.fill("jobs", 100_000, 16, 5)
+	f.group("jobs", "g", 3016, 0)
+	f.sweep(sharing(mib))
+	f.do("XGROUP DESTROY jobs g")
+	within(t, "entries alone", f.memory("jobs"), mib, mib*5/4)
 }
 
 func TestAReloadTakesStreamsOutOfABudget(t *testing.T) {

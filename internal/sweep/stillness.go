@@ -21,6 +21,7 @@ type stillWatch struct {
 	sweep    int
 	stances  map[uint64]stance // by a hash of the subject
 	silences map[*upstream.Node]*silence
+	listened map[*upstream.Node]bool // in this sweep
 }
 
 type subject struct {
@@ -56,7 +57,7 @@ type silence struct {
 }
 
 func newStillWatch() *stillWatch {
-	return &stillWatch{seed: maphash.MakeSeed(), stances: make(map[uint64]stance), silences: make(map[*upstream.Node]*silence)}
+	return &stillWatch{seed: maphash.MakeSeed(), stances: map[uint64]stance{}, silences: map[*upstream.Node]*silence{}, listened: map[*upstream.Node]bool{}}
 }
 
 // survey is [keyspace.Stream.Survey] with what has been seen over time, and wakes blocked consumers
@@ -74,9 +75,13 @@ func (w *stillWatch) survey(ctx context.Context, e *keyspace.Expirer) (*retentio
 		return survey, nil, nil
 	}
 	for i, g := range survey.Groups {
-		p := posture{epoch: s.Epoch, delivered: g.Delivered, pending: g.Pending, read: g.Read, waiting: !g.OldestUnread.IsZero()}
-		survey.Groups[i].Still = w.note(subject{keyOf(s), g.Name, true}, p, g.OldestUnread, s.Overtaken(g.Group), s.Asked)
+		p, oldest := posture{epoch: s.Epoch, delivered: g.Delivered, pending: g.Pending, read: g.Read, waiting: !g.OldestUnread.IsZero()}, g.OldestUnread
+		if survey.SeesPolls { // a live consumer shows by itself, so it does not matter what others do to the entries that wait
+			p.waiting, oldest = g.Pending > 0 || g.Delivered.Compare(s.Last) < 0, rules.ID{}
+		}
+		survey.Groups[i].Still = w.note(subject{keyOf(s), g.Name, true}, p, oldest, s.Overtaken(g.Group), s.Asked)
 	}
+	survey.MayBeBlocked = !s.Rule.Enforced() // it sends no wake
 	if survey.SeesPolls {
 		return survey, nil, w.wake(ctx, e, survey)
 	}
@@ -130,7 +135,7 @@ func (w *stillWatch) wake(ctx context.Context, e *keyspace.Expirer, survey *rete
 // listen asks each server once in a sweep. The script asks again before anything goes.
 func (w *stillWatch) listen(ctx context.Context, s *keyspace.Stream) (*silence, error) {
 	was := w.silences[s.DB.Node]
-	if was != nil && was.seenIn == w.sweep && was.epoch == s.Epoch {
+	if w.listened[s.DB.Node] && was.epoch == s.Epoch {
 		return was, nil
 	}
 	asked := time.Now()
@@ -143,12 +148,15 @@ func (w *stillWatch) listen(ctx context.Context, s *keyspace.Stream) (*silence, 
 	if was != nil && was.Readers == readers && !readers.Blocked && was.epoch == s.Epoch {
 		now.since, now.until = was.since, asked
 	}
-	w.silences[s.DB.Node] = now
+	w.silences[s.DB.Node], w.listened[s.DB.Node] = now, true
 	return now, nil
 }
 
-// beginSweep forgets what has gone.
-func (w *stillWatch) beginSweep() {
+// beginSweep has each server asked again.
+func (w *stillWatch) beginSweep() { clear(w.listened) }
+
+// endSweep follows one that has reached every server, and forgets what has gone. An outage must not make the next look a first one.
+func (w *stillWatch) endSweep() {
 	w.sweep++
 	maps.DeleteFunc(w.stances, func(_ uint64, s stance) bool { return w.sweep-s.seenIn > forgetAfter })
 	maps.DeleteFunc(w.silences, func(_ *upstream.Node, s *silence) bool { return w.sweep-s.seenIn > forgetAfter })

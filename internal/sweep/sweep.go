@@ -69,6 +69,7 @@ func (w *sweep) run(ctx context.Context) (*Report, error) {
 	if !w.report.Partial {
 		w.counters.Publish(w.states())
 		w.counters.Unwatched.Set(float64(w.report.Unwatched))
+		w.still.endSweep()
 		if w.idle != nil {
 			w.idle.endSweep()
 		}

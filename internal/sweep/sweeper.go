@@ -104,8 +104,10 @@ func (w *Sweeper) Once(ctx context.Context, set *rules.Set, scope keyspace.Scope
 	walk := &keyspace.Walk{Scope: scope, Pacer: keyspace.NewPacer(w.CommandsPerSecond)}
 	current := func() *rules.Set { return set }
 	w.budgets = budget.NewTable(current, 0)
-	still := w.watchBriefly(ctx, set, scope, walk.Pacer)
-	return (&sweep{Sweeper: w, current: current, walk: walk, each: each, still: still}).run(ctx)
+	began, still := time.Now(), w.watchBriefly(ctx, set, scope, walk.Pacer)
+	report, err := (&sweep{Sweeper: w, current: current, walk: walk, each: each, still: still}).run(ctx)
+	report.Started = began
+	return report, err
 }
 
 // finish reports all that has been found.

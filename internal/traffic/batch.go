@@ -14,6 +14,7 @@ type run struct {
 	db             int
 	from, to       int // its key, in names
 	entries, bytes int64
+	refused        int64
 	newGroup       bool
 }
 
@@ -26,10 +27,10 @@ func (b *Batch) XAdd(db int, key []byte, size int64) {
 	}
 }
 
-// Refused notes an XADD that was not sent. It adds no entry, but its stream is worth a look.
-func (b *Batch) Refused(db int, key []byte) {
+// Refused notes n XADDs that found the stream full.
+func (b *Batch) Refused(db int, key []byte, n int64) {
 	if len(key) <= MaxKeyLen {
-		b.runFor(db, key)
+		b.runFor(db, key).refused += n
 	}
 }
 

@@ -28,6 +28,7 @@ type Key struct {
 type Writes struct {
 	Node           *upstream.Node // where the latest went
 	Entries, Bytes int64          // of XADDs
+	Refused        int64          // XADDs that found it full
 	NewGroup       bool           // there was an XGROUP CREATE
 }
 
@@ -65,7 +66,7 @@ func (t *Table) Add(node *upstream.Node, b *Batch) {
 			w = new(Writes)
 			t.streams[Key{r.db, string(name)}] = w
 		}
-		*w = Writes{node, w.Entries + r.entries, w.Bytes + r.bytes, w.NewGroup || r.newGroup}
+		*w = Writes{node, w.Entries + r.entries, w.Bytes + r.bytes, w.Refused + r.refused, w.NewGroup || r.newGroup}
 	}
 }
 

@@ -27,10 +27,10 @@ func TestWritesAreSummedUntilTaken(t *testing.T) {
 	table.Add(second, &b)
 
 	want := map[Key]Writes{
-		{0, "a"}: {second, 3, 70, false},
-		{1, "a"}: {first, 1, 1, false},
-		{0, "b"}: {second, 1, 7, true},
-		{0, ""}:  {first, 1, 5, false},
+		{0, "a"}: {second, 3, 70, 0, false},
+		{1, "a"}: {first, 1, 1, 0, false},
+		{0, "b"}: {second, 1, 7, 0, true},
+		{0, ""}:  {first, 1, 5, 0, false},
 	}
 	if got := table.Take(); !maps.EqualFunc(got, want, func(a *Writes, b Writes) bool { return *a == b }) {
 		t.Errorf("took %v, want %v", got, want)

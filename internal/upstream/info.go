@@ -38,7 +38,7 @@ func (f *facts) takeInfo(text string) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), ":")
 		info[name] = value
 	}
-	bytes := func(name string) (int64, bool) {
+	number := func(name string) (int64, bool) {
 		n, err := strconv.ParseInt(info[name], 10, 64)
 		return max(0, n), err == nil && n >= 0
 	}
@@ -46,11 +46,14 @@ func (f *facts) takeInfo(text string) {
 	s := &f.status
 	f.runID = info["run_id"]
 	s.Promoted = info["second_repl_offset"] != "-1"
+	if seconds, ok := number("uptime_in_seconds"); ok {
+		s.Started = time.Now().Add(-time.Duration(seconds+1) * time.Second)
+	}
 	s.Loading, s.LoadingKnown = info["loading"] == "1", info["loading"] != ""
 	s.Memory.Policy = EvictionPolicy(info["maxmemory_policy"])
-	used, hasUsed := bytes("used_memory")
-	limit, hasLimit := bytes("maxmemory")
-	if buffers, _ := bytes("mem_not_counted_for_evict"); hasUsed && hasLimit {
+	used, hasUsed := number("used_memory")
+	limit, hasLimit := number("maxmemory")
+	if buffers, _ := number("mem_not_counted_for_evict"); hasUsed && hasLimit {
 		s.Memory.Known, s.Memory.Used, s.Memory.Max = true, max(0, used-buffers), limit
 	}
 }

@@ -26,7 +26,8 @@ type Status struct {
 	InfoDenied   bool
 	Loading      bool // it is reading its data from a disk or a primary, and refuses nearly every command
 	LoadingKnown bool
-	Promoted     bool // it has been a replica (second_repl_offset is not -1), or that cannot be told
+	Promoted     bool      // it has been a replica (second_repl_offset is not -1), or that cannot be told
+	Started      time.Time // the process, to within a second or two before; zero if unknown
 	Memory       Memory
 }
 
