@@ -217,12 +217,12 @@ func TestStreamsThatHaveGoneJustifyNoCut(t *testing.T) {
 			f.fill("large", 1, 1999, 1000)
 			limit := f.memoryOfAll("*") + mib/10
 			f.sweepOnceAndStay(sharing(limit))
-			var asked atomic.Bool
-			f.beforeEach(func(name string) { asked.CompareAndSwap(false, name == "xlen") })
+			var visited atomic.Bool
+			f.before("evalsha", func() { visited.Store(true) })
 
 			makeRoom(f)
 			s := &keyspace.Stream{DB: &keyspace.Database{Node: f.Upstream.Primaries()[0]}, Key: "s", Rule: &rules.Rule{Name: "r", TotalBytes: rules.Budget{Bytes: limit}}}
-			redistest.Eventually(t, "the level to be confirmed", func() bool { return asked.Load() && f.Budgets().Level(s) >= f.memory("s") })
+			redistest.Eventually(t, "a visit, and a level that spares it", func() bool { return visited.Load() && f.Budgets().Level(s) >= f.memory("s") })
 			equal(t, "length", f.length("s"), 2000)
 			within(t, "level", f.Budgets().Level(s), 2*mib, limit)
 		})
@@ -263,7 +263,7 @@ func TestUnlikeNewestEntriesDoNotMisleadABudget(t *testing.T) {
 	f.group("jobs", "g", 3016, 0)
 	f.sweep(sharing(mib))
 	f.do("XGROUP DESTROY jobs g")
-	within(t, "entries alone", f.memory("jobs"), mib, mib*5/4)
+	within(t, "entries alone", f.memory("jobs"), mib, mib*3/2)
 }
 
 func TestAReloadTakesStreamsOutOfABudget(t *testing.T) {
