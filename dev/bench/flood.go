@@ -10,22 +10,19 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-const (
-	floodMemory                = 256 << 20
-	smallStreams, smallEntries = 1000, 100
-)
+const smallStreams, smallEntries = 1000, 100
 
-var floodTable = table{[]column{{"Written", "%.0f MiB/s"}, {"Peak share of maxmemory", "%.0f%%"}, {"OOM errors", "%.0f"}, {"Small streams that lost entries", "%.0f"}}, []row{
-	{name: "Flood: 40 streams, 100-byte values", run: tenant{streams: 40, valueSize: 100}.run},
-	{name: "Flood: 40 streams, 1 KiB values", run: tenant{streams: 40, valueSize: 1 << 10}.run},
-	{name: "Flood: 2,000 new streams, 1 KiB values", run: tenant{streams: 2000, valueSize: 1 << 10}.run},
+var floodTable = table{[]column{{"maxmemory", "%.0f MiB"}, {"Written", "%.0f MiB/s"}, {"Peak share of maxmemory", "%.0f%%"}, {"OOM errors", "%.0f"}, {"Small streams that lost entries", "%.0f"}}, []row{
+	{name: "Flood: 40 streams, 100-byte values", run: tenant{maxMemory: 256 << 20, streams: 40, valueSize: 100}.run},
+	{name: "Flood: 40 streams, 1 KiB values", run: tenant{maxMemory: 256 << 20, streams: 40, valueSize: 1 << 10}.run},
+	{name: "Flood: 2,000 new streams, 1 KiB values", run: tenant{maxMemory: 512 << 20, streams: 2000, valueSize: 1 << 10}.run},
 }}
 
 // A tenant has total_bytes = "40%", and writes some of its streams as fast as it can, beside many small ones.
-type tenant struct{ streams, valueSize int }
+type tenant struct{ maxMemory, streams, valueSize int }
 
 func (f tenant) run(t trial) ([]float64, error) {
-	err := t.client.ConfigSet(t.ctx, "maxmemory", strconv.Itoa(floodMemory)).Err()
+	err := t.client.ConfigSet(t.ctx, "maxmemory", strconv.Itoa(f.maxMemory)).Err()
 	for i := 0; i < smallStreams && err == nil; i++ {
 		err = t.fillStream(fmt.Sprint("t:small:", i), smallEntries, 100, time.Now(), 1)
 	}
@@ -61,7 +58,7 @@ func (f tenant) run(t trial) ([]float64, error) {
 	if refused > 0 || cut > 0 {
 		err = errors.New("the budget did not hold")
 	}
-	return []float64{written / (1 << 20) / took.Seconds(), 100 * peak / floodMemory, refused, cut}, err
+	return []float64{float64(f.maxMemory >> 20), written / (1 << 20) / took.Seconds(), 100 * peak / float64(f.maxMemory), refused, cut}, err
 }
 
 // write has ten clients send pipelines of 100 XADDs, with values of three times maxmemory in all. It returns the bytes of the values that Redis took.
@@ -73,7 +70,7 @@ func (f tenant) write(t trial, d *daemon) (float64, error) {
 	for c := range clients {
 		writers.Go(func() error {
 			n := c * f.streams / clients
-			for range 3 * floodMemory / (clients * depth * f.valueSize) {
+			for range 3 * f.maxMemory / (clients * depth * f.valueSize) {
 				pipe := client.Pipeline()
 				for range depth {
 					pipe.Do(t.ctx, "XADD", fmt.Sprint("t:large:", n%f.streams), "*", "f", value)

@@ -365,12 +365,14 @@ func TestAnOutageDoesNotEndAWatch(t *testing.T) {
 	f.fill("s", ago(day), 5, 1)
 	f.group("s", "g", 2, 2)
 	f.do("SAVE")
-	const limit = 10 * brief
+	const limit = 30 * brief // half of it is more than weir takes to reconnect
 	stop := f.run(rules.Rule{ExpireGroups: limit})
 	defer stop()
 	f.sweepsFor(0)
 	f.server.Kill()
-	f.sweepsFor(limit)
+	for range forgetAfter + 1 {
+		f.sweepsFor(0)
+	}
 	back := time.Now()
 	f.must(f.server.Restart())
 	redistest.Eventually(t, "the group to go", func() bool { return f.expired("group") == 1 })
