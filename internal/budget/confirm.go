@@ -18,11 +18,13 @@ const confirmEvery = time.Second
 func (t *Table) Confirm(ctx context.Context, s *keyspace.Stream) error {
 	t.lock()
 	p := t.poolOf(s)
+	fallen := p != nil && t.hasFallen(p)
 	t.mu.Unlock()
-	if p == nil {
+	if fallen {
+		p.confirming.Lock()
+	} else if p == nil || !p.confirming.TryLock() { // at a level that holds, cuts need not wait
 		return nil
 	}
-	p.confirming.Lock()
 	defer p.confirming.Unlock()
 	began, members := time.Now(), t.doubted(p)
 	if members == nil {
@@ -57,14 +59,18 @@ func (t *Table) Confirm(ctx context.Context, s *keyspace.Stream) error {
 
 // doubted returns a copy of the pool's members, or nil if they need no confirming.
 func (t *Table) doubted(p *pool) map[traffic.Key]member {
-	const node = 4096 // a fall by less changes no cut
 	t.lock()
 	defer t.mu.Unlock()
-	t.review(p)
-	if time.Now().Before(p.confirmAt) && p.peak-p.level <= max(p.peak/10, node) {
+	if time.Now().Before(p.confirmAt) && !t.hasFallen(p) {
 		return nil
 	}
 	return maps.Clone(p.members)
+}
+
+func (t *Table) hasFallen(p *pool) bool {
+	const node = 4096 // a fall by less changes no cut
+	t.review(p)
+	return p.peak-p.level > max(p.peak/10, node)
 }
 
 // shrink scales a member down to the length that it has now, unless a visit has come between.

@@ -109,14 +109,22 @@ func TestAStreamReopensWithRoomToSpareOrAfterAWhile(t *testing.T) {
 }
 
 func TestAFullStreamStaysShutWhileRedisDoesNotAnswer(t *testing.T) {
-	r := newRig(t)
-	r.setLength(t, 4)
-	r.after(0, 0)
-	r.server.Kill()
-	for _, want := range []Verdict{Refuse, Pass} {
-		r.after(stalledFor/2, 0)
-		if verdict, _ := r.Await(t.Context(), r.rule, 1); verdict != want {
-			t.Errorf("after %s: got %d, want %d", r.clock(), verdict, want)
+	for name, steps := range map[string][]struct {
+		after time.Duration
+		want  Verdict
+	}{
+		"full just before":  {{drainingFor / 2, Refuse}, {stalledFor / 2, Refuse}, {stalledFor / 2, Pass}},
+		"full a while back": {{2 * drainingFor, Pass}},
+	} {
+		r := newRig(t)
+		r.setLength(t, 4)
+		r.after(0, 0)
+		r.server.Kill()
+		for _, step := range steps {
+			r.after(step.after, 0)
+			if verdict, _ := r.Await(t.Context(), r.rule, 1); verdict != step.want {
+				t.Errorf("%s, at %s: got %d, want %d", name, r.clock(), verdict, step.want)
+			}
 		}
 	}
 }

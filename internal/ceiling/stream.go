@@ -68,6 +68,7 @@ type Stream struct {
 	length  int64
 	full    bool          // it has been at the ceiling, and not yet back at reopensAt
 	fullAt  time.Duration // when it was last there
+	stalled bool          // it is taken to be full still, since Redis has not answered
 
 	bound  int64 // the most that the length can be once all that has passed is in
 	alone  int64 // the same, if no one else adds entries
@@ -155,6 +156,9 @@ func (s *Stream) take(rule *rules.Rule, n int64, now time.Duration, waited bool)
 		s.adopt(rule)
 	}
 	age := now - s.readAt
+	if age > drainingFor && s.asking == nil && !s.stalled { // it may have been trimmed long ago
+		s.full = false
+	}
 	if waited {
 		age = 0
 	}
@@ -193,7 +197,7 @@ func (s *Stream) decide(n int64, age time.Duration, waited bool) Verdict {
 			return Pass
 		}
 		return Wait
-	case s.full || n > ceiling-s.length:
+	case s.full || max(n, 1) > ceiling-s.length:
 		if age > fullFor {
 			return Wait
 		}
@@ -277,11 +281,11 @@ func (s *Stream) learn(o outcome, length, answered int64, now time.Duration) *ru
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	close(s.asking)
-	s.asking = nil
+	s.asking, s.stalled = nil, o == unanswered && s.staysFull(now)
+	if s.stalled {
+		return s.rule
+	}
 	if o == unanswered {
-		if s.staysFull(now) {
-			return s.rule
-		}
 		o = failed
 	}
 	ceiling := s.rule.HardMaxLen

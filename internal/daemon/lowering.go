@@ -46,7 +46,8 @@ func drasticLowerings(ctx context.Context, old, next *rules.Set, now time.Time, 
 			lowering(h, "hard_max_age", was.HardMaxAge, is.HardMaxAge),
 			budgetLowering(h, maxMemory),
 		)...)
-		if was.Refuses() && !is.Refuses() && (is.HardMaxLen > 0 || !is.ProtectUnacked) && was.Enforced() && is.Enforced() {
+		trims := is.MaxLen > 0 || keptAge(is, now) > 0 || is.Sized()
+		if was.Refuses() && !is.Refuses() && (is.HardMaxLen > 0 || trims && !is.ProtectUnacked) && was.Enforced() && is.Enforced() {
 			lowered = append(lowered, h.describe("drops entries where writes were refused"))
 		}
 	}

@@ -17,7 +17,8 @@ var expireSource string
 
 var expireHash = redis.NewScript(expireSource).Hash()
 
-// A step that destroys groups lists them all. So it takes a share of them where there are many: else the work would grow with their square.
+// A step that lists all the groups, or all of a group's consumers, takes a share of
+// them where there are many: else the work would grow with their square.
 const (
 	groupsPerStep    = 100
 	mostSteps        = 8
@@ -41,11 +42,11 @@ func (e *Expirer) Wake(ctx context.Context) error {
 
 // DeleteConsumers returns how many have gone, even if it fails halfway.
 func (e *Expirer) DeleteConsumers(ctx context.Context, idle retention.IdleConsumers) (deleted int64, err error) {
-	step, listing := "consumers", idle.Of
-	if idle.Of > retention.MostConsumers {
-		step, listing = "crowd", 2*workPerGroup*int64(len(e.Stream.Groups))
+	step, listing, size := "consumers", idle.Of, max(consumersPerStep, int(idle.Of)/mostSteps)
+	if idle.Of > retention.MostConsumers && !idle.Vital {
+		step, listing, size = "crowd", 2*workPerGroup*int64(len(e.Stream.Groups)), consumersPerStep
 	}
-	for names := range slices.Chunk(idle.Names, consumersPerStep) {
+	for names := range slices.Chunk(idle.Names, size) {
 		args := command{step, e.Now - e.Stream.Rule.ExpireConsumers.Milliseconds(), idle.Group}
 		for _, name := range names {
 			args = append(args, name)

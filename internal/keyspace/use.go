@@ -45,14 +45,14 @@ func (c *Counter) Use(ctx context.Context) (retention.Use, error) {
 }
 
 // likelyEntryBytes raises the least that the entries take, if records hide much of the size. A figure that is too high
-// costs other streams their entries, so it goes by the end of the stream that has the smaller ones.
+// costs other streams their entries, so it goes by the end of the stream that has the smaller ones, unless the nodes speak for the other.
 func (c *Counter) likelyEntryBytes(ctx context.Context, least int64) (int64, error) {
 	byNewest, err := c.sampleEntryBytes(ctx, least, "XREVRANGE", "+", "-")
 	if err != nil || least >= c.Bytes-c.Bytes/10 {
 		return least, err
 	}
 	byOldest, err := c.sampleEntryBytes(ctx, least, "XRANGE", "-", "+")
-	return min(c.Bytes, max(min(byNewest, byOldest), c.FullNodeBytes())), err
+	return max(min(byNewest, byOldest), min(c.FullNodeBytes(), max(byNewest, byOldest))), err
 }
 
 // ForecastUse estimates the stream's Use once a rule's other limits have been applied. It takes the entries to be all alike.

@@ -91,6 +91,9 @@ type IdleConsumers struct {
 	Group string
 	Names []string
 	Of    int64 // how many the group has
+
+	// Vital says that the group is halfway to expiring, so a consumer that comes back may be all that keeps it.
+	Vital bool
 }
 
 // Expiries are what a rule takes from a stream other than by its cuts.
@@ -129,7 +132,8 @@ func Expire(rule *rules.Rule, s *Stream, survey *Survey) Expiries {
 			finished, whole = finished+1, whole.and(term)
 		}
 		if names := idleMembers(rule, g.Members, survey.Now); len(names) > 0 {
-			e.Consumers = append(e.Consumers, IdleConsumers{g.Name, names, g.Consumers})
+			vital := rule.ExpireGroups > 0 && g.LastSeen() < survey.Now-rule.ExpireGroups.Milliseconds()/2
+			e.Consumers = append(e.Consumers, IdleConsumers{g.Name, names, g.Consumers, vital})
 		}
 	}
 

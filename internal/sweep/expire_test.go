@@ -246,7 +246,8 @@ func TestAnOldEntryThatHasJustArrivedStartsTheWait(t *testing.T) {
 	t.Parallel()
 	f := start(t)
 	f.fill("s", ago(2*day), 5, 1)
-	f.group("s", "g", 5, 5)
+	f.group("s", "g", 4, 4)
+	f.do("XDEL s %s", f.ids("s")[4]) // so it has finished, short of the last ID
 	f.run(rules.Rule{ExpireGroups: 4 * brief})
 	f.sweepsFor(4 * brief)
 	added := time.Now()
@@ -325,6 +326,20 @@ func TestAConsumerThatTakesWorkAtTheLastMomentIsSpared(t *testing.T) {
 	}
 }
 
+// Deleted unseen, it would take with it the only sign that its group is alive.
+func TestAConsumerThatComesBackToASilentCrowdIsSpared(t *testing.T) {
+	t.Parallel()
+	f := start(t)
+	f.fill("s", 1, 1, 1)
+	f.do("XGROUP CREATE s g $")
+	f.must(f.redis.Eval(t.Context(), `for i = 0, ARGV[1] do redis.call('XGROUP', 'CREATECONSUMER', 's', 'g', i) end return 0`, nil, retention.MostConsumers).Err())
+	outlive(brief)
+	f.before("evalsha", func() { f.do("XREADGROUP GROUP g 1000 STREAMS s 0") })
+	f.sweep(rules.Rule{ExpireConsumers: brief, ExpireGroups: brief})
+	left := f.members("s", "g")
+	equal(t, "it is left, beside the last one seen before", slices.Contains(left, "1000") && len(left) <= 2, true)
+}
+
 // The producer's entries come and go, as in a queue that another group empties.
 func TestOthersWorkIsNoSignOfLife(t *testing.T) {
 	t.Parallel()
@@ -334,9 +349,8 @@ func TestOthersWorkIsNoSignOfLife(t *testing.T) {
 	}
 	f.fill("s", 1, 1, 1)
 	f.group("s", "pending", 1, 0)
-	f.group("s", "finished", 1, 1)
 	f.run(rules.Rule{ExpireGroups: 3 * brief})
-	redistest.Eventually(t, "both groups to go", func() bool {
+	redistest.Eventually(t, "the group to go", func() bool {
 		id := f.do("XADD s * f v").Val()
 		f.sweepsFor(0)
 		f.do("XDEL s %s", id)

@@ -278,3 +278,12 @@ func TestAReloadTakesStreamsOutOfABudget(t *testing.T) {
 	redistest.Eventually(t, "the next sweep", func() bool { return f.Last() != before })
 	equal(t, "lengths", []int64{f.length("a"), f.length("b")}, []int64{1000, 1000})
 }
+
+func TestSmallNodesDoNotMisleadABudget(t *testing.T) {
+	f := start(t, "--stream-node-max-entries", "10")
+	f.fill("jobs", 1, 20_000, 10)
+	f.fill("other", 1, 2000, 1000)
+	limit := f.memoryOfAll("*") * 11 / 10
+	f.group("jobs", "g", 20_000, 0)
+	equal(t, "removed though the entries fit", f.sweep(sharing(limit)).Rules[0].Trimmed, 0)
+}

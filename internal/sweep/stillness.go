@@ -76,8 +76,8 @@ func (w *stillWatch) survey(ctx context.Context, e *keyspace.Expirer) (*retentio
 	}
 	for i, g := range survey.Groups {
 		p, oldest := posture{epoch: s.Epoch, delivered: g.Delivered, pending: g.Pending, read: g.Read, waiting: !g.OldestUnread.IsZero()}, g.OldestUnread
-		if survey.SeesPolls { // a live consumer shows by itself, so it does not matter what others do to the entries that wait
-			p.waiting, oldest = g.Pending > 0 || g.Delivered.Compare(s.Last) < 0, rules.ID{}
+		if survey.SeesPolls && g.Pending > 0 { // that has waited all along, whatever others do to the unread entries
+			p.waiting, oldest = true, rules.ID{}
 		}
 		survey.Groups[i].Still = w.note(subject{keyOf(s), g.Name, true}, p, oldest, s.Overtaken(g.Group), s.Asked)
 	}
