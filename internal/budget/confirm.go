@@ -15,16 +15,15 @@ const confirmEvery = time.Second
 
 // Confirm looks for streams of the same budget as s that have shrunk or gone since their last visit, by asking for
 // the lengths of all. It does that before a level falls by a tenth, and otherwise for a twentieth of the time at most.
+// Other callers wait for it, since after a quiet spell even a level that holds can rest on old figures.
 func (t *Table) Confirm(ctx context.Context, s *keyspace.Stream) error {
 	t.lock()
 	p := t.poolOf(s)
-	fallen := p != nil && t.hasFallen(p)
 	t.mu.Unlock()
-	if fallen {
-		p.confirming.Lock()
-	} else if p == nil || !p.confirming.TryLock() { // at a level that holds, cuts need not wait
+	if p == nil {
 		return nil
 	}
+	p.confirming.Lock()
 	defer p.confirming.Unlock()
 	began, members := time.Now(), t.doubted(p)
 	if members == nil {
@@ -59,18 +58,14 @@ func (t *Table) Confirm(ctx context.Context, s *keyspace.Stream) error {
 
 // doubted returns a copy of the pool's members, or nil if they need no confirming.
 func (t *Table) doubted(p *pool) map[traffic.Key]member {
+	const node = 4096 // a fall by less changes no cut
 	t.lock()
 	defer t.mu.Unlock()
-	if time.Now().Before(p.confirmAt) && !t.hasFallen(p) {
+	t.review(p)
+	if time.Now().Before(p.confirmAt) && p.peak-p.level <= max(p.peak/10, node) {
 		return nil
 	}
 	return maps.Clone(p.members)
-}
-
-func (t *Table) hasFallen(p *pool) bool {
-	const node = 4096 // a fall by less changes no cut
-	t.review(p)
-	return p.peak-p.level > max(p.peak/10, node)
 }
 
 // shrink scales a member down to the length that it has now, unless a visit has come between.

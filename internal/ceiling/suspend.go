@@ -164,7 +164,7 @@ func (d database) explain(r reply, keys, permission string) string {
 	const lead, grant = `on_full = "refuse" lets every write pass, since `, "; allow it with ACL SETUSER <user> "
 	switch {
 	case r.isSilent():
-		return fmt.Sprintf(`%s does not answer XLEN, so on_full = "refuse" lets writes pass, though for %s not to streams that were full; the rule resumes when it does`,
+		return fmt.Sprintf(`%s does not answer XLEN, so on_full = "refuse" lets writes pass, though for %s not to streams just found full; the rule resumes when it does`,
 			d.node.Addr(), stalledFor)
 	case r.deniesDatabase():
 		return fmt.Sprintf("%sweir may not use database %d; add it to the db= list in the user's ACL", lead, d.index)

@@ -92,7 +92,7 @@ type IdleConsumers struct {
 	Names []string
 	Of    int64 // how many the group has
 
-	// Vital says that the group is halfway to expiring, so a consumer that comes back may be all that keeps it.
+	// Vital says that the group has been idle for a quarter of expire_groups, so a consumer that comes back may be all that keeps it.
 	Vital bool
 }
 
@@ -132,7 +132,7 @@ func Expire(rule *rules.Rule, s *Stream, survey *Survey) Expiries {
 			finished, whole = finished+1, whole.and(term)
 		}
 		if names := idleMembers(rule, g.Members, survey.Now); len(names) > 0 {
-			vital := rule.ExpireGroups > 0 && g.LastSeen() < survey.Now-rule.ExpireGroups.Milliseconds()/2
+			vital := rule.ExpireGroups > 0 && g.LastSeen() < survey.Now-rule.ExpireGroups.Milliseconds()/4
 			e.Consumers = append(e.Consumers, IdleConsumers{g.Name, names, g.Consumers, vital})
 		}
 	}
