@@ -79,7 +79,7 @@ func TestDashboardShowsTheDemo(t *testing.T) {
 		"Entries trimmed unread": !redistest.Start(t).Has(t, "spublish"), // Redis 6.2 does not reveal them
 	}
 	for _, lacking := range []string{ // the demo has no maxmemory, and none of these troubles
-		"Sweep errors", "Redis memory", "Memory against maxmemory", "XADDs refused at maxmemory", "Caps that may be lifted",
+		"Sweep errors", "Redis memory", "Memory against maxmemory", "XADDs refused", "Caps that may be lifted",
 		"Entries unaccounted", "Streams vanished", "Entries added around weir", "Journal errors",
 	} {
 		mayBeEmpty[lacking] = true
