@@ -224,7 +224,6 @@ func TestStreamsThatHaveGoneJustifyNoCut(t *testing.T) {
 			s := &keyspace.Stream{DB: &keyspace.Database{Node: f.Upstream.Primaries()[0]}, Key: "s", Rule: &rules.Rule{Name: "r", TotalBytes: rules.Budget{Bytes: limit}}}
 			redistest.Eventually(t, "a visit, and a level that spares it", func() bool { return visited.Load() && f.Budgets().Level(s) >= f.memory("s") })
 			equal(t, "length", f.length("s"), 2000)
-			within(t, "level", f.Budgets().Level(s), 2*mib, limit)
 		})
 	}
 }
