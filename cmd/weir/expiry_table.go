@@ -19,12 +19,11 @@ func printExpiring(w io.Writer, streams []plan.Forecast) {
 	var groups, consumers [][]string
 	var keys []string
 	for _, s := range streams {
-		db, key := strconv.Itoa(s.DB), s.Key.String()
 		for _, g := range s.DeadGroups {
-			groups = append(groups, []string{db, key, g.Group.String(), formatCount(g.Unread, g.Estimated), formatCount(g.Unacked, g.Estimated), g.If.Explain()})
+			groups = append(groups, append(groupRow(s.Ref, g.GroupForecast), g.If.Explain()))
 		}
 		for _, c := range s.IdleConsumers {
-			consumers = append(consumers, []string{db, key, c.Group.String(), humanize.Comma(c.Count), nameSome(c)})
+			consumers = append(consumers, []string{strconv.Itoa(s.DB), s.Key.String(), c.Group.String(), humanize.Comma(c.Count), nameSome(c)})
 		}
 		if s.ExpiresIf != retention.Proven {
 			keys = append(keys, describeStream(s.Ref)+": "+s.ExpiresIf.Explain())
@@ -45,18 +44,6 @@ func nameSome(c plan.IdleConsumers) string {
 		names = append(names, "and "+humanize.Comma(c.Count-most)+" more")
 	}
 	return strings.Join(names, ", ")
-}
-
-func printRows(w io.Writer, heading string, rows [][]string, columns ...string) {
-	if len(rows) == 0 {
-		return
-	}
-	fmt.Fprintf(w, "\n%s\n", heading)
-	t := newTable(w, columns...)
-	for _, row := range rows {
-		t.row(row...)
-	}
-	t.end()
 }
 
 // printCleared lists the groups that a sweep has destroyed, and sums up the consumers.

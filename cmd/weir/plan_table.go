@@ -75,22 +75,20 @@ func printRemovals(w io.Writer, streams []plan.Forecast) {
 }
 
 func printUnfinished(w io.Writer, streams []plan.Forecast) {
-	var t table
+	var rows [][]string
 	for _, s := range streams {
+		if s.Remove == 0 {
+			continue
+		}
 		for _, g := range s.Groups {
-			if s.Remove == 0 {
-				break
-			}
-			if t.writer == nil {
-				fmt.Fprintln(w, "\nOf the entries that would go, consumer groups have not finished:")
-				t = newTable(w, "DB", "STREAM", "GROUP", "UNREAD", "UNACKNOWLEDGED")
-			}
-			t.row(strconv.Itoa(s.DB), s.Key.String(), g.Group.String(), formatCount(g.Unread, g.Estimated), formatCount(g.Unacked, g.Estimated))
+			rows = append(rows, groupRow(s.Ref, g))
 		}
 	}
-	if t.writer != nil {
-		t.end()
-	}
+	printRows(w, "Of the entries that would go, consumer groups have not finished:", rows, "DB", "STREAM", "GROUP", "UNREAD", "UNACKNOWLEDGED")
+}
+
+func groupRow(s keyspace.Ref, g plan.GroupForecast) []string {
+	return []string{strconv.Itoa(s.DB), s.Key.String(), g.Group.String(), formatCount(g.Unread, g.Estimated), formatCount(g.Unacked, g.Estimated)}
 }
 
 func printUncovered(w io.Writer, p *plan.Plan) {
@@ -169,6 +167,18 @@ func printList(w io.Writer, heading string, lines []string) {
 	if len(lines) > 0 {
 		fmt.Fprintf(w, "\n%s\n  %s\n", heading, strings.Join(lines, "\n  "))
 	}
+}
+
+func printRows(w io.Writer, heading string, rows [][]string, columns ...string) {
+	if len(rows) == 0 {
+		return
+	}
+	fmt.Fprintf(w, "\n%s\n", heading)
+	t := newTable(w, columns...)
+	for _, row := range rows {
+		t.row(row...)
+	}
+	t.end()
 }
 
 // A table aligns cells, which must hold no tab or line end. Errors are left to the writer under it.

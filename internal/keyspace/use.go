@@ -48,7 +48,7 @@ func (c *Counter) Use(ctx context.Context) (retention.Use, error) {
 // costs other streams their entries, so it goes by the end of the stream that has the smaller ones, unless the nodes speak for the other.
 func (c *Counter) likelyEntryBytes(ctx context.Context, least int64) (int64, error) {
 	byNewest, err := c.sampleEntryBytes(ctx, least, "XREVRANGE", "+", "-")
-	if err != nil || least >= c.Bytes-c.Bytes/10 {
+	if err != nil {
 		return least, err
 	}
 	byOldest, err := c.sampleEntryBytes(ctx, least, "XRANGE", "-", "+")

@@ -77,7 +77,7 @@ func (v *visit) expire(ctx context.Context) error {
 			return err
 		}
 	}
-	s.Active = s.Rule.ExpireIdle > 0 && v.inUse(s)
+	v.noteUse()
 	if d.takesGroups() || d.stream {
 		if d, err = v.findDue(ctx, e); err != nil {
 			return err
@@ -136,7 +136,7 @@ func (v *visit) clear(ctx context.Context, e *keyspace.Expirer, d due) error {
 		}
 	}
 	err = v.stream.Inspect(ctx)
-	v.stream.Active = v.stream.Rule.ExpireIdle > 0 && v.inUse(v.stream)
+	v.noteUse()
 	return err
 }
 

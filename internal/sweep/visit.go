@@ -117,7 +117,8 @@ func (v *visit) enforce(ctx context.Context) (err error) {
 	if err := v.able.Lacks(s); err != nil {
 		return err
 	}
-	v.now, s.Active = s.DB.Server().Now, s.Rule.ExpireIdle > 0 && v.inUse(s)
+	v.now = s.DB.Server().Now
+	v.noteUse()
 	s.Level = 0 // its own limits come first, since what they remove counts against no budget
 	if err := v.expire(ctx); err != nil || v.outcome.Expired {
 		return err
@@ -139,6 +140,9 @@ func (v *visit) enforce(ctx context.Context) (err error) {
 	t.Stepped = func(keyspace.Step) {} // it removes no entry
 	return t.DropEmptyNode(ctx)
 }
+
+// noteUse says whether expire_idle must spare the stream as it was last inspected.
+func (v *visit) noteUse() { v.stream.Active = v.stream.Rule.ExpireIdle > 0 && v.inUse(v.stream) }
 
 // checkRule stops a cut as soon as a reload has given the stream another rule.
 func (v *visit) checkRule() error {
