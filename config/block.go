@@ -18,7 +18,7 @@ type schema struct {
 
 // schemas is the whole language, by the path of each block.
 var schemas = map[string]schema{
-	"":                      {[]string{"drain_timeout"}, []string{"listen", "upstream", "admin", "sweeper", "rule"}},
+	"":                      {[]string{"drain_timeout"}, []string{"listen", "upstream", "admin", "sweeper", "archive", "rule"}},
 	"listen":                {[]string{"address", "allow", "max_clients"}, []string{"tls"}},
 	"listen.tls":            serverTLSSchema,
 	"upstream":              {[]string{"address", "username", "password", "lanes"}, []string{"tls", "sentinel", "cluster"}},
@@ -29,10 +29,12 @@ var schemas = map[string]schema{
 	"admin":                 {[]string{"address", "username", "password", "allow_reload"}, []string{"tls"}},
 	"admin.tls":             serverTLSSchema,
 	"sweeper":               {settings: []string{"interval", "commands_per_second", "enabled", "journal"}},
+	"archive":               {[]string{"dir", "keep", "flush_after"}, []string{"s3"}},
+	"archive.s3":            {settings: []string{"endpoint", "bucket", "prefix", "region", "access_key", "secret_key"}},
 	"rule": {settings: []string{
 		"match", "databases", "maxlen", "max_age", "minid", "exact", "limit", "producer_trim", "references",
 		"mode", "exempt", "annotate", "max_bytes", "protect_unacked", "hard_maxlen", "expire_idle",
-		"total_bytes", "on_full", "hard_max_age", "expire_consumers", "expire_groups",
+		"total_bytes", "on_full", "hard_max_age", "expire_consumers", "expire_groups", "archive",
 	}},
 }
 

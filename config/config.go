@@ -18,6 +18,7 @@ type Config struct {
 	Upstream     Upstream
 	Admin        *Admin   // nil without an admin block
 	Sweeper      *Sweeper // nil without a sweeper block
+	Archive      *Archive // nil without an archive block, and for a weir that leaves sweeping to another
 	Rules        *rules.Set
 	Warnings     Diagnostics
 }
@@ -71,16 +72,35 @@ type Sweeper struct {
 	Journal           string // a file's path, or empty
 }
 
+// Archive says where trimmed entries are kept. Exactly one of Dir and S3 is set.
+type Archive struct {
+	Dir        string
+	S3         *S3
+	Keep       time.Duration // 0 is for ever
+	FlushAfter time.Duration
+}
+
+// S3 is a place in a bucket.
+type S3 struct {
+	Host                 string // with a port, unless it is the usual one
+	TLS                  bool
+	Bucket, Region       string
+	Prefix               string // with no slash at either end
+	AccessKey, SecretKey string // both empty: they come from the environment
+}
+
 // A Scope is the part of a file that Load reads. The rest is not evaluated,
 // so the secrets and certificates that it names need not be at hand.
 type Scope int
 
 // The scopes.
 const (
-	Serving    Scope = iota // everything, as a running proxy needs it
-	Sweeping                // Upstream, Sweeper and Rules; no rule demands a sweeper block
-	RulesOnly               // Rules
-	Explaining              // Rules, and an empty Sweeper if the file has that block
+	Serving     Scope = iota // everything, as a running proxy needs it
+	Sweeping                 // Upstream, Sweeper, Archive and Rules; no rule demands a sweeper block
+	RulesOnly                // Rules
+	Explaining               // Rules, and an empty Sweeper if the file has that block
+	Planning                 // as Sweeping, but for Archive
+	ArchiveOnly              // Archive, which must be there
 )
 
 // Load reads a configuration file. An error is of type Diagnostics, and includes the warnings.

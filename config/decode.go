@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"weir/rules"
 )
 
 const (
@@ -30,7 +32,14 @@ func decode(top *block, scope Scope) *Config {
 	var d decoder
 	top.checkNames()
 	switch scope {
-	case Serving, Sweeping:
+	case ArchiveOnly:
+		d.archive(top.child("archive"))
+		if d.Archive == nil && !top.slipped("archive") {
+			top.fail(top.header, "there is no archive block", archiveFix)
+		}
+		d.Rules = rules.NewSet(nil)
+		return &d.Config
+	case Serving, Sweeping, Planning:
 		d.upstream(top)
 		d.sweeper(top.child("sweeper"))
 	case Explaining:
@@ -52,7 +61,14 @@ func decode(top *block, scope Scope) *Config {
 		d.admin(top.child("admin"))
 		d.checkAddresses(top)
 	}
-	d.Rules = decodeRules(top.children("rule"), scope, d.Sweeper != nil || top.slipped("sweeper"))
+	sweeps := scope == Sweeping || scope == Serving && (d.Sweeper == nil || d.Sweeper.Enabled)
+	if sweeps {
+		d.archive(top.child("archive"))
+	}
+	d.Rules = decodeRules(top.children("rule"), omissions{
+		sweeper: d.Sweeper == nil && !top.slipped("sweeper"),
+		archive: sweeps && d.Archive == nil && !top.slipped("archive"),
+	}, scope)
 	return &d.Config
 }
 

@@ -20,13 +20,16 @@ const maxDatabases = 1024
 
 var (
 	limitSettings = []string{"maxlen", "max_age", "minid", "max_bytes", "total_bytes", "hard_maxlen", "hard_max_age", "expire_idle", "expire_consumers", "expire_groups"}
-	trimSettings  = []string{"exact", "limit", "producer_trim", "references", "protect_unacked", "on_full"}
+	trimSettings  = []string{"exact", "limit", "producer_trim", "references", "protect_unacked", "on_full", "archive"}
 
 	// sweptSettings are those that no XADD can carry.
-	sweptSettings = []string{"protect_unacked", "max_bytes", "total_bytes", "expire_idle", "expire_consumers", "expire_groups"}
+	sweptSettings = []string{"protect_unacked", "archive", "max_bytes", "total_bytes", "expire_idle", "expire_consumers", "expire_groups"}
 )
 
-func decodeRules(blocks []*block, scope Scope, hasSweeper bool) *rules.Set {
+// omissions are the blocks that a rule may need, and that the file lacks.
+type omissions struct{ sweeper, archive bool }
+
+func decodeRules(blocks []*block, omitted omissions, scope Scope) *rules.Set {
 	list := make([]rules.Rule, len(blocks))
 	lines := map[string]int{}
 	for i, b := range blocks {
@@ -43,13 +46,16 @@ func decodeRules(blocks []*block, scope Scope, hasSweeper bool) *rules.Set {
 		checkLimits(b, r)
 		checkCeiling(b, r)
 		checkTrimming(b, r)
-		if hasSweeper && r.ProducerTrim == rules.Keep {
+		if !omitted.sweeper && r.ProducerTrim == rules.Keep {
 			b.get("producer_trim").caution(`"keep" does not bind the sweeper`,
 				"The sweeper cannot see producers' options, and trims to this rule's limits. Exempt the keys that producers manage.")
 		}
-		if scope == Serving && !hasSweeper && r.NeedsSweeper() {
+		if scope == Serving && omitted.sweeper && r.NeedsSweeper() {
 			b.fail(b.header, fmt.Sprintf("rule %q needs the sweeper: an XADD cannot carry %s", r.Name, beyondXADD(b, r)),
 				"Add sweeper {} to the file, or sweeper { enabled = false } if another weir sweeps.")
+		}
+		if omitted.archive && r.Archive {
+			b.get("archive").reject("needs an archive block, which says where entries go", archiveFix)
 		}
 	}
 	warnOfShadows(blocks, list)
@@ -70,6 +76,7 @@ func decodeRule(b *block) rules.Rule {
 		HardMaxAge:      b.get("hard_max_age").duration(time.Millisecond),
 		OnFull:          choose(b.get("on_full"), rules.Drop, rules.Refuse),
 		ProtectUnacked:  b.get("protect_unacked").bool(false),
+		Archive:         b.get("archive").bool(false),
 		HardMaxLen:      b.get("hard_maxlen").integer(1, math.MaxInt64),
 		Exact:           b.get("exact").bool(false),
 		ProducerTrim:    choose(b.get("producer_trim"), rules.Override, rules.Stricter, rules.Keep),
@@ -145,17 +152,20 @@ func checkLimits(b *block, r *rules.Rule) {
 func checkCeiling(b *block, r *rules.Rule) {
 	length, age, onFull := b.get("hard_maxlen"), b.get("hard_max_age"), b.get("on_full")
 	if !b.attempted("hard_maxlen") {
-		onFull.reject("applies only with hard_maxlen", "Set protect_unacked = true, and hard_maxlen to the length at which the stream is full.")
+		onFull.reject("applies only with hard_maxlen", "Set protect_unacked = true or archive = true, and hard_maxlen to the length at which the stream is full.")
 	}
 	switch {
-	case b.unclear("protect_unacked"):
+	case b.unclear("protect_unacked") || b.unclear("archive"):
 		return
-	case !r.ProtectUnacked:
-		length.reject("applies only with protect_unacked", "Set protect_unacked = true, or use maxlen.")
-		age.reject("applies only with protect_unacked", "Set protect_unacked = true, or use max_age.")
+	case !r.HasHold():
+		length.reject("applies only with protect_unacked or archive", "Set one of them to true, or use maxlen.")
+		age.reject("applies only with protect_unacked or archive", "Set one of them to true, or use max_age.")
 		return
-	case !b.attempted("hard_maxlen") && !b.attempted("hard_max_age") && !b.attempted("on_full"):
+	case b.attempted("hard_maxlen") || b.attempted("on_full"):
+	case r.ProtectUnacked && !b.attempted("hard_max_age"):
 		b.get("protect_unacked").caution("has no ceiling", "One dead consumer group can fill Redis. Set hard_maxlen.")
+	case r.Archive && (r.ProtectUnacked || !b.attempted("hard_max_age")):
+		b.get("archive").caution("has no ceiling", "While the archive cannot be written, nothing is trimmed and Redis can fill. Set hard_maxlen.")
 	}
 	if r.HardMaxAge < r.MaxAge {
 		age.reject("is below max_age, so nothing would be protected", "Raise it above max_age by the time that consumers may take.")
@@ -163,6 +173,8 @@ func checkCeiling(b *block, r *rules.Rule) {
 	switch {
 	case r.HardMaxLen < r.MaxLen:
 		length.reject("is below maxlen, so nothing would be protected", "Raise it above maxlen by the backlog that you can afford.")
+	case r.HardMaxLen == r.MaxLen && r.Archive && r.OnFull == rules.Drop:
+		length.reject("equals maxlen, so XADD would drop every entry before it is archived", "Raise it above maxlen by what arrives during an outage of the archive.")
 	case r.OnFull != rules.Refuse || !length.ok():
 	case r.HardMaxLen == r.MaxLen:
 		length.reject("equals maxlen, so a full stream would refuse writes for good", "Raise it above maxlen by the backlog that you can afford.")
@@ -187,21 +199,27 @@ func checkTrimming(b *block, r *rules.Rule) {
 	switch references := b.get("references"); {
 	case r.References == rules.Acked && r.ProtectUnacked:
 		references.reject(`"acked" cannot be combined with protect_unacked`, "Remove it: it would defeat hard_maxlen.")
+	case r.References == rules.Acked && r.Archive:
+		references.reject(`"acked" cannot be combined with archive`, "Use protect_unacked in its place: the archive takes the oldest entries first.")
 	case r.References == rules.Acked:
 		references.caution(`"acked" makes every XADD scan a stuck group's whole backlog`, "protect_unacked keeps unacknowledged entries without that cost.")
 	case r.References == rules.DelRef:
 		references.caution(`"delref" hides loss from XAUTOCLAIM`, `Neither consumers nor weir will learn of pending entries that were trimmed. "keepref" reveals them.`)
 	}
 
-	if r.ProtectUnacked && r.ProducerTrim != rules.Override {
-		b.get("producer_trim").reject(`must be "override" with protect_unacked`, "Remove it: a producer's own clause would delete unacknowledged entries.")
+	switch trim := b.get("producer_trim"); {
+	case r.ProducerTrim == rules.Override:
+	case r.ProtectUnacked:
+		trim.reject(`must be "override" with protect_unacked`, "Remove it: a producer's own clause would delete unacknowledged entries.")
+	case r.Archive:
+		trim.reject(`must be "override" with archive`, "Remove it: a producer's own clause would delete entries that have no copy.")
 	}
 }
 
 // beyondXADD names what makes a rule need the sweeper.
 func beyondXADD(b *block, r *rules.Rule) string {
 	parts := slices.DeleteFunc(slices.Clone(sweptSettings), func(name string) bool {
-		return !b.get(name).ok() || name == "protect_unacked" && !r.ProtectUnacked
+		return !b.get(name).ok() || name == "protect_unacked" && !r.ProtectUnacked || name == "archive" && !r.Archive
 	})
 	return cmp.Or(strings.Join(parts, " or "), "a second limit beside maxlen")
 }

@@ -17,8 +17,8 @@ const maxSnippet = 160
 // because people write passwords into addresses and keys in place of paths. Nor are the settings
 // that stand beside a password, which a stray quote could swallow.
 var publicNames = slices.Concat(
-	[]string{"rule", "drain_timeout", "allow", "max_clients", "ports", "interval", "commands_per_second", "enabled"},
-	schemas["rule"].settings,
+	[]string{"rule", "drain_timeout", "allow", "max_clients", "ports", "interval", "commands_per_second", "enabled", "keep", "flush_after"},
+	slices.DeleteFunc(slices.Clone(schemas["rule"].settings), func(name string) bool { return name == "archive" }), // also a block, with a login
 )
 
 // valueWords may start a line in the middle of a value.

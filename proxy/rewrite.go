@@ -224,8 +224,12 @@ func (w *rewriter) warn(r *resp.Request, name string, unsafeAcked bool) {
 
 // adviseOnLoosened says how to let the trim clause of the XADD r stand, which rule has loosened.
 func adviseOnLoosened(rule rules.Rule, r *resp.Request, server rules.Server) string {
-	if rule.ProtectUnacked { // it allows no other producer_trim
-		return "remove the producer's clause, which would delete unacknowledged entries; " +
+	if rule.HasHold() { // it allows no other producer_trim
+		lost := "entries that have no copy"
+		if rule.ProtectUnacked {
+			lost = "unacknowledged entries"
+		}
+		return "remove the producer's clause, which would delete " + lost + "; " +
 			"or, to let it, put a rule with exempt = true for this stream ahead of this one"
 	}
 	// Whether "stricter" helps depends on both clauses and on the server, so it is tried.

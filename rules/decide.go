@@ -115,7 +115,7 @@ func (d *Decision) choose(c *clause, x *xadd, server *Server) (_ References, cha
 // setThreshold gives the empty clause c the threshold that r puts on x, or returns why it cannot.
 func (r *Rule) setThreshold(c *clause, x *xadd, server *Server) Reason {
 	length := r.MaxLen
-	if r.ProtectUnacked {
+	if r.HasHold() {
 		length = r.HardMaxLen
 	}
 	switch {
@@ -124,7 +124,7 @@ func (r *Rule) setThreshold(c *clause, x *xadd, server *Server) Reason {
 	case length > 0:
 		c.kind, c.maxLen = byLength, length
 		return NoReason
-	case r.ProtectUnacked || r.MaxAge == 0 && r.MinID.IsZero():
+	case r.HasHold() || r.MaxAge == 0 && r.MinID.IsZero():
 		return NoReason
 	case server.Now == 0 && (r.MaxAge > 0 || x.autoID && r.MinID.Ms >= firstTimeID):
 		return NoClock
@@ -163,7 +163,7 @@ func (r *Rule) referencesFor(x *xadd, server *Server) References {
 		return ProducerRefs // the default, on any server
 	case r.References != ProducerRefs:
 		return r.References
-	case r.ProtectUnacked && x.refs == Acked:
+	case r.HasHold() && x.refs == Acked:
 		return ProducerRefs // with ACKED the trim would stop at a stuck group, which hard_maxlen exists to pass
 	}
 	return x.refs

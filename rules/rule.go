@@ -24,6 +24,7 @@ type Rule struct {
 	ExpireGroups    time.Duration
 
 	ProtectUnacked bool
+	Archive        bool
 	HardMaxLen     int64
 	HardMaxAge     time.Duration
 	OnFull         OnFull
@@ -48,13 +49,16 @@ func (r *Rule) Enforced() bool { return r != nil && !r.Exempt && r.Mode == Enfor
 // Refuses reports whether the rule refuses XADDs at HardMaxLen, or would if it did not observe. A nil rule does not.
 func (r *Rule) Refuses() bool { return r != nil && !r.Exempt && r.OnFull == Refuse && r.HardMaxLen > 0 }
 
+// HasHold reports whether something must be true before an entry goes. An XADD then carries only the ceiling.
+func (r *Rule) HasHold() bool { return r.ProtectUnacked || r.Archive }
+
 // NeedsSweeper reports whether the rule asks for more than one XADD can carry.
 func (r *Rule) NeedsSweeper() bool {
 	if r.Exempt {
 		return false
 	}
 	twoClauses := r.MaxLen > 0 && (r.MaxAge > 0 || !r.MinID.IsZero())
-	return twoClauses || r.Sized() || r.ExpireIdle > 0 || r.ExpireConsumers > 0 || r.ExpireGroups > 0 || r.ProtectUnacked
+	return twoClauses || r.Sized() || r.ExpireIdle > 0 || r.ExpireConsumers > 0 || r.ExpireGroups > 0 || r.HasHold()
 }
 
 // Sized reports whether the rule limits bytes, of each stream or of all together.
@@ -68,7 +72,7 @@ func (r *Rule) NeedsSweeperOn(s Server) bool {
 
 // unbounded reports whether the rule has no say in which of a stream's entries stay.
 func (r *Rule) unbounded() bool {
-	return r.MaxLen == 0 && r.MaxAge == 0 && r.MinID.IsZero() && !r.Sized() && !r.ProtectUnacked
+	return r.MaxLen == 0 && r.MaxAge == 0 && r.MinID.IsZero() && !r.Sized() && !r.HasHold()
 }
 
 // Lacks returns what keeps the rule from being applied in full on s: [NoClock],

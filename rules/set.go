@@ -119,6 +119,9 @@ func (s *Set) Hash() string {
 		if !r.TotalBytes.IsZero() || r.ExpireConsumers > 0 || r.ExpireGroups > 0 || r.HardMaxAge > 0 || r.OnFull != Drop {
 			_, _ = fmt.Fprintf(h, "%v %d %d %d %s\n", r.TotalBytes, r.ExpireConsumers, r.ExpireGroups, r.HardMaxAge, r.OnFull)
 		}
+		if r.Archive {
+			_, _ = fmt.Fprintln(h, "archive")
+		}
 	}
 	return hex.EncodeToString(h.Sum(nil)[:8])
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"weir/config"
+	"weir/internal/archive"
 	"weir/internal/ceiling"
 	"weir/internal/daemon"
 	"weir/internal/display"
@@ -22,7 +23,7 @@ import (
 )
 
 type checkCmd struct {
-	Connect bool `help:"Also ask Redis for what the rules need, and see if the journal can be written. Changes nothing."`
+	Connect bool `help:"Also ask Redis for what the rules need, and see if the journal and the archive can be written. Leaves no change."`
 }
 
 func (c *checkCmd) Run(ctx context.Context, g *globals) error {
@@ -37,7 +38,7 @@ func (c *checkCmd) Run(ctx context.Context, g *globals) error {
 	_, found.warnings = cfg.Warnings.Count()
 	if c.Connect {
 		found.checkJournal(cfg.Sweeper)
-		err = found.checkRedis(ctx, cfg)
+		err = errors.Join(checkArchive(ctx, cfg.Archive), found.checkRedis(ctx, cfg))
 	}
 	fmt.Printf("%s is valid: %s, %s\n", g.Config,
 		english.Plural(len(cfg.Rules.Rules()), "rule", ""), english.Plural(found.warnings, "warning", ""))
@@ -123,6 +124,20 @@ func (f *findings) checkJournal(sweeper *config.Sweeper) {
 	if err := canAppend(sweeper.Journal); err != nil {
 		f.warn("the journal cannot be written", display.Printable(err.Error()))
 	}
+}
+
+func checkArchive(ctx context.Context, c *config.Archive) error {
+	if c == nil {
+		return nil
+	}
+	a, err := archive.Open(c)
+	if err == nil {
+		err = a.Try(ctx)
+	}
+	if err == nil {
+		fmt.Printf("The archive in %s can be written\n", display.Printable(a.Store.String()))
+	}
+	return err
 }
 
 // canAppend neither creates nor opens the file, which may be a pipe.

@@ -30,6 +30,7 @@ func describeSettings(r *rules.Rule) string {
 	add(r.ExpireConsumers > 0, "expire_consumers "+describePeriod(r.ExpireConsumers))
 	add(r.ExpireGroups > 0, "expire_groups "+describePeriod(r.ExpireGroups))
 	add(r.ProtectUnacked, "protect_unacked")
+	add(r.Archive, "archive")
 	add(r.References != rules.ProducerRefs, "references "+r.References.String())
 	add(r.HardMaxLen > 0, "hard_maxlen "+humanize.Comma(r.HardMaxLen))
 	add(r.OnFull != rules.Drop, "on_full "+r.OnFull.String())

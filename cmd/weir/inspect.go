@@ -12,6 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"weir/config"
 	"weir/internal/keyspace"
 	"weir/internal/plan"
 	"weir/rules"
@@ -32,7 +33,7 @@ func (c *inspectCmd) Validate() error {
 }
 
 func (c *inspectCmd) Run(ctx context.Context, g *globals) error {
-	job, err := new(walkFlags).open(ctx, g)
+	job, err := new(walkFlags).open(ctx, g, config.Planning)
 	if err != nil {
 		return err
 	}

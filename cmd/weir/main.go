@@ -23,6 +23,7 @@ type commands struct {
 	Plan    planCmd    `cmd:"" help:"Show what the rules would remove now, and change nothing."`
 	Inspect inspectCmd `cmd:"" help:"Show one stream, its rule, its groups, and what holds it back."`
 	Sweep   sweepCmd   `cmd:"" help:"Bring every stream within its limits, once."`
+	Archive archiveCmd `cmd:"" help:"See what the archive holds, and get entries back."`
 	Version versionCmd `cmd:"" help:"Print weir's version."`
 }
 

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"weir/config"
 	"weir/internal/plan"
 
 	"github.com/dustin/go-humanize/english"
@@ -35,13 +36,13 @@ func (p *percentage) UnmarshalText(text []byte) error {
 }
 
 func (c *planCmd) Run(ctx context.Context, g *globals) error {
-	job, err := c.open(ctx, g)
+	job, err := c.open(ctx, g, config.Planning)
 	if err != nil {
 		return err
 	}
 	defer job.close()
 
-	advance, finish := startProgress("reading")
+	advance, finish := startProgress("reading streams", -1)
 	p, err := plan.Preview(ctx, job.upstream, job.rules, job.scope, job.commandsPerSecond, advance)
 	finish()
 	if err != nil {

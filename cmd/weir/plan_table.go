@@ -108,7 +108,9 @@ func printUncovered(w io.Writer, p *plan.Plan) {
 
 func printTotal(w io.Writer, streams []plan.Forecast) {
 	entries, affected, estimated := int64(0), 0, false
+	var archived, archivedBytes int64
 	for _, s := range streams {
+		archived, archivedBytes = archived+s.Archive, archivedBytes+s.ArchiveBytes
 		entries, estimated = entries+s.Remove, estimated || s.Estimated
 		if s.Remove > 0 || s.Expires {
 			affected++
@@ -116,6 +118,13 @@ func printTotal(w io.Writer, streams []plan.Forecast) {
 	}
 	fmt.Fprintf(w, "\n%s %s would go from %s. Nothing was changed.\n",
 		formatCount(entries, estimated), english.PluralWord(int(entries), "entry", ""), english.Plural(affected, "stream", ""))
+	if archived > 0 {
+		size := ""
+		if archivedBytes > 0 {
+			size = ", about " + humanize.IBytes(uint64(archivedBytes)) + " in Redis"
+		}
+		fmt.Fprintf(w, "%s of them would be archived first%s.\n", formatCount(archived, estimated), size)
+	}
 	if estimated {
 		fmt.Fprintln(w, "~ marks an estimate.")
 	}

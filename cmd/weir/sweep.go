@@ -2,15 +2,19 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"weir/config"
+	"weir/internal/display"
 	"weir/internal/keyspace"
 	"weir/internal/metrics"
 	"weir/internal/retention"
@@ -31,7 +35,7 @@ type sweepResult struct {
 }
 
 func (c *sweepCmd) Run(ctx context.Context, g *globals) error {
-	job, err := c.open(ctx, g)
+	job, err := c.open(ctx, g, config.Sweeping)
 	if err != nil {
 		return err
 	}
@@ -39,12 +43,17 @@ func (c *sweepCmd) Run(ctx context.Context, g *globals) error {
 
 	sweeper := sweep.New(sweep.Options{
 		Upstream: job.upstream, Metrics: metrics.New(), Log: slog.New(slog.DiscardHandler),
-		Journal: job.journal, CommandsPerSecond: job.commandsPerSecond,
+		Journal: job.journal, Archive: job.archive, CommandsPerSecond: job.commandsPerSecond,
 	})
 	result := sweepResult{Streams: []sweep.Stream{}}
-	advance, finish := startProgress("sweeping")
+	advance, finish := startProgress("sweeping streams", -1)
+	var unarchived int64
+	var storeFailure error
 	result.Report, err = sweeper.Once(ctx, job.rules, job.scope, func(s sweep.Stream) {
 		advance()
+		if s.Obstacle == retention.Unarchived {
+			unarchived, storeFailure = unarchived+1, cmp.Or(job.archive.Err(), storeFailure)
+		}
 		// The table has only totals for the streams that were simply trimmed.
 		if s.Obstacle != "" || len(s.Lost) > 0 || len(s.Groups) > 0 || c.JSON && (s.Trimmed > 0 || s.Expired || s.Consumers > 0) {
 			result.Streams = append(result.Streams, s)
@@ -53,6 +62,12 @@ func (c *sweepCmd) Run(ctx context.Context, g *globals) error {
 	finish()
 	if err != nil {
 		err = errors.New("interrupted; what is shown has been removed")
+	}
+	if unarchived > 0 {
+		err = errors.Join(err, fmt.Errorf("%s could not be archived in full", display.Count(unarchived, "stream")), storeFailure)
+	}
+	if job.archive != nil && err == nil && len(c.Rule)+len(c.Key)+len(c.DB) == 0 {
+		err = job.archive.Prune(ctx)
 	}
 	err = errors.Join(err, sweeper.Close())
 	if c.JSON {
@@ -70,6 +85,7 @@ func (r sweepResult) print() error {
 	}
 	table.end()
 	printCleared(out, r)
+	printArchived(out, r.Rules)
 
 	var lost []string
 	over := describeOverruns(r.OverBudget)
@@ -92,4 +108,14 @@ func (r sweepResult) print() error {
 	}
 	fmt.Fprintf(out, "\nTook %s.\n", r.Finished.Sub(r.Started).Round(time.Millisecond))
 	return out.Flush()
+}
+
+func printArchived(w io.Writer, totals []*sweep.Totals) {
+	var rows [][]string
+	for _, t := range totals {
+		if t.Archived+t.Unarchived > 0 {
+			rows = append(rows, []string{keyspace.Name(t.Rule).String(), humanize.Comma(t.Archived), humanize.Comma(t.Unarchived)})
+		}
+	}
+	printRows(w, "The archive:", rows, "RULE", "ARCHIVED", "DROPPED WITH NO COPY")
 }

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"weir/config"
+	"weir/internal/archive"
 	"weir/internal/keyspace"
 	"weir/internal/upstream"
 	"weir/rules"
@@ -65,19 +66,25 @@ type walkJob struct {
 	scope             keyspace.Scope
 	commandsPerSecond int
 	journal           string
+	archive           *archive.Archive // nil if the file, or the scope, has none
 	upstream          *upstream.Upstream
 	close             func()
 }
 
 // open reads the configuration and connects. The caller closes the job.
-func (f *walkFlags) open(ctx context.Context, g *globals) (*walkJob, error) {
-	cfg, err := g.load(config.Sweeping)
+func (f *walkFlags) open(ctx context.Context, g *globals, scope config.Scope) (*walkJob, error) {
+	cfg, err := g.load(scope)
 	if err != nil {
 		return nil, err
 	}
 	job := &walkJob{rules: cfg.Rules}
 	if cfg.Sweeper != nil {
 		job.commandsPerSecond, job.journal = cfg.Sweeper.CommandsPerSecond, cfg.Sweeper.Journal
+	}
+	if cfg.Archive != nil {
+		if job.archive, err = archive.Open(cfg.Archive); err != nil {
+			return nil, err
+		}
 	}
 	if job.scope, err = f.scope(cfg.Rules); err != nil {
 		return nil, err
@@ -86,14 +93,14 @@ func (f *walkFlags) open(ctx context.Context, g *globals) (*walkJob, error) {
 	return job, err
 }
 
-// startProgress counts streams on standard error, if that is a terminal.
-func startProgress(doing string) (advance, finish func()) {
+// startProgress counts up to a total, or without end if that is -1, on standard error if that is a terminal.
+func startProgress(doing string, total int) (advance, finish func()) {
 	if !term.IsTerminal(int(os.Stderr.Fd())) {
 		return func() {}, func() {}
 	}
-	bar := progressbar.NewOptions(-1,
+	bar := progressbar.NewOptions(total,
 		progressbar.OptionSetWriter(os.Stderr),
-		progressbar.OptionSetDescription(doing+" streams"),
+		progressbar.OptionSetDescription(doing),
 		progressbar.OptionShowCount(),
 		progressbar.OptionThrottle(100*time.Millisecond),
 		progressbar.OptionClearOnFinish(),

@@ -18,8 +18,13 @@ var commandColumns = []column{
 
 // runCommand runs `weir sweep` or `weir plan` at the default budget, with limits as the rule "s".
 func (t trial) runCommand(limits string, args ...string) (figures []float64, stdout []byte, err error) {
+	return t.runWith(rule("s", limits), args...)
+}
+
+// runWith is runCommand with all of the configuration but the upstream block.
+func (t trial) runWith(blocks string, args ...string) (figures []float64, stdout []byte, err error) {
 	config := filepath.Join(t.dir, "proxy.hcl")
-	hcl := fmt.Sprintf("upstream { address = %q }\n%s", t.redis.Addr, rule("s", limits))
+	hcl := fmt.Sprintf("upstream { address = %q }\n%s", t.redis.Addr, blocks)
 	err1 := os.WriteFile(config, []byte(hcl), 0o600)
 	err2 := t.startSlowLog()
 	sentBefore, err3 := t.bytesSent()

@@ -49,7 +49,7 @@ func (s steady) run(t trial) ([]float64, error) {
 		}
 		addr = d.addr
 	}
-	w := &writer{client: t.connect(addr), lua: s.lua}
+	w := &writer{client: t.connect(addr), rate: steadyRate, lua: s.lua}
 	history := max(0, fits-headroom)
 	if err := s.createStream(t, w, history); err != nil {
 		return nil, err

@@ -9,7 +9,8 @@ import (
 	"strings"
 )
 
-var sweeperTables = []table{trimTable, groupsTable, steadyTable, floodTable, reloadTable, keysTable, quietTable, overshootTable, roomTable}
+var sweeperTables = []table{trimTable, groupsTable, steadyTable, floodTable, reloadTable, keysTable, quietTable, overshootTable, roomTable,
+	archiveBacklogTable, archiveBusyTable, archiveSlowTable}
 
 // A table is the sweeper's rows that report the same figures.
 type table struct {

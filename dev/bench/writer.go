@@ -15,10 +15,11 @@ const (
 	group      = "workers"
 )
 
-// A writer adds entries to sweptKey at steadyRate. If it is held up, it catches up.
+// A writer adds entries to sweptKey at a steady rate. If it is held up, it catches up.
 type writer struct {
 	client  *redis.Client
-	lua     bool // add from a script, in which no proxy would see an XADD
+	rate    int64 // entries a second
+	lua     bool  // add from a script, in which no proxy would see an XADD
 	written atomic.Int64
 	acked   atomic.Int64 // by consume
 }
@@ -28,7 +29,7 @@ func (w *writer) write(ctx context.Context, window time.Duration) (perSecond flo
 	started := time.Now()
 	for elapsed := time.Duration(0); elapsed < window && err == nil; elapsed = time.Since(started) {
 		// The cap keeps a writer that has fallen behind from making up for it in one burst.
-		if due := min(int64(elapsed.Seconds()*steadyRate)-w.written.Load(), steadyRate/20); due > 0 {
+		if due := min(int64(elapsed.Seconds()*float64(w.rate))-w.written.Load(), w.rate/20); due > 0 {
 			err = w.add(ctx, due)
 			w.written.Add(due)
 		}

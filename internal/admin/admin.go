@@ -42,6 +42,7 @@ type Options struct {
 	LastSweep    func() *sweep.Report                // nil: this weir does not sweep
 	Backlogs     func(*sweep.Report) []sweep.Backlog // its NearLoss, as later visits have found it; nil: as it is
 	JournalError func() error                        // nil: this weir does not sweep
+	ArchiveError func() error                        // nil: this weir does not sweep
 	Budgets      func() *budget.Table                // nil: this weir does not sweep
 	Ready        func() bool
 	Reload       func(force bool) error // nil: not allowed

@@ -24,6 +24,7 @@ var obstacles = []struct {
 	{retention.Errored, critical, "the trim failed"},
 	{retention.IDsNotTime, critical, "IDs that are not times have no age"},
 	{retention.AheadOfClock, warning, "IDs that are ahead of the clock outlive the rule"},
+	{retention.Unarchived, warning, "the archive fails or is behind, and nothing goes without a copy"},
 	{retention.Unacked, warning, "a group has yet to read or acknowledge the excess"},
 	{retention.NoGroups, warning, "protect_unacked keeps everything until there is a group"},
 	{retention.Observing, warning, "at the last sweep the rule only observed"},
@@ -36,6 +37,9 @@ var obstacles = []struct {
 func judgeRetention(st *status) verdict {
 	const unsure = "Retention is not confirmed"
 	var f findings
+	if st.ArchiveError != "" && slices.ContainsFunc(st.Rules, func(r ruleStatus) bool { return r.enforced && r.Archive }) {
+		f.add(critical, "The archive fails", "The rules that archive trim nothing short of their ceilings: weir %s.", st.ArchiveError)
+	}
 	var enforced, streams, entries int64
 	for i := range st.Rules {
 		if r := &st.Rules[i]; r.enforced {

@@ -43,6 +43,12 @@ func judgeLoss(st *status, losses []lossRow, dropped []metrics.LossKind) verdict
 	for _, l := range recent {
 		f.aboutLoss(l, st.Time)
 	}
+	for i := range st.Rules {
+		if r := &st.Rules[i]; r.Unarchived > 0 {
+			f.add(critical, "Entries went with no copy", "The ceiling of rule %s dropped %s in the last %s that the archive does not have.",
+				r.Name, count(r.Unarchived, "entry"), minutes(recently))
+		}
+	}
 	for _, kind := range dropped {
 		level, summary := warning, wereLost
 		switch kind {

@@ -19,6 +19,7 @@ type settings struct {
 	ExpireConsumers float64 `json:"expire_consumers_seconds,omitempty"`
 	ExpireGroups    float64 `json:"expire_groups_seconds,omitempty"`
 	ProtectUnacked  bool    `json:"protect_unacked,omitempty"`
+	Archive         bool    `json:"archive,omitempty"`
 	HardMaxLen      int64   `json:"hard_maxlen,omitempty"`
 	OnFull          string  `json:"on_full,omitempty"`
 	HardMaxAge      float64 `json:"hard_max_age_seconds,omitempty"`
@@ -45,6 +46,7 @@ func settingsOf(r *rules.Rule) settings {
 		ExpireConsumers: r.ExpireConsumers.Seconds(),
 		ExpireGroups:    r.ExpireGroups.Seconds(),
 		ProtectUnacked:  r.ProtectUnacked,
+		Archive:         r.Archive,
 		HardMaxLen:      r.HardMaxLen,
 		HardMaxAge:      r.HardMaxAge.Seconds(),
 		Exact:           r.Exact,

@@ -44,6 +44,7 @@ type status struct {
 	Untracked    int64  `json:"recently_untracked_connections"`
 	OutOfMemory  int64  `json:"recently_oom_xadds"`
 	JournalError string `json:"journal_error,omitempty"`
+	ArchiveError string `json:"archive_error,omitempty"`
 }
 
 type configStatus struct {
@@ -119,11 +120,12 @@ const (
 
 type ruleStatus struct {
 	settings
-	Suspended string      `json:"suspended,omitempty"`
-	Skipped   int64       `json:"recently_skipped_xadds"`
-	Refused   int64       `json:"recently_refused_xadds"`
-	Swept     *ruleTotals `json:"last_sweep"` // nil: unknown
-	Graph     graph       `json:"graph"`
+	Suspended  string      `json:"suspended,omitempty"`
+	Skipped    int64       `json:"recently_skipped_xadds"`
+	Refused    int64       `json:"recently_refused_xadds"`
+	Unarchived int64       `json:"recently_unarchived_entries"`
+	Swept      *ruleTotals `json:"last_sweep"` // nil: unknown
+	Graph      graph       `json:"graph"`
 
 	enforced bool
 	loosened int64 // recent XADDs
@@ -170,14 +172,15 @@ func (s *Server) status(now time.Time) *status {
 	suspended := s.opts.Suspended()
 	st.Rules = convert(set.Rules(), func(r *rules.Rule) ruleStatus {
 		return ruleStatus{
-			settings:  settingsOf(r),
-			Suspended: suspended[r.Name],
-			Skipped:   latest.Rules[r.Name].Skipped - oldest.Rules[r.Name].Skipped,
-			Refused:   latest.Rules[r.Name].Refused - oldest.Rules[r.Name].Refused,
-			Graph:     graphOf(samples, r.Name),
-			enforced:  r.Enforced(),
-			loosened:  latest.Rules[r.Name].Loosened - oldest.Rules[r.Name].Loosened,
-			worst:     latest.Backlogs[r.Name],
+			settings:   settingsOf(r),
+			Suspended:  suspended[r.Name],
+			Skipped:    latest.Rules[r.Name].Skipped - oldest.Rules[r.Name].Skipped,
+			Refused:    latest.Rules[r.Name].Refused - oldest.Rules[r.Name].Refused,
+			Unarchived: latest.Rules[r.Name].Unarchived - oldest.Rules[r.Name].Unarchived,
+			Graph:      graphOf(samples, r.Name),
+			enforced:   r.Enforced(),
+			loosened:   latest.Rules[r.Name].Loosened - oldest.Rules[r.Name].Loosened,
+			worst:      latest.Backlogs[r.Name],
 		}
 	})
 	if s.opts.LastSweep != nil {
@@ -187,14 +190,20 @@ func (s *Server) status(now time.Time) *status {
 			st.NearLoss = convert(s.opts.Backlogs(report), newBacklogRow)
 		}
 	}
-	if s.opts.JournalError != nil {
-		if err := s.opts.JournalError(); err != nil {
-			st.JournalError = display.Printable(err.Error())
-		}
-	}
+	st.JournalError, st.ArchiveError = textOf(s.opts.JournalError), textOf(s.opts.ArchiveError)
 	st.Verdicts = verdicts{Retention: judgeRetention(st), Loss: judgeLoss(st, losses, activity.DroppedLosses(now.Add(-recently))), Redis: judgeRedis(st, s.opts.NodePorts)}
 	st.NearLoss = slices.DeleteFunc(st.NearLoss, func(b backlogRow) bool { return b.Ratio+b.PendingRatio == 0 }) // they only told the verdict that the sweep's figure is out of date
 	return st
+}
+
+// textOf returns the error that a source, which may be nil, has now.
+func textOf(source func() error) string {
+	if source != nil {
+		if err := source(); err != nil {
+			return display.Printable(err.Error())
+		}
+	}
+	return ""
 }
 
 func (st *status) addSweep(report *sweep.Report, interval time.Duration, rulesSince time.Time) {

@@ -14,6 +14,7 @@ import (
 
 	"weir/config"
 	"weir/internal/admin"
+	"weir/internal/archive"
 	"weir/internal/metrics"
 	"weir/internal/sweep"
 	"weir/internal/upstream"
@@ -41,8 +42,9 @@ type daemon struct {
 
 	upstream *upstream.Upstream
 	proxy    *proxy.Server
-	sweeper  *sweep.Sweeper // nil if this weir does not sweep
-	admin    *admin.Server  // nil without an admin block
+	sweeper  *sweep.Sweeper   // nil if this weir does not sweep
+	archive  *archive.Archive // nil without an archive block
+	admin    *admin.Server    // nil without an admin block
 
 	reloads  chan reloadRequest
 	started  atomic.Bool
@@ -64,10 +66,17 @@ func Run(opts Options) error {
 	d.Log.Info("starting", "version", d.Version, "config", d.Path, "rules", len(d.Config.Rules.Rules()), "hash", d.Config.Rules.Hash())
 	d.adopt(d.Config)
 
+	if c := d.Config.Archive; c != nil {
+		var err error
+		if d.archive, err = archive.Open(c); err != nil {
+			return err
+		}
+	}
+
 	var stopUpstream func()
 	d.upstream, stopUpstream = OpenUpstream(d.current.Load, d.Log)
 	if s := d.Config.Sweeper; s != nil && s.Enabled {
-		d.sweeper = sweep.New(sweep.Options{Upstream: d.upstream, Metrics: d.metrics, Log: d.Log, Journal: s.Journal, CommandsPerSecond: s.CommandsPerSecond})
+		d.sweeper = sweep.New(sweep.Options{Upstream: d.upstream, Metrics: d.metrics, Log: d.Log, Journal: s.Journal, Archive: d.archive, CommandsPerSecond: s.CommandsPerSecond})
 		defer d.sweeper.Close() // the journal logs its own failures
 	}
 	if err := d.listen(); err != nil {
@@ -175,7 +184,7 @@ func (d *daemon) adminOptions() admin.Options {
 	if d.sweeper != nil {
 		opts.LastSweep, opts.SweepInterval = d.sweeper.Last, d.Config.Sweeper.Interval
 		opts.Backlogs, opts.Budgets, opts.JournalError = d.sweeper.Backlogs, d.sweeper.Budgets, d.sweeper.JournalError
-		opts.CommandsPerSecond = d.Config.Sweeper.CommandsPerSecond
+		opts.ArchiveError, opts.CommandsPerSecond = d.archive.Err, d.Config.Sweeper.CommandsPerSecond
 	}
 	return opts
 }

@@ -30,7 +30,7 @@ func vetLowering(ctx context.Context, old, next *rules.Set, maxMemory int64) err
 
 // drasticLowerings describes each limit that next lowers to less than half of what it is in old:
 // within a rule, or for keys that pass from one rule to another. If ctx ends, it misses some.
-// It also describes a change from refusing writes to dropping entries.
+// It also describes a change from refusing writes, or from archiving, to dropping entries.
 func drasticLowerings(ctx context.Context, old, next *rules.Set, now time.Time, maxMemory int64) []string {
 	var lowered []string
 	for _, h := range slices.Concat(namesakes(old, next), takeovers(ctx, old, next)) {
@@ -47,8 +47,11 @@ func drasticLowerings(ctx context.Context, old, next *rules.Set, now time.Time, 
 			budgetLowering(h, maxMemory),
 		)...)
 		trims := is.MaxLen > 0 || keptAge(is, now) > 0 || is.Sized()
-		if was.Refuses() && !is.Refuses() && (is.HardMaxLen > 0 || trims && !is.ProtectUnacked) && was.Enforced() && is.Enforced() {
+		if was.Refuses() && !is.Refuses() && (is.HardMaxLen > 0 || trims && !is.HasHold()) && was.Enforced() && is.Enforced() {
 			lowered = append(lowered, h.describe("drops entries where writes were refused"))
+		}
+		if was.Archive && !is.Archive && was.Enforced() && is.Enforced() {
+			lowered = append(lowered, h.describe("drops entries where they were archived"))
 		}
 	}
 	return lowered

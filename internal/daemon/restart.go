@@ -61,5 +61,6 @@ func needRestart(old, next *config.Config) []string {
 		same("sweeper.commands_per_second", a.CommandsPerSecond, b.CommandsPerSecond)
 		same("sweeper.journal", a.Journal, b.Journal)
 	}
+	same("archive", old.Archive, next.Archive)
 	return changed
 }

@@ -2,8 +2,11 @@
 package display
 
 import (
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -41,4 +44,23 @@ func Clip(s string, bytes int) string {
 		return s
 	}
 	return s[:bytes] + "…"
+}
+
+// JSON escapes what a terminal would act on in a JSON text, and a JSON encoder leaves as it is. The value stays the same.
+func JSON(text []byte) []byte {
+	const del = 0x7f
+	if !slices.ContainsFunc(text, func(c byte) bool { return c >= del }) {
+		return text
+	}
+	var safe []byte
+	for _, r := range string(text) {
+		if r < del || strconv.IsPrint(r) {
+			safe = utf8.AppendRune(safe, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			safe = fmt.Appendf(safe, `\u%04x`, unit)
+		}
+	}
+	return safe
 }

@@ -17,6 +17,7 @@ type Line struct {
 	GroupBytes []byte        `json:"group_base64,omitempty"`
 	By         Remover       `json:"by,omitempty"`
 	Limit      string        `json:"limit,omitempty"` // the setting's name
+	Archived   bool          `json:"archived,omitempty"`
 	From       string        `json:"from,omitempty"`
 	Below      string        `json:"below,omitempty"`
 	Count      int64         `json:"count"`
@@ -34,10 +35,11 @@ type Event string
 
 // The events other than losses.
 const (
-	Trim    Event = "trim"
-	Expiry  Event = "expiry"
-	Refusal Event = "refusal" // of so many XADDs
-	Gap     Event = "gap"     // so many lines before this one are missing
+	Trim       Event = "trim"
+	Expiry     Event = "expiry"
+	Refusal    Event = "refusal"    // of so many XADDs
+	Gap        Event = "gap"        // so many lines before this one are missing
+	Unarchived Event = "unarchived" // so many entries of a trim have no copy, though their rule archives
 
 	GroupExpiry    Event = "group_expiry"
 	ConsumerExpiry Event = "consumer_expiry" // of so many in one group

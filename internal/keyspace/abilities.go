@@ -44,7 +44,7 @@ var needs = []need{
 	{"XRANGE", func(key string) command { return command{"XRANGE", key, "-", "+"} }, needsScript},
 	{"XPENDING", func(key string) command { return command{"XPENDING", key, "group"} },
 		func(r *rules.Rule) bool {
-			return r.Enforced() && (r.ProtectUnacked || r.References == rules.Acked || listsConsumers(r))
+			return r.Enforced() && (r.HasHold() || r.References == rules.Acked || listsConsumers(r))
 		}},
 	{"XDELEX", func(key string) command { return command{"XDELEX", key, "IDS", 1, "0-1"} },
 		func(r *rules.Rule) bool { return r.Enforced() && r.References == rules.Acked }},
@@ -80,7 +80,7 @@ func always(*rules.Rule) bool { return true }
 
 // needsScript reports whether the rule's trims are safe only if the stream is read in the same step.
 func needsScript(r *rules.Rule) bool {
-	return r.Enforced() && (r.MaxAge > 0 || r.Sized() || r.ExpireIdle > 0 || r.ProtectUnacked || r.References.NeedsExact() || listsConsumers(r))
+	return r.Enforced() && (r.MaxAge > 0 || r.Sized() || r.ExpireIdle > 0 || r.HasHold() || r.References.NeedsExact() || listsConsumers(r))
 }
 
 // Abilities are what one server lets the sweeper do for a set of rules.

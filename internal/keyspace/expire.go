@@ -103,9 +103,13 @@ func (e *Expirer) DestroyGroups(ctx context.Context, dead []retention.DeadGroup)
 	return gone, nil
 }
 
-// Unlink removes the key, if it has the same last ID and just these groups. It returns the entries that went with it.
+// Unlink removes the key, if it has the same last ID and just these groups, and under a rule that archives, no entry.
+// It returns the entries that went with it.
 func (e *Expirer) Unlink(ctx context.Context, groups []retention.Activity) (entries int64, unlinked bool, err error) {
 	s, args := e.Stream, e.header("stream")
+	if s.Rule.Archive {
+		args = e.header("empty_stream")
+	}
 	for _, g := range groups {
 		args = e.appendGroup(args, g)
 	}

@@ -132,4 +132,8 @@ function steps.stream()
   return stream.length
 end
 
+function steps.empty_stream()
+  return by_name(redis.call('XINFO', 'STREAM', key)).length == 0 and steps.stream() or -1
+end
+
 return steps[ARGV[1]]()

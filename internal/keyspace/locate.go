@@ -26,13 +26,22 @@ var errNoPrimary = errors.New("no primary has been found")
 
 // Locate finds the primary that holds a stream, and inspects the stream there.
 func Locate(ctx context.Context, u *upstream.Upstream, p *Pacer, set *rules.Set, db int, key string) (*Stream, error) {
+	return locate(ctx, u, p, set, db, key, false)
+}
+
+// LocateToWrite is like [Locate], but for a key that does not exist it returns an empty stream, on the primary that would hold it.
+func LocateToWrite(ctx context.Context, u *upstream.Upstream, p *Pacer, set *rules.Set, db int, key string) (*Stream, error) {
+	return locate(ctx, u, p, set, db, key, true)
+}
+
+func locate(ctx context.Context, u *upstream.Upstream, p *Pacer, set *rules.Set, db int, key string, mayBeNew bool) (*Stream, error) {
 	var failure error // of the first primary that may hold the key
 	var otherwise error
 	for _, node := range u.Primaries() {
 		s := &Stream{DB: &Database{node, db, p}, Key: key, Rule: set.Match([]byte(key), db)}
-		err := s.inspectByName(ctx, set)
+		err := s.inspectByName(ctx, set, mayBeNew)
 		switch {
-		case err == nil:
+		case err == nil || mayBeNew && CauseOf(err) == Deleted:
 			return s, nil
 		case errors.Is(err, ErrNoDatabase):
 			otherwise = err
@@ -51,12 +60,12 @@ func Locate(ctx context.Context, u *upstream.Upstream, p *Pacer, set *rules.Set,
 	return nil, cmp.Or(failure, otherwise, errNoPrimary)
 }
 
-func (s *Stream) inspectByName(ctx context.Context, set *rules.Set) error {
+func (s *Stream) inspectByName(ctx context.Context, set *rules.Set, mayBeNew bool) error {
 	d := s.DB
 	if d.Node.Down() {
 		return errors.New(d.Node.Status().Error)
 	}
-	if d.Index >= usualDatabases { // a Node keeps a client for every number that it is asked for
+	if d.Index >= usualDatabases && !mayBeNew { // a Node keeps a client for every number that it is asked for
 		indexes, err := databasesOf(ctx, d.Node, d.Pacer, set)
 		if err != nil {
 			return err

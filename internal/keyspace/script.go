@@ -20,8 +20,9 @@ var trimBody string
 
 // The script gets the constants of package retention ahead of its first line, so that its line numbers stand.
 var (
-	trimSource = fmt.Sprintf("local SPARE, GROUP_BYTES, CONSUMER_BYTES, PENDING_BYTES, NAME_BYTES, MOST_CONSUMERS, PAGE_BYTES = %d, %d, %d, %d, %d, %d, %d ",
-		retention.Spare, retention.GroupBytes, retention.ConsumerBytes, retention.PendingBytes, retention.NameBytes, retention.MostConsumers, retention.PageBytes) + trimBody
+	trimSource = fmt.Sprintf("local SPARE, GROUP_BYTES, CONSUMER_BYTES, PENDING_BYTES, NAME_BYTES, MOST_CONSUMERS, PAGE_BYTES, COMPARED = %d, %d, %d, %d, %d, %d, %d, %d ",
+		retention.Spare, retention.GroupBytes, retention.ConsumerBytes, retention.PendingBytes, retention.NameBytes, retention.MostConsumers, retention.PageBytes,
+		comparedPerStep) + trimBody
 	trimHash = redis.NewScript(trimSource).Hash()
 )
 
@@ -38,6 +39,7 @@ type request struct {
 	Below    string `json:"below"`
 	Keep     int64  `json:"keep"`
 	MaxBytes int64  `json:"max_bytes,omitempty"`
+	Idle     bool   `json:"idle,omitempty"` // it ends if the stream is written
 	Unlink   bool   `json:"unlink,omitempty"`
 	Measured bool   `json:"measured,omitempty"` // it rests on the entries' sizes, so steps know the stream by its contents too
 	Exact    bool   `json:"exact,omitempty"`
@@ -45,6 +47,9 @@ type request struct {
 	Held     bool   `json:"held,omitempty"`
 	Thins    bool   `json:"thins,omitempty"`
 	DelRef   bool   `json:"delref,omitempty"`
+	Archive  bool   `json:"archive,omitempty"`
+
+	Copy *copyRequest `json:"copy,omitempty"` // what can go under Archive
 
 	Read int64 `json:"read,omitempty"` // if set, nothing goes: the step returns up to so many entries, from Resume down
 
@@ -72,7 +77,8 @@ type seen struct {
 
 func newRequest(c retention.Cut) request {
 	return request{
-		Below: c.Below.String(), Keep: c.Keep, MaxBytes: c.Bytes, Unlink: c.Limit == retention.Idle, Measured: c.Limit == retention.Size,
+		Below: c.Below.String(), Keep: c.Keep, MaxBytes: c.Bytes, Measured: c.Limit == retention.Size,
+		Idle: c.Limit == retention.Idle, Unlink: c.Limit == retention.Idle && !c.Protect, Archive: c.Archive,
 		Exact: c.Exact, Protect: c.Protect, Held: c.Held(), Thins: c.Thins(), DelRef: c.References == rules.DelRef,
 	}
 }
@@ -137,6 +143,9 @@ func (t *Trimmer) step(ctx context.Context, r *request) (stepReply, error) {
 		reply.Expired, s.Bytes = true, 0
 	case "replaced":
 		err = ErrReplaced
+	case string(retention.Unarchived):
+		reply.Obstacle = retention.Unarchived
+		t.Wanted.add(r, f, s)
 	default:
 		reply.Obstacle, reply.Blocker = retention.Obstacle(outcome), f.byName["blocker"]
 	}
@@ -154,6 +163,9 @@ func (t *Trimmer) prepare(r *request) {
 	r.Seen = seen{s.First.String(), s.Last.String(), s.Length, s.Nodes, s.Added, t.mark}
 	r.Tidy = t.mayHaveEmptyNode() || r.MaxBytes > 0 // an empty node would hide the size of the next
 	r.Protect = r.Protect && !s.Released            // Held still spares what a new group needs
+	if r.Archive {
+		r.Copy = t.Copy.request(s, r.Step)
+	}
 }
 
 func (d *Database) runScript(ctx context.Context, key string, r *request) (*summary, error) {
@@ -161,7 +173,7 @@ func (d *Database) runScript(ctx context.Context, key string, r *request) (*summ
 	if err != nil {
 		return nil, err
 	}
-	return d.eval(ctx, trimSource, trimHash, key, argument)
+	return d.eval(ctx, trimSource, trimHash, key, append([]any{argument}, r.Copy.args()...)...)
 }
 
 func (d *Database) eval(ctx context.Context, source, hash, key string, args ...any) (*summary, error) {

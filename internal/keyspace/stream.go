@@ -1,6 +1,6 @@
 // Package keyspace is Redis as the sweeper and the commands that only read see it.
 //
-// A [Walk] finds streams and reads their state, keeping no payload. Two executors take the
+// A [Walk] finds streams and reads their state. Only a [Copy] keeps payloads. Two executors take the
 // cuts of package retention: a [Trimmer] makes them, and [Counter.DryRun] only counts.
 // A [Pacer] spreads all commands over time.
 package keyspace

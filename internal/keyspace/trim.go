@@ -20,6 +20,11 @@ type Trimmer struct {
 	Proceed func() error // asked just before each step; an error ends the cut
 	Stepped func(Step)   // told of each step, one that failed halfway included
 
+	// A cut that archives takes only what is in Copy, which may be nil. Where it could
+	// take more, it adds to Wanted and ends with [retention.Unarchived].
+	Copy   *Copy
+	Wanted Wanted
+
 	started bool   // the script has run
 	mark    string // by which the script knows the stream again, while a cut rests on the entries' sizes
 }

@@ -1,6 +1,6 @@
 -- One short step of one cut. Go has decided on the cut; Redis runs this atomically, so
 -- it checks again what others can change meanwhile: that the key holds the same stream,
--- what the groups still need, and the size.
+-- what the groups still need, the size, and that the archive has what is to go.
 -- script.go defines ARGV[1] and the constants that are missing here, and reads the reply.
 
 local key, cut = KEYS[1], cjson.decode(ARGV[1])
@@ -339,6 +339,87 @@ local function trim_surplus(surplus, limit, most)
   return true
 end
 
+-- Under `archive`, only entries up to cut.copy.last can go. copy.go defines the rest of ARGV.
+
+local DIGEST = 16 -- characters for each entry in ARGV[2]
+local REKEYING = {'rename', 'renamenx', 'restore', 'restore-asking', 'move', 'copy', 'swapdb', 'xsetid', 'debug', 'config|resetstat'}
+
+-- Returns a text that changes when the server's data starts afresh, or any key may have been given old
+-- entries other than by XADD. Also returns how many XADDs the server has run. Both are nil if INFO does not tell.
+local function take_stamp()
+  local calls, replication = redis.pcall('INFO', 'commandstats'), redis.pcall('INFO', 'replication')
+  if type(calls) ~= 'string' or type(replication) ~= 'string' then return nil end
+  local function line_of(name)
+    local at = calls:find('cmdstat_' .. name, 1, true)
+    return at and calls:match('%S+', at)
+  end
+  local parts, xadds = {replication:match('master_replid:%x+')}, (line_of('xadd:') or ''):match('calls=(%d+)') or 0
+  if #parts == 0 or not line_of('xinfo') then return nil end
+  for _, name in ipairs(REKEYING) do parts[#parts + 1] = line_of(name .. ':') end
+  return redis.sha1hex(table.concat(parts)), tonumber(xadds)
+end
+
+-- A stream that is longer than all XADDs since the copy was read could make it is the one that was read.
+local function is_stream_of_copy()
+  if not cut.copy.stamp then return false end
+  local stamp, xadds = take_stamp()
+  return stamp == cut.copy.stamp and xadds >= cut.copy.xadds and xadds - cut.copy.xadds < stream.length
+end
+
+-- Lowers `stop` to the first entry that the copy does not have byte for byte, or to the end of a page.
+local function compare_entries(stop)
+  local from, at, count, bytes = '-', 1, 0, 0
+  repeat
+    local entries = redis.call('XRANGE', key, from, '(' .. stop, 'COUNT', cut.copy.fetch)
+    step.work = step.work + #entries
+    for _, entry in ipairs(entries) do
+      local packed = cmsgpack.pack(entry)
+      at = ARGV[2]:find(redis.sha1hex(packed):sub(1, DIGEST), at, true) -- past those that have been deleted
+      if not at or count == COMPARED or bytes >= PAGE_BYTES then return padded(entry[1]) end
+      at, count, bytes = at + DIGEST, count + 1, bytes + #packed
+    end
+    if #entries < cut.copy.fetch then return stop end
+    from = '(' .. entries[#entries][1]
+  until false
+end
+
+-- Lowers `stop` to the first entry that a group has not finished, though the copy does not say so.
+local function compare_groups(stop)
+  local named = {}
+  for i = 3, #ARGV, 3 do named[ARGV[i]] = i end
+  for _, group in ipairs(groups) do
+    local i = named[group[column.name]]
+    local position, known = padded(i and ARGV[i + 1] or TOP .. '-' .. TOP), i and ARGV[i + 2] or ''
+    if delivered(group) < position and delivered(group) < stop and stream.first <= position then stop = after(delivered(group)) end
+    if group[column.pending] > 0 and stream.first < stop then
+      local is_known, count = {}, 0
+      for id in known:gmatch('%S+') do is_known[id], count = true, count + 1 end
+      step.work = step.work + count
+      for _, record in ipairs(redis.call('XPENDING', key, group[column.name], stream.first, position, count + 1)) do
+        if not is_known[record[1]] and padded(record[1]) < stop then stop = padded(record[1]) end
+      end
+    end
+  end
+  return stop
+end
+
+-- Lowers `limit` to where the copy ends, or is out of date.
+local function within_copy(limit)
+  if not cut.copy then return stream.first end
+  local stop = after(padded(cut.copy.last))
+  if limit < stop then stop = limit end
+  if stream.first < stop and not cut.held then stop = compare_groups(stop) end
+  if stream.first < stop and not is_stream_of_copy() then stop = compare_entries(stop) end
+  return stop
+end
+
+-- Tells Go what to copy. A short stream is compared faster than a stamp is taken.
+local function want(limit, surplus)
+  step.want_below, step.want_bytes = limit, cut.max_bytes and surplus
+  if stream.length > COMPARED then step.stamp, step.xadds = take_stamp() end
+  return 'archive'
+end
+
 local function exceeds_limit()
   return stream.length > cut.keep and stream.first < below
 end
@@ -349,8 +430,8 @@ local function run()
     step.read_to = read_back()
     return 'done'
   end
-  if cut.unlink then
-    if #groups > 0 or stream.last ~= padded(seen.last) then return 'done' end
+  if cut.idle and (after(stream.last) ~= below or cut.unlink and #groups > 0) then return 'done' end
+  if cut.unlink and not (cut.archive and stream.length > 0) then
     redis.call('UNLINK', key)
     step.removed, stream.length, stream.first = stream.length, 0, nil
     return 'unlinked'
@@ -366,6 +447,11 @@ local function run()
   if cut.protect and #groups == 0 then return 'no_groups' end
   local limit, holder = below, nil
   if cut.held then limit, holder = floor() end
+  if cut.archive and stream.first < limit then
+    local stop = within_copy(limit)
+    if stop <= stream.first then return want(limit, surplus) end
+    limit = stop
+  end
 
   local most, more = math.min(cut.step, stream.length - cut.keep), false
   if stream.first >= limit then
@@ -377,7 +463,7 @@ local function run()
     more = trim(limit, most, positions_below(limit)) or stream.first and stream.first >= limit
   end
 
-  if not exceeds_limit() then return 'done' end
+  if not exceeds_limit() then return cut.unlink and 'more' or 'done' end
   if more then return 'more' end
   if stream.first < limit then return 'done' end -- within SPARE
   step.blocker = holder
@@ -397,7 +483,8 @@ if cut.measured and stream.first then
 end
 
 stream['first-entry'] = stream.first
-for _, name in ipairs({'outcome', 'removed', 'work', 'blocker', 'resume', 'bytes', 'measured_at', 'surplus', 'mark'}) do add(name, step[name]) end
+for _, name in ipairs({'outcome', 'removed', 'work', 'blocker', 'resume', 'bytes', 'measured_at', 'surplus', 'mark',
+  'want_below', 'want_bytes', 'stamp', 'xadds'}) do add(name, step[name]) end
 for _, name in ipairs({'length', 'radix-tree-keys', 'first-entry', 'last-generated-id', 'entries-added', 'max-deleted-entry-id', 'pids-tracked'}) do
   add(name, stream[name])
 end

@@ -53,6 +53,7 @@ func (b *Book) Settle(look *Look, iv Interval) Result {
 		r.Removed = s.removed()
 	}
 	r.ByClause, r.Bypassed = before != nil && s.byClause(), b.bypassed(s)
+	r.Dropped = s.dropped()
 	s.onlyClause = s.Overrides && s.SentKnown && r.Bypassed == 0
 
 	memories := make(map[string]memory)
@@ -197,9 +198,26 @@ func (s span) removed() Entries {
 // deleted reports whether XDEL has been seen at work. One below the highest ID that it has ever taken leaves no sign.
 func (s span) deleted() bool { return s.after.MaxDeleted != s.before.MaxDeleted }
 
+// full reports whether the clause's MAXLEN can have removed anything: it leaves the stream at that length.
+func (s span) full() bool {
+	return s.Clause.MaxLen > 0 && (s.Full || s.after.Length >= s.Clause.MaxLen)
+}
+
+// dropped blames a full stream's clause for all that others have removed, so it errs on the high side.
+func (s span) dropped() int64 {
+	switch {
+	case !s.full():
+		return 0
+	case s.before != nil:
+		return max(0, s.others-s.Copied)
+	case s.after.counted(): // at first sight, only the XADDs through weir bound it
+		return min(s.Sent, s.after.gone())
+	}
+	return max(0, s.Sent-s.after.Length)
+}
+
 func (s span) byClause() bool {
-	full := s.Clause.MaxLen > 0 && s.after.Length >= s.Clause.MaxLen
-	return (s.Sent > 0 || !s.SentKnown) && !s.deleted() && (full || s.Clause.MinID.Compare(s.before.Start()) > 0)
+	return (s.Sent > 0 || !s.SentKnown) && !s.deleted() && (s.full() || s.Clause.MinID.Compare(s.before.Start()) > 0)
 }
 
 // ruleReaches reports whether the rule can have trimmed an entry of that ID.

@@ -75,5 +75,6 @@ type Result struct {
 	Recovered []string // groups that had been losing entries, and are now well clear of that
 	Removed   Entries  // by anything but the sweeper's script
 	ByClause  bool     // the clause on the XADDs through weir explains those
+	Dropped   int64    // by the clause's MAXLEN as far as can be told, and not archived
 	Bypassed  int64    // entries that were added by anything but an XADD through weir
 }

@@ -24,6 +24,9 @@ type Sweeps struct {
 	SweptTo rules.ID         // how far those alone have moved the stream's start
 	Plain   int64            // without the script, so that it is not known who had read them
 	Expired map[string]bool  // the groups that it has destroyed; what they had left is counted already
+
+	Full   bool  // it has found the stream at the clause's MAXLEN
+	Copied int64 // entries that it had archived, and that something else removed first
 }
 
 // Reads is what has passed through weir for one group.

@@ -19,12 +19,13 @@ type Snapshot struct {
 
 // RuleCounts are one rule's totals since weir started.
 type RuleCounts struct {
-	XAdds     int64
-	Rewritten int64 // XADDs that reached Redis as the rule had them rewritten
-	Loosened  int64 // those of them that may keep more than their producer asked
-	Skipped   int64 // XADDs that an enforced rule could not be applied to
-	Refused   int64 // XADDs that found their stream full, also under a rule that observes
-	Swept     int64 // entries that the sweeper trimmed
+	XAdds      int64
+	Rewritten  int64 // XADDs that reached Redis as the rule had them rewritten
+	Loosened   int64 // those of them that may keep more than their producer asked
+	Skipped    int64 // XADDs that an enforced rule could not be applied to
+	Refused    int64 // XADDs that found their stream full, also under a rule that observes
+	Swept      int64 // entries that the sweeper trimmed
+	Unarchived int64 // entries that a ceiling dropped with no copy
 }
 
 // A Backlog is how far a group is behind, in reading or in acknowledging, on whichever stream it is furthest.
@@ -70,6 +71,11 @@ func (m *Metrics) Snapshot() Snapshot {
 		eachCount(sweep.Trimmed, func(labels prometheus.Labels, n int64) {
 			c := s.Rules[labels["rule"]]
 			c.Swept = n
+			s.Rules[labels["rule"]] = c
+		})
+		eachCount(sweep.Unarchived, func(labels prometheus.Labels, n int64) {
+			c := s.Rules[labels["rule"]]
+			c.Unarchived = n
 			s.Rules[labels["rule"]] = c
 		})
 		s.Backlogs = worstBacklogs(*sweep.gauges.states.Load())

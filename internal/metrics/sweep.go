@@ -15,9 +15,10 @@ type Sweep struct {
 	Errors  *prometheus.CounterVec // by reason
 	Trimmed *prometheus.CounterVec // by rule
 
-	Vanished, Unbounded, Bypassed *prometheus.CounterVec // by rule
-	Unwatched                     prometheus.Gauge
-	JournalErrors                 prometheus.Counter
+	Vanished, Unbounded, Bypassed       *prometheus.CounterVec // by rule
+	Archived, Unarchived, ArchiveErrors *prometheus.CounterVec // by rule
+	Unwatched                           prometheus.Gauge
+	JournalErrors                       prometheus.Counter
 
 	metrics     *Metrics
 	expired     *prometheus.CounterVec
@@ -58,6 +59,10 @@ func NewSweep(m *Metrics) *Sweep {
 		Unwatched:     auto.NewGauge(prometheus.GaugeOpts{Name: "weir_unwatched_streams", Help: "Streams whose loss is not counted, as of the last sweep."}),
 		Bypassed:      counter("weir_bypassed_entries_total", "Entries added by something other than an XADD through this weir.", "rule"),
 		JournalErrors: counter("weir_journal_errors_total", "Lines that could not be written to the journal.").WithLabelValues(),
+
+		Archived:      counter("weir_archived_entries_total", "Entries written to the archive.", "rule"),
+		Unarchived:    counter("weir_unarchived_entries_total", "Entries that a ceiling dropped with no copy, under a rule that archives.", "rule"),
+		ArchiveErrors: counter("weir_archive_errors_total", "Times that entries were due, and could not be written to the archive.", "rule"),
 
 		metrics: m,
 		expired: counter("weir_expired_total", "Streams, groups and consumers that the sweeper has removed as idle or dead.", "rule", "kind"),
@@ -108,6 +113,13 @@ func (s *Sweep) Expired(rule string, kind ExpiredKind, n int64) {
 func (s *Sweep) ExpectExpiries(rule string) {
 	for _, kind := range []ExpiredKind{ExpiredStream, ExpiredGroup, ExpiredConsumer} {
 		s.Expired(rule, kind, 0)
+	}
+}
+
+// ExpectArchiving starts a rule's counts at 0 in the same way.
+func (s *Sweep) ExpectArchiving(rule string) {
+	for _, counter := range []*prometheus.CounterVec{s.Archived, s.Unarchived, s.ArchiveErrors} {
+		counter.WithLabelValues(rule)
 	}
 }
 

@@ -48,6 +48,9 @@ type Forecast struct {
 	Expires   bool  `json:"expires,omitempty"` // the key itself goes
 	Expiring
 
+	Archive      int64 `json:"archive,omitempty"`       // of Remove, the entries that would be archived first
+	ArchiveBytes int64 `json:"archive_bytes,omitempty"` // about what those take in Redis
+
 	Groups   []GroupForecast    `json:"groups,omitempty"`
 	Obstacle retention.Obstacle `json:"obstacle,omitempty"` // why it would not meet its rule even so
 	Blocker  keyspace.Name      `json:"blocking_group,omitempty"`
@@ -164,6 +167,9 @@ func (f *Forecast) fill(ctx context.Context, s *keyspace.Stream, server rules.Se
 	f.Observed, f.Remove, f.Estimated, f.Expires = !s.Rule.Enforced(), r.N, r.Estimated, r.Expired
 	f.Obstacle, f.Blocker = cmp.Or(r.Obstacle, retention.AgeObstacle(s.Rule, &r.Left, server.Now), after.obstacle), keyspace.Name(r.Blocker)
 	f.Expiring = after.Expiring
+	if s.Rule.Archive && r.N > 0 {
+		f.Archive, f.ArchiveBytes = r.N, int64(float64(s.Bytes)*float64(r.N)/float64(s.Length))
+	}
 
 	groups, err := c.Unfinished(ctx, r.Regardless)
 	if err != nil {
@@ -176,6 +182,9 @@ func (f *Forecast) fill(ctx context.Context, s *keyspace.Stream, server rules.Se
 	f.Warnings, err = xaddWarnings(ctx, c, server)
 	if left := s.Length - r.N; s.Rule.Refuses() && left >= s.Rule.HardMaxLen {
 		f.Warnings = append(f.Warnings, "it would be left at hard_maxlen or above, so XADDs would be refused")
+	}
+	if retention.RacesCeiling(s.Rule) && s.Length >= s.Rule.HardMaxLen {
+		f.Warnings = append(f.Warnings, "it is at hard_maxlen or above, so XADDs would drop entries with no copy; run weir sweep first")
 	}
 	return err
 }

@@ -23,7 +23,7 @@ const (
 
 // A Cut is one limit as it applies to one stream. The oldest entries go while they lie below
 // Below, more than Keep are left, and they take more than Bytes. For [Idle] the key goes
-// instead, if it still has no group and the same last ID.
+// instead, if it still has no group and the same last ID; with Protect, only its entries do.
 type Cut struct {
 	Limit Limit
 	Below rules.ID
@@ -32,6 +32,7 @@ type Cut struct {
 
 	Exact      bool // else the rest of a node may stay
 	Protect    bool // nothing goes unless there is a group, and all groups have finished it
+	Archive    bool // nothing goes unless it has a copy
 	References rules.References
 }
 
@@ -39,14 +40,19 @@ type Cut struct {
 const Spare = 100
 
 // isExact is true under on_full = "refuse" too: the rest of a node could keep the stream full for good.
+// And under archive, where it would be copied twice.
 func isExact(rule *rules.Rule) bool {
-	return rule.Exact || rule.References.NeedsExact() || rule.OnFull == rules.Refuse
+	return rule.Exact || rule.References.NeedsExact() || rule.OnFull == rules.Refuse || rule.Archive
 }
 
 // dropsAt returns the length past which entries go whatever the groups have done; 0 if there is none.
+// Under archive it lies below hard_maxlen, where XADDs drop entries with no copy, so that the sweeper gets there first.
 func dropsAt(rule *rules.Rule) int64 {
-	if rule.OnFull == rules.Refuse {
+	switch {
+	case rule.OnFull == rules.Refuse || rule.HardMaxLen == 0:
 		return 0
+	case rule.Archive:
+		return rule.HardMaxLen - (rule.HardMaxLen-rule.MaxLen)/4
 	}
 	return rule.HardMaxLen
 }
@@ -80,12 +86,12 @@ func Cuts(rule *rules.Rule, s *Stream, now int64) []Cut {
 	var cuts []Cut
 	end, exact := After(s.Last), isExact(rule)
 	add := func(c Cut) {
-		c.Protect, c.References = rule.ProtectUnacked && c.Limit > Overdue, rule.References
+		c.Protect, c.Archive, c.References = rule.ProtectUnacked && c.Limit > Overdue, rule.Archive, rule.References
 		cuts = append(cuts, c)
 	}
 	idleBelow := olderThan(rule.ExpireIdle, now)
 	if rule.ExpireIdle > 0 && len(s.Groups) == 0 && !s.Active && s.timed() && s.Last.Compare(idleBelow) < 0 {
-		cuts = append(cuts, Cut{Limit: Idle, Below: end, Exact: true}) // with no group, nothing can hold it
+		cuts = append(cuts, Cut{Limit: Idle, Below: end, Exact: true, Archive: rule.Archive}) // it has no group to hold it
 	}
 	if most := dropsAt(rule); most > 0 && s.Length > most {
 		add(Cut{Limit: Ceiling, Below: end, Keep: most, Exact: exact})

@@ -18,6 +18,7 @@ const (
 	AheadOfClock Obstacle = "ids_ahead"    // new entries get IDs in the future, and so outlive the rule
 	Observing    Obstacle = "observe"      // the rule only observes
 	Errored      Obstacle = "error"        // Redis refused the trim
+	Unarchived   Obstacle = "archive"      // the archive fails, or is behind
 	OverBudget   Obstacle = "total_bytes"  // it is one of the streams that together cannot meet total_bytes
 
 	// Records that no trim frees keep the stream above max_bytes.
@@ -33,7 +34,7 @@ const (
 )
 
 // Obstacles lists them all.
-var Obstacles = []Obstacle{Unacked, NoGroups, IDsNotTime, AheadOfClock, Observing, Errored, OverBudget, PendingRecords, GroupRecords, ProducerRecords, HasGroups, ReadersUnseen, Watching}
+var Obstacles = []Obstacle{Unacked, NoGroups, IDsNotTime, AheadOfClock, Observing, Errored, Unarchived, OverBudget, PendingRecords, GroupRecords, ProducerRecords, HasGroups, ReadersUnseen, Watching}
 
 // IsRecords reports whether the stream is over its limit by bytes that are not its entries'.
 func (o Obstacle) IsRecords() bool {
@@ -52,6 +53,7 @@ func (o Obstacle) Explain(blocker string) string {
 		AheadOfClock: "its last ID is ahead of the clock, so its newer entries will outlive the rule",
 		Observing:    "the rule only observes",
 		Errored:      "it could not be swept",
+		Unarchived:   "its oldest entries have yet to be archived",
 
 		HasGroups: "it is past expire_idle, which never takes a stream that has consumer groups; if they are dead, set expire_groups or use XGROUP DESTROY",
 		ReadersUnseen: "it is past expire_idle, but before 7.2 Redis does not show whether its groups' consumers are blocked or polling; " +

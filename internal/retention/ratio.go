@@ -22,10 +22,11 @@ type Backlog struct {
 
 // Risk returns how near the oldest entry of a backlog is to being trimmed, which is 1.
 func Risk(rule *rules.Rule, s *Stream, b Backlog, now int64) float64 {
+	toCeiling := max(share(b.Entries, dropsAt(rule)), s.ageShare(b.Oldest, rule.HardMaxAge, now))
 	if holds(rule) {
-		return max(share(b.Entries, dropsAt(rule)), s.ageShare(b.Oldest, rule.HardMaxAge, now))
+		return toCeiling
 	}
-	return s.nearness(rule, b.Entries, b.Oldest, now)
+	return max(toCeiling, s.nearness(rule, b.Entries, b.Oldest, now))
 }
 
 func holds(rule *rules.Rule) bool {

@@ -31,7 +31,7 @@ func (r Room) Used(entries, bytes int64, elapsed time.Duration) float64 {
 // RoomIfFull returns the room of a stream of which nothing is known but its rule.
 func RoomIfFull(rule *rules.Rule) Room {
 	return Room{
-		Entries: max(spare(rule, Spare), slack(min(bound(rule.MaxLen), bound(rule.HardMaxLen)), mostSlackEntries)),
+		Entries: min(headroom(rule, dropsAt(rule)), max(spare(rule, Spare), slack(min(bound(rule.MaxLen), bound(rule.HardMaxLen)), mostSlackEntries))),
 		Bytes:   slack(bound(rule.MaxBytes), mostSlackBytes),
 		Seconds: min(bound(rule.MaxAge), bound(rule.HardMaxAge)) / 10 / float64(time.Second),
 	}
@@ -54,9 +54,10 @@ func RoomOf(rule *rules.Rule, s *Stream, trend Trend, server rules.Server) Room 
 			toUncarried = min(toUncarried, entries)
 		}
 	}
-	kept := min(byLength, bound(s.reachable(rule))/s.entrySize())
-	if holds(rule) {
-		kept = bound(dropsAt(rule))
+	toLimit, toUncarried = min(toLimit, headroom(rule, s.Length)), min(toUncarried, headroom(rule, s.Length))
+	kept := bound(dropsAt(rule))
+	if !holds(rule) {
+		kept = min(kept, byLength, bound(s.reachable(rule))/s.entrySize())
 	}
 	if trend.trimmedTo > 0 {
 		kept = min(kept, float64(trend.trimmedTo))
@@ -122,7 +123,7 @@ func (s *Stream) entriesToLook(kept float64) float64 {
 
 // spare returns how far over a length a stream must be for a visit to remove anything.
 func spare(rule *rules.Rule, perNode int64) float64 {
-	if isExact(rule) {
+	if isExact(rule) && (!rule.Archive || rule.Refuses()) { // a few entries would wait for flush_after
 		return 1
 	}
 	return float64(perNode)

@@ -34,9 +34,9 @@ type ExpiredGroup struct {
 }
 
 var (
-	byExpireIdle      = removal{journal.Sweeper, "expire_idle"}
-	byExpireGroups    = removal{journal.Sweeper, "expire_groups"}
-	byExpireConsumers = removal{journal.Sweeper, "expire_consumers"}
+	byExpireIdle      = removal{by: journal.Sweeper, limit: "expire_idle"}
+	byExpireGroups    = removal{by: journal.Sweeper, limit: "expire_groups"}
+	byExpireConsumers = removal{by: journal.Sweeper, limit: "expire_consumers"}
 )
 
 // due is what can expire now.
@@ -116,7 +116,11 @@ func (v *visit) findDue(ctx context.Context, e *keyspace.Expirer) (d due, err er
 }
 
 func (v *visit) clear(ctx context.Context, e *keyspace.Expirer, d due) error {
-	gone, err := v.destroyGroups(ctx, e, d.groups)
+	destroy := v.destroyGroups
+	if v.stream.Rule.Archive && len(d.groups) > 0 {
+		destroy = v.destroyCopied
+	}
+	gone, err := destroy(ctx, e, d.groups)
 	if err != nil {
 		return err
 	}
@@ -138,6 +142,25 @@ func (v *visit) clear(ctx context.Context, e *keyspace.Expirer, d due) error {
 	err = v.stream.Inspect(ctx)
 	v.noteUse()
 	return err
+}
+
+// destroyCopied is destroyGroups once the archive has all that the groups have not finished, under their names.
+func (v *visit) destroyCopied(ctx context.Context, e *keyspace.Expirer, dead []retention.DeadGroup) (map[string]bool, error) {
+	rest := *v.stream
+	from, err := v.copyRest(ctx, &rest, rest.Start()) // from the start, or the archive would seem to have a gap
+	if from.IsZero() {
+		return nil, err
+	}
+	gone, err := v.destroyGroups(ctx, e, dead)
+	if err != nil || len(gone) == 0 {
+		return gone, err
+	}
+	groups := rest.Groups
+	if err = rest.Inspect(ctx); err == nil { // for what has come meanwhile
+		rest.Groups = groups
+		_, err = v.copyRest(ctx, &rest, from)
+	}
+	return gone, err
 }
 
 // destroyGroups returns the names of those that have gone.
@@ -173,6 +196,11 @@ func deadOf(destroyed []keyspace.Destroyed) (dead []retention.DeadGroup) {
 
 func (v *visit) unlink(ctx context.Context, e *keyspace.Expirer, groups []retention.Activity) error {
 	s := v.stream
+	if s.Rule.Archive {
+		if empty, err := v.emptyIdle(ctx); !empty || err != nil {
+			return err
+		}
+	}
 	n, unlinked, err := e.Unlink(ctx, groups)
 	if !unlinked {
 		return err

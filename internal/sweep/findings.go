@@ -14,13 +14,17 @@ import (
 
 // A removal is who has removed some entries, and for which of the rule's settings.
 type removal struct {
-	by    journal.Remover
-	limit string
+	by       journal.Remover
+	limit    string
+	archived bool
 }
 
 func (r removal) String() string {
 	if r == byExpireGroups {
 		return "the sweeper destroyed the group, for expire_groups"
+	}
+	if r.archived {
+		return "the sweeper archived and removed them, for " + r.limit + "; weir archive restore gets them back"
 	}
 	switch r.by {
 	case journal.Sweeper:
@@ -44,7 +48,7 @@ func byClause(rule *rules.Rule) removal {
 	case rule.MaxAge > 0:
 		limit = "max_age"
 	}
-	return removal{journal.XAdd, limit}
+	return removal{by: journal.XAdd, limit: limit}
 }
 
 // publish counts, logs and journals what looks have shown.
@@ -58,6 +62,9 @@ func (w *Sweeper) publish(settled []settlement) {
 			w.journalRemoval(journal.Trim, ref, removed, s.Removed)
 		} else if s.swept {
 			removed = removal{by: journal.Sweeper}
+		}
+		if s.Dropped > 0 && inForce(s.rule).Archive {
+			w.countUnarchived(ref, byClause(s.rule), loss.Entries{Count: s.Dropped, From: s.Removed.From, Below: s.Removed.Below})
 		}
 		if limits(s.rule) {
 			w.counters.Bypassed.WithLabelValues(ref.Rule).Add(float64(s.Bypassed))
@@ -109,7 +116,7 @@ func (w *Sweeper) journalRemoval(event journal.Event, ref keyspace.Ref, removed 
 }
 
 func newLine(event journal.Event, ref keyspace.Ref, removed removal, e loss.Entries) journal.Line {
-	line := journal.Line{Time: time.Now().UTC(), Event: event, Ref: &ref, By: removed.by, Limit: removed.limit, Count: e.Count}
+	line := journal.Line{Time: time.Now().UTC(), Event: event, Ref: &ref, By: removed.by, Limit: removed.limit, Archived: removed.archived, Count: e.Count}
 	if !e.Below.IsZero() {
 		line.From, line.Below = e.From.String(), e.Below.String()
 	}

@@ -132,7 +132,7 @@ func (l *ledger) rechecks(a *account) map[string]rules.ID {
 func (l *ledger) renew(a *account, s *keyspace.Stream) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if a.swept.Swept > 0 || a.limited != s.Limited() || !a.last.Shows(&s.Stream, s.Epoch) || l.traffic.Unlooked(a.key) > 0 || a.book.Doubts() {
+	if a.swept.Swept+a.swept.Copied > 0 || a.limited != s.Limited() || !a.last.Shows(&s.Stream, s.Epoch) || l.traffic.Unlooked(a.key) > 0 || a.book.Doubts() {
 		return false
 	}
 	if len(a.queue) == 0 {
@@ -156,9 +156,12 @@ func (l *ledger) vanish(key traffic.Key, rule *rules.Rule) []settlement {
 func intervalFor(s *keyspace.Stream) loss.Interval {
 	rule, server := inForce(s.Rule), s.DB.Server()
 	iv := loss.Interval{Clause: rule.Clause(server), DelRef: rule.References == rules.DelRef, Acked: rule.References == rules.Acked}
-	iv.Overrides = rule.ProducerTrim == rules.Override && (iv.Clause != rules.Clause{} || rule.Sized() || rule.ProtectUnacked)
+	iv.Overrides = rule.ProducerTrim == rules.Override && (iv.Clause != rules.Clause{} || rule.Sized() || rule.HasHold())
 	iv.Held = iv.Acked || rule.ProtectUnacked
 	iv.NearLimit = !iv.Held && s.Length >= retention.Spare && retention.Fullness(rule, &s.Stream, server.Now) >= retention.NearLoss
+	if retention.RacesCeiling(rule) && s.Length >= rule.HardMaxLen/2 { // sweepers trim below hard_maxlen
+		iv.NearLimit = true
+	}
 	return iv
 }
 
@@ -175,6 +178,13 @@ func (l *ledger) add(a *account, look *loss.Look, window *traffic.Window, rule *
 // hasMoved reports whether a group has read since the last look. a may be nil.
 func (a *account) hasMoved(g retention.Group) bool {
 	return a != nil && a.last.Group(g.Name) != nil && a.last.Group(g.Name).Delivered != g.Delivered
+}
+
+// noteLength takes in a length that the stream had before the sweeper trimmed it. a may be nil.
+func (a *account) noteLength(rule *rules.Rule, length int64) {
+	if a != nil && retention.RacesCeiling(inForce(rule)) && length >= rule.HardMaxLen {
+		a.swept.Full = true
+	}
 }
 
 // noteStep takes in what the sweeper has removed from the stream. Only its script tells who had not read that.

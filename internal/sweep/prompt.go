@@ -18,6 +18,9 @@ import (
 const (
 	tick       = 100 * time.Millisecond
 	maxPrompts = 24 // under way at once: one long cut must not hold up the others, and a busy Redis answers each only once a round
+
+	// The streams that archive have slots of their own, so that a slow store holds up no other. Each may hold a segment in memory.
+	maxArchiving = 8
 )
 
 // A dispatcher makes the visits that cannot wait for the sweep.
@@ -37,33 +40,48 @@ func newDispatcher(w *Sweeper, current func() *rules.Set, pacer *keyspace.Pacer)
 	return &dispatcher{w, current, pacer, newSchedule(), make(chan struct{}, 1), set, set.Hash()}
 }
 
+// A queue is the streams that wait for one of some slots, the most urgent first.
+type queue struct {
+	due   []traffic.Key
+	slots chan struct{}
+}
+
+// slot returns nil while no stream waits.
+func (q *queue) slot() chan<- struct{} {
+	if len(q.due) == 0 {
+		return nil
+	}
+	return q.slots
+}
+
 // run returns once ctx has ended, and its visits with it.
 func (p *dispatcher) run(ctx context.Context) {
 	var visits sync.WaitGroup
 	defer visits.Wait()
-	slots := make(chan struct{}, maxPrompts)
+	plain, archiving := queue{slots: make(chan struct{}, maxPrompts)}, queue{slots: make(chan struct{}, maxArchiving)}
+	start := func(q *queue) {
+		key := q.due[0]
+		q.due = q.due[1:]
+		visits.Go(func() {
+			p.visit(ctx, key)
+			<-q.slots
+		})
+	}
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
-	for due := []traffic.Key(nil); ; {
-		var slot chan<- struct{}
-		if len(due) > 0 {
-			slot = slots
-		}
+	for {
 		select {
-		case slot <- struct{}{}:
-			key := due[0]
-			due = due[1:]
-			visits.Go(func() {
-				p.visit(ctx, key)
-				<-slots
-			})
+		case plain.slot() <- struct{}{}:
+			start(&plain)
+		case archiving.slot() <- struct{}{}:
+			start(&archiving)
 		case <-ticker.C: // what is left of the list competes again with what has fallen due since
 			p.takeUpRules()
 			p.publish(p.ledger.settle(false))
 			p.lossLog.flush(time.Now(), false)
 			p.schedule.note(p.Traffic.Take(), p.set, time.Now())
-			p.schedule.press(p.budgets.Pressure(p.schedule.growth(time.Now())))
-			due = p.schedule.due(time.Now())
+			p.schedule.press(p.budgets.Pressure(p.schedule.growth(time.Now())), p.set)
+			plain.due, archiving.due = p.schedule.divide(p.schedule.due(time.Now()))
 		case <-ctx.Done():
 			return
 		}
@@ -163,10 +181,16 @@ func (v *visit) runFor(ctx context.Context, r *record) (*nextVisit, error) {
 	// ACKED goes on behind a stuck entry, but reads every pending one in each visit to do so.
 	futile := v.outcome.Obstacle != "" && v.trimmed == 0
 	held := futile || v.outcome.Obstacle != "" && s.Rule.References == rules.Acked
+	switch {
+	case v.outcome.Obstacle == retention.Unarchived: // the visit was long for the store's sake, not Redis's
+		futile, held = v.archived == 0, false
+	case retention.RacesCeiling(inForce(s.Rule)):
+		futile, held = false, false
+	}
 	return &nextVisit{
 		node: s.DB.Node, rule: s.Rule, room: retention.RoomOf(inForce(s.Rule), &s.Stream, r.trend, server), bytesPerSecond: r.trend.BytesPerSecond(&s.Stream),
 		written: written || busy || first && v.trimmed > 0 || retention.MayRefuse(inForce(s.Rule), &s.Stream),
-		unrated: busy, futile: futile, held: held,
+		unrated: busy, futile: futile, held: held, flushAt: v.flushAt,
 	}, nil
 }
 

@@ -53,6 +53,8 @@ type Totals struct {
 	OverLimit map[retention.Obstacle]int64 `json:"over_limit,omitempty"`
 	Unopened  bool                         `json:"entries_unknown,omitempty"` // Entries and OldestAge leave some streams out: see [keyspace.Exposure]
 
+	Archived         int64 `json:"archived,omitempty"`
+	Unarchived       int64 `json:"unarchived,omitempty"` // trimmed at a ceiling with no copy
 	ExpiredGroups    int64 `json:"expired_groups,omitempty"`
 	ExpiredConsumers int64 `json:"expired_consumers,omitempty"`
 
@@ -77,6 +79,9 @@ type Stream struct {
 	Expired bool   `json:"expired,omitempty"`
 	Lost    []Loss `json:"lost,omitempty"` // as found by this sweep; left out of a Report's rankings
 	Cleared        // likewise
+
+	Archived   int64 `json:"archived,omitempty"`
+	Unarchived int64 `json:"unarchived,omitempty"`
 
 	Excess   int64              `json:"excess"` // entries still over the limit; an estimate when there are many
 	Obstacle retention.Obstacle `json:"obstacle,omitempty"`

@@ -78,6 +78,12 @@ func (r *record) urgency(now time.Time) float64 {
 	return used
 }
 
+func (r *record) dueBy(t time.Time) {
+	if r.dueAt.IsZero() || t.Before(r.dueAt) {
+		r.dueAt = t
+	}
+}
+
 // note takes in what has passed through the proxy.
 func (s *schedule) note(written map[traffic.Key]*traffic.Writes, set *rules.Set, now time.Time) {
 	s.mu.Lock()
@@ -100,11 +106,10 @@ func (s *schedule) note(written map[traffic.Key]*traffic.Writes, set *rules.Set,
 		if w.Refused > 0 {
 			r.refused, r.dueAt = r.refused+w.Refused, now
 		}
-		if w.NewGroup && r.dueAt.IsZero() {
-			r.dueAt = now
-			if inForce(r.rule).ProtectUnacked {
-				r.dueAt = now.Add(groupGrace)
-			}
+		if w.NewGroup && inForce(r.rule).ProtectUnacked {
+			r.dueBy(now.Add(groupGrace))
+		} else if w.NewGroup {
+			r.dueBy(now)
 		}
 	}
 	if len(s.records) > maxRecords {
@@ -141,6 +146,20 @@ func (s *schedule) due(now time.Time) []traffic.Key {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.DeleteFunc(s.byUrgency(now, 1), func(key traffic.Key) bool { return !s.ready(key, now) })
+}
+
+// divide sets apart the streams whose rule archives.
+func (s *schedule) divide(keys []traffic.Key) (plain, archiving []traffic.Key) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, key := range keys {
+		if r := s.records[key]; r != nil && inForce(r.rule).Archive {
+			archiving = append(archiving, key)
+		} else {
+			plain = append(plain, key)
+		}
+	}
+	return plain, archiving
 }
 
 func (s *schedule) ready(key traffic.Key, now time.Time) bool {
@@ -214,11 +233,12 @@ type nextVisit struct {
 	rule           *rules.Rule
 	room           retention.Room
 	bytesPerSecond float64
-	written        bool // since the visit before, as far as can be told
-	failed         bool // the next is due once the pause is over
-	unrated        bool // the stream seems busy, and another look may give its rate
-	futile         bool // a group kept it from removing anything
-	held           bool // the next may well do the same work again, so the pause is ten times its length
+	flushAt        time.Time // when it has entries to archive; zero if there is no such time
+	written        bool      // since the visit before, as far as can be told
+	failed         bool      // the next is due once the pause is over
+	unrated        bool      // the stream seems busy, and another look may give its rate
+	futile         bool      // a group kept it from removing anything
+	held           bool      // the next may well do the same work again, so the pause is ten times its length
 	denied         bool
 	gone           bool // the record is of no more use
 }
@@ -235,7 +255,7 @@ func (s *schedule) end(key traffic.Key, r *record, next *nextVisit) {
 	case next.gone || len(key.Name) > traffic.MaxKeyLen:
 		delete(s.records, key)
 		return
-	case next.written:
+	case next.written || !next.flushAt.IsZero() && time.Until(next.flushAt) <= 0:
 		s.records[key], r.writtenIn = r, s.sweep
 	}
 	pause := shortestPause
@@ -255,6 +275,9 @@ func (s *schedule) end(key traffic.Key, r *record, next *nextVisit) {
 	case next.unrated: // not by the pause, which would also hold up a visit that XADDs have made due
 		r.relook = backOff(r.relook)
 		r.dueAt = r.visited.Add(r.relook)
+	}
+	if !next.flushAt.IsZero() {
+		r.dueBy(next.flushAt)
 	}
 }
 

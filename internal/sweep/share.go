@@ -11,6 +11,7 @@ import (
 	"weir/internal/keyspace"
 	"weir/internal/retention"
 	"weir/internal/traffic"
+	"weir/rules"
 )
 
 // This file is about total_bytes.
@@ -93,7 +94,7 @@ type sharer struct {
 func (w *sweep) putOff(v *visit, r *result, err error) bool {
 	s := v.stream
 	if earlier, ok := w.sharers[keyOf(s)]; ok {
-		r.Trimmed += earlier.result.Trimmed
+		r.Trimmed, r.Archived, r.Unarchived = r.Trimmed+earlier.result.Trimmed, r.Archived+earlier.result.Archived, r.Unarchived+earlier.result.Unarchived
 		r.Lost = addLosses(r.Lost, earlier.result.Lost)
 		delete(w.sharers, keyOf(s))
 	}
@@ -193,12 +194,12 @@ func (s *schedule) growth(now time.Time) budget.Growth {
 }
 
 // press makes visits due for their budgets' sake, also to streams that nobody writes.
-func (s *schedule) press(needs []budget.Need) {
+func (s *schedule) press(needs []budget.Need, set *rules.Set) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, n := range needs {
 		if s.records[n.Key] == nil && !s.visiting[n.Key] {
-			s.records[n.Key] = &record{node: n.Node, room: retention.Boundless, writtenIn: s.sweep}
+			s.records[n.Key] = &record{node: n.Node, rule: set.Match([]byte(n.Key.Name), n.Key.DB), room: retention.Boundless, writtenIn: s.sweep}
 		}
 		if r := s.records[n.Key]; r != nil {
 			r.pressure = n.Urgency

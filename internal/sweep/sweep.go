@@ -72,6 +72,7 @@ func (w *sweep) run(ctx context.Context) (*Report, error) {
 		w.still.endSweep()
 		if w.idle != nil {
 			w.idle.endSweep()
+			w.flushes.endSweep()
 		}
 	}
 	w.logNews(w.report, w.last.Swap(w.report))
@@ -91,6 +92,9 @@ func (w *sweep) rules(ctx context.Context) *rules.Set {
 		if !rule.Exempt {
 			w.counters.Trimmed.WithLabelValues(rule.Name)
 			w.counters.ExpectExpiries(rule.Name)
+		}
+		if rule.Archive {
+			w.counters.ExpectArchiving(rule.Name)
 		}
 	}
 	suspended := make(map[string]string)
@@ -125,6 +129,7 @@ func (w *sweep) visit(ctx context.Context, s *keyspace.Stream, err error) error 
 		err = v.run(ctx)
 	default:
 		r := w.schedule.begin(keyOf(s))
+		v.handsOver = len(s.Key) <= traffic.MaxKeyLen
 		var next *nextVisit
 		next, err = v.runFor(ctx, r)
 		w.schedule.end(keyOf(s), r, next)
@@ -133,7 +138,8 @@ func (w *sweep) visit(ctx context.Context, s *keyspace.Stream, err error) error 
 	if err == nil && s.Limited() && !s.Unopened && !r.Expired {
 		err = w.assess(ctx, v, &r)
 	}
-	w.totalsOf(r.Rule).Trimmed += r.Trimmed
+	totals := w.totalsOf(r.Rule)
+	totals.Trimmed, totals.Archived, totals.Unarchived = totals.Trimmed+r.Trimmed, totals.Archived+r.Archived, totals.Unarchived+r.Unarchived
 	w.sawStream = w.sawStream || err == nil || !keyspace.CauseOf(err).Routine()
 	if err != nil {
 		if cause := keyspace.CauseOf(err); !s.Limited() || cause.Routine() || r.Trimmed == 0 && cause == keyspace.Unreachable {
@@ -194,14 +200,17 @@ func (w *sweep) assess(ctx context.Context, v *visit, result *result) error {
 		}
 		result.Excess = excess.N
 	}
-	if s.Rule.Enforced() && result.Obstacle == "" {
+	if s.Rule.Enforced() && result.Obstacle == "" && v.flushAt.IsZero() {
 		records, err := s.RecordsObstacle(ctx, result.Trimmed > 0)
 		if err != nil {
 			return err
 		}
 		result.Obstacle, result.Blocker = records.Obstacle, keyspace.Name(records.Blocker)
 	}
-	now := max(v.now, s.DB.Server().Now) // a long cut leaves v.now behind
+	now := max(v.now, s.DB.Server().Now)     // a long cut leaves v.now behind
+	if v.unexpired == retention.Unarchived { // the cause of whatever a dead group holds back
+		result.Obstacle, result.Blocker = v.unexpired, ""
+	}
 	result.Obstacle = cmp.Or(result.Obstacle, retention.AgeObstacle(s.Rule, &s.Stream, now), v.unexpired)
 
 	backlogs, err := v.assessGroups(ctx)

@@ -11,6 +11,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"weir/internal/archive"
 	"weir/internal/budget"
 	"weir/internal/journal"
 	"weir/internal/keyspace"
@@ -25,8 +28,9 @@ type Options struct {
 	Upstream          *upstream.Upstream
 	Metrics           *metrics.Metrics // for one Sweeper only
 	Log               *slog.Logger
-	Journal           string // the path of its file; empty for none
-	CommandsPerSecond int    // 0 means [keyspace.DefaultCommandsPerSecond]
+	Journal           string           // the path of its file; empty for none
+	Archive           *archive.Archive // may be nil if no rule archives
+	CommandsPerSecond int              // 0 means [keyspace.DefaultCommandsPerSecond]
 }
 
 // A Sweeper serves one call of Run or Once at a time. Its other methods may be called beside that.
@@ -41,6 +45,9 @@ type Sweeper struct {
 	abilities abilityCache
 	lossLog   *lossLog
 	journal   *journal.Journal // may be nil
+	flushes   *flushWatch      // nil in Once, which lets nothing wait
+
+	unarchivedLog rate.Sometimes
 
 	last      atomic.Pointer[Report]
 	suspended atomic.Pointer[map[string]string]
@@ -54,6 +61,8 @@ func New(o Options) *Sweeper {
 		ledger:   ledger{accounts: make(map[traffic.Key]*account), unsettled: make(map[*account]struct{})},
 		fresh:    freshBacklogs{streams: make(map[traffic.Key]assessment)},
 		lossLog:  newLossLog(o.Log),
+
+		unarchivedLog: rate.Sometimes{Interval: 10 * time.Second},
 	}
 	w.ledger.traffic = &w.Traffic
 	if o.Journal != "" {
@@ -74,12 +83,16 @@ func (w *Sweeper) Run(ctx context.Context, interval time.Duration, current func(
 	case <-ctx.Done():
 	}
 	pacer := keyspace.NewPacer(w.CommandsPerSecond)
-	w.budgets = budget.NewTable(current, heldFor)
+	w.budgets, w.flushes = budget.NewTable(current, heldFor), newFlushWatch()
 	p := newDispatcher(w, current, pacer.Half())
 	defer w.finish()
-	var prompting sync.WaitGroup
-	defer prompting.Wait()
-	prompting.Go(func() { p.run(ctx) })
+	var jobs sync.WaitGroup
+	defer jobs.Wait()
+	jobs.Go(func() { p.run(ctx) })
+	if w.Archive != nil {
+		jobs.Go(func() { w.Archive.Watch(ctx, w.Log) })
+		jobs.Go(func() { w.Archive.PruneRegularly(ctx, w.Log) })
+	}
 
 	walk, idle, still := &keyspace.Walk{Pacer: pacer}, newIdleWatch(), newStillWatch()
 	for ctx.Err() == nil {
@@ -103,7 +116,7 @@ func (w *Sweeper) Once(ctx context.Context, set *rules.Set, scope keyspace.Scope
 	defer w.finish()
 	walk := &keyspace.Walk{Scope: scope, Pacer: keyspace.NewPacer(w.CommandsPerSecond)}
 	current := func() *rules.Set { return set }
-	w.budgets = budget.NewTable(current, 0)
+	w.budgets, w.flushes = budget.NewTable(current, 0), nil
 	began, still := time.Now(), w.watchBriefly(ctx, set, scope, walk.Pacer)
 	report, err := (&sweep{Sweeper: w, current: current, walk: walk, each: each, still: still}).run(ctx)
 	report.Started = began

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"time"
 
 	"weir/internal/journal"
 	"weir/internal/keyspace"
@@ -28,6 +29,8 @@ type visit struct {
 	inUse   func(*keyspace.Stream) bool // whether expire_idle must spare it
 	still   *stillWatch                 // nil if the visit leaves the expiries to the sweep
 
+	handsOver bool // it can leave archiving to a prompt visit
+
 	set  *rules.Set // that stream.Rule is from
 	able *keyspace.Abilities
 	now  int64
@@ -38,6 +41,9 @@ type visit struct {
 	trimmed int64
 	use     retention.Use           // of its rule's total_bytes
 	lost    map[keyspace.Name]int64 // by group
+
+	archived, unarchived int64
+	flushAt              time.Time // when entries that it has left are to be archived; zero if it has left none
 
 	cleared   Cleared
 	unexpired retention.Obstacle // why the stream, or a part of it, has not expired
@@ -51,6 +57,7 @@ func (v *visit) run(ctx context.Context) error {
 			return err
 		}
 	}
+	v.account.noteLength(v.stream.Rule, v.stream.Length)
 	err := v.trim(ctx)
 	switch {
 	case v.outcome.Expired:
@@ -126,9 +133,13 @@ func (v *visit) enforce(ctx context.Context) (err error) {
 	s.Released = v.cleared.released(s)
 
 	t := keyspace.Trimmer{Stream: s, Scripts: v.able.Scripts, Proceed: v.checkRule}
-	cut := func() (err error) {
+	pass := func() (err error) {
 		v.outcome, err = retention.Enforce(inForce(s.Rule), &s.Stream, v.now, func(c retention.Cut) (retention.Outcome, error) { return v.apply(ctx, &t, c) })
 		return err
+	}
+	cut := pass
+	if inForce(s.Rule).Archive { // total_bytes cannot wait: many small excesses make a large one
+		cut = func() error { return v.cutCopied(ctx, &t, s.Level > 0, pass) }
 	}
 	err = cut()
 	if err == nil && s.Budgeted() {
@@ -160,6 +171,7 @@ func (v *visit) apply(ctx context.Context, t *keyspace.Trimmer, cut retention.Cu
 	var removed loss.Entries
 	unread := make(map[string]loss.Finding) // by group
 	t.Stepped = func(step keyspace.Step) {
+		v.account.noteLength(s.Rule, s.Length+step.Removed)
 		if step.Removed == 0 {
 			return
 		}
@@ -183,7 +195,10 @@ func (v *visit) apply(ctx context.Context, t *keyspace.Trimmer, cut retention.Cu
 	}
 	outcome, err := t.Apply(ctx, cut)
 
-	by := removal{journal.Sweeper, cut.Setting(s.Rule)}
+	by := removal{journal.Sweeper, cut.Setting(s.Rule), cut.Archive}
+	if s.Rule.Archive && !cut.Archive && removed.Count > 0 {
+		defer v.countUnarchived(s.Ref(), by, removed)
+	}
 	if outcome.Expired {
 		v.journalRemoval(journal.Expiry, s.Ref(), by, removed)
 	} else if removed.Count > 0 {
@@ -200,6 +215,7 @@ func (v *visit) apply(ctx context.Context, t *keyspace.Trimmer, cut retention.Cu
 func (v *visit) result() Stream {
 	result := Stream{
 		Ref: v.stream.Ref(), Limits: v.stream.Rule, Unopened: v.stream.Unopened, Trimmed: v.trimmed, Cleared: v.cleared,
+		Archived: v.archived, Unarchived: v.unarchived,
 		Expired: v.outcome.Expired, Obstacle: v.outcome.Obstacle, Blocker: keyspace.Name(v.outcome.Blocker),
 	}
 	for _, group := range slices.Sorted(maps.Keys(v.lost)) {

@@ -55,6 +55,7 @@ export function limits(rule) {
     rule.exact && "exact",
     "limit" in rule && `limit ${number(rule.limit)}`,
     rule.protect_unacked && "protect_unacked",
+    rule.archive && "archive",
     rule.hard_maxlen && `hard_maxlen ${number(rule.hard_maxlen)}`,
     rule.on_full === "refuse" && "on_full refuse",
     rule.hard_max_age_seconds && `hard_max_age ${duration(rule.hard_max_age_seconds)}`,

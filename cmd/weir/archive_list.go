@@ -1,0 +1,94 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"weir/internal/archive"
+	"weir/internal/display"
+	"weir/internal/keyspace"
+)
+
+type archiveListCmd struct {
+	Key *rawKey `arg:"" optional:"" help:"A stream, whose segments are all read and checked."`
+	DB  *int    `name:"db" placeholder:"N" help:"Only this database (default: all, or 0 with a key)."`
+}
+
+// Validate is called by kong.
+func (c *archiveListCmd) Validate() error {
+	if c.DB != nil && *c.DB < 0 {
+		return errors.New("--db must be 0 or more")
+	}
+	return nil
+}
+
+func (c *archiveListCmd) Run(ctx context.Context, g *globals) error {
+	a, err := openArchive(g)
+	if err != nil {
+		return err
+	}
+	list := c.listStreams
+	if c.Key != nil {
+		list = c.listSegments
+	}
+	out := bufio.NewWriter(os.Stdout)
+	faults, err := list(ctx, out, a)
+	return cmp.Or(out.Flush(), reportFaults(ctx, faults), err)
+}
+
+func (c *archiveListCmd) listStreams(ctx context.Context, w io.Writer, a *archive.Archive) (faults []error, err error) {
+	advance, finish := startProgress("listing segments", -1)
+	holdings, err := a.Holdings(ctx, advance, func(fault error) { faults = append(faults, fault) })
+	finish()
+	if err != nil {
+		return faults, err
+	}
+	holdings = slices.DeleteFunc(holdings, func(h *archive.Holding) bool { return c.DB != nil && h.DB != *c.DB })
+	if len(holdings) == 0 {
+		fmt.Fprintf(w, "The archive in %s has no streams.\n", display.Printable(a.Store.String()))
+		return faults, nil
+	}
+	table := newTable(w, "DB", "STREAM", "SEGMENTS", "SIZE", "FIRST", "LAST", "LAST WRITTEN")
+	for _, h := range holdings {
+		table.row(strconv.Itoa(h.DB), keyspace.Name(h.Key).String(), humanize.Comma(h.Segments), humanize.IBytes(uint64(h.Bytes)),
+			h.First.String(), h.Last.String(), h.Written.UTC().Format(time.RFC3339))
+	}
+	table.end()
+	return faults, nil
+}
+
+func (c *archiveListCmd) listSegments(ctx context.Context, w io.Writer, a *archive.Archive) (faults []error, err error) {
+	s, err := findArchived(ctx, a, archive.Stream{DB: *cmp.Or(c.DB, new(0)), Key: string(*c.Key)}, archive.Everything)
+	if err != nil {
+		return nil, err
+	}
+	var entries, bytes int64
+	table := newTable(w, "FIRST", "LAST", "ENTRIES", "SIZE", "WRITTEN")
+	s.Opened = func(segment archive.Segment, n int) {
+		count := humanize.Comma(int64(n))
+		if n == 0 {
+			count = "damaged"
+		}
+		bytes += segment.Bytes
+		table.row(segment.First.String(), segment.Last.String(), count, humanize.IBytes(uint64(segment.Bytes)), segment.Written.UTC().Format(time.RFC3339))
+	}
+	for range s.entries(ctx, "reading") {
+		entries++
+	}
+	table.end()
+	if ctx.Err() == nil {
+		fmt.Fprintf(w, "\n%s, each counted once, in %s of %s.\n",
+			display.Count(entries, "entry"), display.Count(int64(len(s.Segments)), "segment"), humanize.IBytes(uint64(bytes)))
+	}
+	return s.faults, nil
+}

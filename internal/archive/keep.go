@@ -1,0 +1,48 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"time"
+)
+
+// Prune deletes the segments that are older than Keep, and what broken writes have left. It goes on past a file that it cannot delete.
+func (a *Archive) Prune(ctx context.Context) error {
+	const longestWrite = time.Hour
+	err := abandonable(ctx, func(ctx context.Context) error {
+		failure := a.Store.Tidy(time.Now().Add(-longestWrite))
+		if a.Keep == 0 {
+			return failure
+		}
+		cutoff := time.Now().Add(-a.Keep)
+		for f, err := range a.Store.List(ctx, root) {
+			if _, ours := parseSegment(f); ours && f.Written.Before(cutoff) {
+				err = a.Store.DeleteOlder(ctx, f.Name, cutoff)
+			}
+			failure = cmp.Or(failure, err)
+		}
+		return failure
+	})
+	if err != nil {
+		return Error{"prune", a.Store, err}
+	}
+	return nil
+}
+
+// PruneRegularly prunes now, and then every tenth of Keep but at least hourly, until ctx ends.
+func (a *Archive) PruneRegularly(ctx context.Context, log *slog.Logger) {
+	pause := min(max(time.Second, cmp.Or(a.Keep/10, time.Hour)), time.Hour)
+	for failing := false; ; {
+		err := a.Prune(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
+			log.Warn("old files stay in the archive", "error", err)
+		}
+		failing = err != nil
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+	}
+}

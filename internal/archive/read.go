@@ -1,0 +1,181 @@
+package archive
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"math"
+	"slices"
+	"time"
+
+	"weir/internal/display"
+	"weir/internal/retention"
+	"weir/rules"
+)
+
+// A Selection is some of a stream's entries.
+type Selection struct {
+	From, To rules.ID // both included
+	Group    *string  // only what this group had not finished, unless nil
+}
+
+// Everything selects all entries.
+var Everything = Selection{To: rules.ID{Ms: math.MaxUint64, Seq: math.MaxUint64}}
+
+func (s Selection) overlaps(first, last rules.ID) bool {
+	return first.Compare(s.To) <= 0 && last.Compare(s.From) >= 0
+}
+
+func (s Selection) has(e Entry) bool {
+	return s.overlaps(e.ID, e.ID) && (s.Group == nil || slices.Contains(e.Unfinished, *s.Group))
+}
+
+// Needs returns the segments that a reading must open, of a list that is in order:
+// those that overlap the selection, and the neighbours that show a gap at its edges.
+func (s Selection) Needs(segments []Segment) []Segment {
+	var before, after rules.ID
+	for _, segment := range segments {
+		if segment.Last.Compare(s.From) < 0 {
+			before = retention.Higher(before, segment.Last)
+		}
+		if segment.First.Compare(s.To) > 0 && after.IsZero() {
+			after = segment.First
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(segments), func(segment Segment) bool {
+		return !s.overlaps(segment.First, segment.Last) && segment.Last != before && segment.First != after
+	})
+}
+
+// A Damage is a segment that cannot be read, or is not as it was written. None of its entries is given.
+type Damage struct {
+	Segment Segment
+	Cause   error
+}
+
+func (d Damage) Error() string {
+	return fmt.Sprintf("segment %s is damaged or cannot be read: %s", display.Printable(d.Segment.Name), display.Printable(d.Cause.Error()))
+}
+
+// A Gap lies between two entries of the archive. The stream had others between them.
+type Gap struct{ After, Before rules.ID }
+
+func (g Gap) Error() string {
+	return fmt.Sprintf("gap between %s and %s: entries left Redis with no copy, or their segment has been deleted", g.After, g.Before)
+}
+
+func (a *Archive) load(ctx context.Context, s Segment) (c contents, err error) {
+	content, err := a.Store.Get(ctx, s.Name)
+	if err == nil {
+		c, err = s.decode(content)
+	}
+	if err != nil {
+		return c, Damage{s, err}
+	}
+	return c, nil
+}
+
+// A Reading is one pass over some of a stream's entries.
+type Reading struct {
+	Selection
+	Segments []Segment // that the selection needs
+
+	Opened func(s Segment, entries int) // told of each, with 0 if it is damaged
+	Report func(error)                  // told of each [Damage] and [Gap] that touches the selection
+}
+
+// Read gives the entries in order, each once, and stops early if ctx ends. An entry counts as unfinished if any copy says so.
+// If a stream was made again, different entries may share an ID: then the one that was archived last comes last.
+func (a *Archive) Read(ctx context.Context, r Reading) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		var window []version // that later segments may overlap
+		emit := func(n int) bool {
+			for _, v := range window[:n] {
+				if r.has(v.Entry) && !yield(v.Entry) {
+					return false
+				}
+			}
+			window = window[n:]
+			return true
+		}
+		var c chain
+		for _, s := range r.Segments {
+			final, _ := slices.BinarySearchFunc(window, s.First, func(v version, id rules.ID) int { return v.ID.Compare(id) })
+			if !emit(final) {
+				return
+			}
+			found, err := a.load(ctx, s)
+			if ctx.Err() != nil {
+				return
+			}
+			if gap, ok := c.add(s, found.link); ok && r.overlaps(retention.After(gap.After), retention.Before(gap.Before)) {
+				r.Report(gap)
+			}
+			if err != nil && r.overlaps(s.First, s.Last) {
+				r.Report(err)
+			}
+			r.Opened(s, len(found.entries))
+			window = merge(window, found.entries, s.Written)
+		}
+		emit(len(window))
+	}
+}
+
+// A version is an entry, and when it was last archived.
+type version struct {
+	Entry
+	written time.Time
+}
+
+// merge returns both lists in one, by ID and then by time, with the copies of an entry made one.
+func merge(window []version, entries []Entry, written time.Time) []version {
+	merged := make([]version, 0, len(window)+len(entries))
+	for _, e := range entries {
+		for len(window) > 0 && window[0].ID.Compare(e.ID) < 0 {
+			merged, window = append(merged, window[0]), window[1:]
+		}
+		start, v := len(merged), version{e, written}
+		for ; len(window) > 0 && window[0].ID == e.ID; window = window[1:] {
+			if slices.Equal(window[0].Fields, e.Fields) {
+				v.join(window[0])
+			} else {
+				merged = append(merged, window[0])
+			}
+		}
+		merged = append(merged, v)
+		slices.SortStableFunc(merged[start:], func(a, b version) int { return a.written.Compare(b.written) })
+	}
+	return append(merged, window...)
+}
+
+func (v *version) join(other version) {
+	v.Unfinished = slices.Concat(v.Unfinished, other.Unfinished)
+	slices.Sort(v.Unfinished)
+	v.Unfinished = slices.Compact(v.Unfinished)
+	if other.written.After(v.written) {
+		v.written = other.written
+	}
+}
+
+// A chain finds the gaps between segments that are added in order.
+type chain struct {
+	last rules.ID // the highest so far
+	link Link     // of a segment that ends there
+}
+
+// add returns the gap ahead of a segment, if the links prove one.
+func (c *chain) add(s Segment, link Link) (_ Gap, found bool) {
+	gap := Gap{c.last, s.First}
+	switch {
+	case s.First.Compare(c.last) <= 0:
+	case c.link.Next != nil:
+		next, err := rules.ParseID(*c.link.Next)
+		found = err == nil && next.Compare(s.First) < 0
+	case c.link.Added != nil && link.Gone != nil:
+		found = *link.Gone > *c.link.Added
+	}
+	if order := s.Last.Compare(c.last); order > 0 || order == 0 && link.Next != nil {
+		c.last, c.link = s.Last, link
+	}
+	return gap, found
+}

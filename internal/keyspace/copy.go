@@ -1,0 +1,257 @@
+package keyspace
+
+import (
+	"context"
+	"crypto/sha1"
+	"encoding/hex"
+	"slices"
+	"strings"
+
+	"github.com/tinylib/msgp/msgp"
+
+	"weir/internal/archive"
+	"weir/internal/retention"
+	"weir/rules"
+)
+
+const (
+	comparedPerStep = 500 // entries, where a step must compare them with their copies
+	digestBytes     = 8
+
+	// sizeMargin is added to what a cut by size wants: memory is freed only with a whole node.
+	sizeMargin = 4096
+)
+
+// Wanted is the oldest entries of a stream, as far as any of its cuts reaches.
+type Wanted struct {
+	reaches []reach
+	stamp   stamp // from before they are read
+}
+
+// A reach ends with whichever of its bounds comes first.
+type reach struct {
+	below   rules.ID
+	entries int64
+	bytes   int64 // 0 for no such bound
+}
+
+// A stamp lets trim.lua prove that a key has not been given another stream since. It is empty if there is none.
+type stamp struct {
+	Stamp string `json:"stamp,omitempty"`
+	XAdds int64  `json:"xadds"`
+}
+
+// WantAll returns all the entries that the stream has now.
+func (s *Stream) WantAll() Wanted {
+	return Wanted{reaches: []reach{{below: retention.After(s.Last), entries: maxCounter}}}
+}
+
+// Any reports whether an entry is wanted.
+func (w *Wanted) Any() bool { return len(w.reaches) > 0 }
+
+func (w *Wanted) add(r *request, reply fields, s *Stream) {
+	next := reach{reply.id("want_below"), s.Length - r.Keep, reply.number("want_bytes", 0)}
+	if next.bytes > 0 {
+		next.bytes += sizeMargin
+	}
+	w.reaches, w.stamp = append(w.reaches, next), stamp{reply.byName["stamp"], reply.number("xadds", 0)}
+}
+
+// has reports whether an entry is wanted that follows so many others, of so many bytes.
+func (w *Wanted) has(id rules.ID, entries, bytes int64) bool {
+	return slices.ContainsFunc(w.reaches, func(r reach) bool {
+		return id.Compare(r.below) < 0 && entries < r.entries && (r.bytes == 0 || bytes < r.bytes)
+	})
+}
+
+// A Copy is one segment's entries, as the script needs to know them. It must not be given to a [Trimmer] before the segment is durable.
+type Copy struct {
+	Next  rules.ID // the entry that followed its last; zero if none did
+	Whole bool     // it has all that was wanted
+
+	ids     []rules.ID
+	digests []byte // in hex, in the same order
+	groups  []*groupCopy
+	stamp   stamp
+	largest int // of the entries, in bytes
+}
+
+// Len returns how many entries it has.
+func (c *Copy) Len() int64 { return int64(len(c.ids)) }
+
+// Below returns how many of them lie below an ID.
+func (c *Copy) Below(id rules.ID) int64 {
+	i, _ := slices.BinarySearchFunc(c.ids, id, rules.ID.Compare)
+	return int64(i)
+}
+
+// Copy reads wanted entries from an ID on, until a segment is full. There may be none left.
+func (s *Stream) Copy(ctx context.Context, from rules.ID, w Wanted) (*Copy, *archive.Builder, error) {
+	c, b := &Copy{stamp: w.stamp}, archive.NewBuilder(archive.Stream{DB: s.DB.Index, Key: s.Key})
+	for _, g := range s.Groups {
+		c.groups = append(c.groups, &groupCopy{Group: g, listed: g.Pending == 0})
+	}
+	var bytes int64
+	var packed []byte
+	var unfinished []string
+	entries := s.readFrom(from)
+	for {
+		e, more, err := entries.next(ctx)
+		if err != nil && (c.Len() == 0 || CauseOf(err) != Refused) { // a page that Redis will not send must not cost those before it
+			return nil, nil, err
+		}
+		if !more {
+			c.Next, c.Whole = entries.unread, entries.unread.IsZero()
+			break
+		}
+		c.Whole = !w.has(e.id, c.Len(), bytes)
+		if c.Whole || b.Full() {
+			c.Next = e.id
+			break
+		}
+		unfinished = unfinished[:0]
+		for _, g := range c.groups {
+			if needs, err := g.needs(ctx, s, e.id); err != nil {
+				return nil, nil, err
+			} else if needs {
+				unfinished = append(unfinished, g.Name)
+			}
+		}
+		b.Add(archive.Entry{ID: e.id, Fields: e.fields, Unfinished: unfinished})
+		packed = e.pack(packed[:0])
+		digest := sha1.Sum(packed)
+		c.ids, c.digests, c.largest = append(c.ids, e.id), hex.AppendEncode(c.digests, digest[:digestBytes]), max(c.largest, len(packed))
+		bytes += e.leastBytes()
+	}
+	if c.Len() > 0 {
+		b.Link = c.link(s, from)
+	}
+	return c, b, nil
+}
+
+// pack appends the entry as cmsgpack.pack gives it in a script, whose only hash is SHA-1.
+func (e entry) pack(b []byte) []byte {
+	b = msgp.AppendString(msgp.AppendArrayHeader(b, 2), e.idText)
+	b = msgp.AppendArrayHeader(b, uint32(len(e.fields)))
+	for _, text := range e.fields {
+		b = msgp.AppendString(b, text)
+	}
+	return b
+}
+
+func (e entry) leastBytes() int64 {
+	bytes := int64(retention.LeastEntryBytes)
+	for i := 1; i < len(e.fields); i += 2 {
+		bytes += retention.LeastValueBytes(int64(len(e.fields[i])))
+	}
+	return bytes
+}
+
+// link goes by the stream's state, which is from before the reading.
+func (c *Copy) link(s *Stream, from rules.ID) (link archive.Link) {
+	if !c.Next.IsZero() {
+		link.Next = new(c.Next.String())
+	}
+	if s.Added == retention.Unknown {
+		return link
+	}
+	if c.Next.IsZero() && c.ids[len(c.ids)-1].Compare(s.Last) <= 0 {
+		link.Added = new(s.Added)
+	}
+	if from == s.First {
+		link.Gone = new(s.Added - s.Length)
+		if c.ids[0] != from {
+			*link.Gone++ // at least
+		}
+	}
+	return link
+}
+
+// A groupCopy is what a copy says that a group had not finished: all above Delivered, and its pending entries.
+type groupCopy struct {
+	retention.Group
+	pending []rules.ID
+	passed  int  // how many of those lie below the entry in hand
+	listed  bool // there are no more
+}
+
+// needs must be given rising IDs.
+func (g *groupCopy) needs(ctx context.Context, s *Stream, id rules.ID) (bool, error) {
+	if id.Compare(g.Delivered) > 0 {
+		return true, nil
+	}
+	for g.passed < len(g.pending) && g.pending[g.passed].Compare(id) < 0 {
+		g.passed++
+	}
+	if g.passed == len(g.pending) && !g.listed {
+		reply, err := s.DB.do(ctx, "XPENDING", s.Key, g.Name, id.String(), g.Delivered.String(), retention.PageEntries)
+		if err != nil && CauseOf(err) == Deleted { // the group has gone, and who knows what it had finished
+			g.Delivered = retention.Before(id)
+			return true, nil
+		}
+		if err != nil {
+			return false, err
+		}
+		for record := range slices.Chunk(reply.words, wordsPerPending) {
+			g.pending = append(g.pending, fields{err: &err}.parseID(record[0]))
+		}
+		if err != nil {
+			return false, err
+		}
+		s.DB.Pacer.chargeWork(int64(len(g.pending) - g.passed))
+		g.listed = len(g.pending)-g.passed < retention.PageEntries
+	}
+	return g.passed < len(g.pending) && g.pending[g.passed] == id, nil
+}
+
+// A copyRequest is the part of a copy that one step may remove.
+type copyRequest struct {
+	Last  string `json:"last"`
+	Fetch int    `json:"fetch"` // entries in one read
+	stamp
+
+	digests []byte
+	groups  []any // for each, its name, its position and its pending IDs
+}
+
+// request returns up to so many of the entries that the stream may still have; nil if there is none.
+func (c *Copy) request(s *Stream, most int64) *copyRequest {
+	if c == nil || c.Below(s.First) == c.Len() {
+		return nil
+	}
+	first := c.Below(s.First)
+	end := min(first+most, c.Len())
+	pendingFrom := func(g *groupCopy) []rules.ID {
+		i, _ := slices.BinarySearchFunc(g.pending, s.First, rules.ID.Compare)
+		return g.pending[i:]
+	}
+	for _, g := range c.groups { // the script must list them too
+		if pending := pendingFrom(g); len(pending) > retention.PageEntries {
+			end = min(end, max(first+1, c.Below(pending[retention.PageEntries])))
+		}
+	}
+	last := c.ids[end-1]
+	r := &copyRequest{
+		Last: last.String(), Fetch: min(max(1, retention.PageBytes/c.largest), 100), stamp: c.stamp,
+		digests: c.digests[2*digestBytes*first : 2*digestBytes*end],
+	}
+	for _, g := range c.groups {
+		var pending []string
+		for _, id := range pendingFrom(g) {
+			if id.Compare(last) > 0 {
+				break
+			}
+			pending = append(pending, id.String())
+		}
+		r.groups = append(r.groups, g.Name, g.Delivered.String(), strings.Join(pending, " "))
+	}
+	return r
+}
+
+// args are the script's arguments after the first. Names may be any bytes, so they are not in JSON.
+func (r *copyRequest) args() []any {
+	if r == nil {
+		return nil
+	}
+	return append([]any{r.digests}, r.groups...)
+}

@@ -1,0 +1,202 @@
+package sweep
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"weir/internal/archive"
+	"weir/internal/journal"
+	"weir/internal/keyspace"
+	"weir/internal/loss"
+	"weir/internal/retention"
+	"weir/rules"
+)
+
+// This file is about the rules that archive: copy, then trim.
+
+const (
+	// longestTurn is how long a visit in Run goes on copying. Then other streams get their turn.
+	longestTurn = 2 * time.Second
+
+	// maxRetries bounds the copies that should each have been the last. A cut may need
+	// another if it has opened the way for the next, or the stream has changed under the copy.
+	maxRetries = 4
+)
+
+// cutCopied has pass make cuts, which take only what has been copied and ask for more, until they
+// ask for no more. Each round writes one segment, for all cuts together. Unless it is urgent, a small excess may stay.
+func (v *visit) cutCopied(ctx context.Context, t *keyspace.Trimmer, urgent bool, pass func() error) error {
+	s := v.stream
+	if v.Archive == nil {
+		return keyspace.Problem{Rule: s.Rule.Name, What: "there is no archive block"}
+	}
+	began, end := time.Now(), s.Last
+	var copied *keyspace.Copy
+	for retries := 0; ; {
+		before := s.Stream
+		if err := v.takeCopied(t, copied, pass); err != nil || !t.Wanted.Any() {
+			v.flushes.forget(s)
+			return err
+		}
+		moved := s.First != before.First
+		if copied != nil && (copied.Whole || !moved) {
+			retries++
+		}
+		switch {
+		case copied != nil && moved && s.Length > before.Length && s.Length > s.Rule.HardMaxLen && s.Rule.HardMaxLen > 0: // it gains on the copying
+			return v.cutUncopied(ctx, t)
+		case moved && (s.First.Compare(end) > 0 || copied != nil && copied.Whole && s.Last != end): // the rest is new, and for the next visit
+			v.flushes.forget(s)
+			_, err := v.leave(ctx)
+			return err
+		case retries > maxRetries || v.flushes != nil && time.Since(began) > longestTurn:
+			v.fallBehind()
+			return nil
+		case !urgent && (copied == nil || copied.Whole):
+			if postponed, err := v.postpone(ctx); postponed || err != nil {
+				return err
+			}
+		}
+
+		var err error
+		if copied, err = v.copy(ctx, s, s.First, t.Wanted); isOfStore(err) {
+			return v.cutUncopied(ctx, t)
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// takeCopied makes a pass with a copy, which may be nil.
+func (v *visit) takeCopied(t *keyspace.Trimmer, copied *keyspace.Copy, pass func() error) error {
+	t.Copy, t.Wanted = copied, keyspace.Wanted{}
+	trimmed := v.trimmed
+	err := pass()
+	if copied != nil && v.account != nil {
+		v.account.swept.Copied += max(0, copied.Below(v.stream.Start())-(v.trimmed-trimmed))
+	}
+	t.Copy = nil
+	return err
+}
+
+// copy returns once a segment is durable. There is none if others have removed the entries first.
+func (v *visit) copy(ctx context.Context, s *keyspace.Stream, from rules.ID, wanted keyspace.Wanted) (*keyspace.Copy, error) {
+	failures := v.counters.ArchiveErrors.WithLabelValues(s.Rule.Name)
+	if err := v.Archive.Stalled(); err != nil {
+		failures.Inc()
+		return nil, err
+	}
+	copied, segment, err := s.Copy(ctx, from, wanted)
+	if err != nil || copied.Len() == 0 {
+		return copied, err
+	}
+	if err := v.Archive.Write(ctx, segment); err != nil {
+		if isOfStore(err) {
+			failures.Inc()
+		}
+		return nil, err
+	}
+	v.archived += copied.Len()
+	v.counters.Archived.WithLabelValues(s.Rule.Name).Add(float64(copied.Len()))
+	return copied, nil
+}
+
+func isOfStore(err error) bool {
+	_, ok := errors.AsType[archive.Error](err)
+	return ok
+}
+
+// cutUncopied holds the ceiling of a stream that the archive cannot keep up with.
+func (v *visit) cutUncopied(ctx context.Context, t *keyspace.Trimmer) error {
+	s, trimmed := v.stream, v.trimmed
+	_, err := retention.Enforce(retention.WithoutArchive(s.Rule), &s.Stream, v.now, func(c retention.Cut) (retention.Outcome, error) { return v.apply(ctx, t, c) })
+	v.unarchived += v.trimmed - trimmed
+	v.fallBehind()
+	return err
+}
+
+// countUnarchived counts entries that a ceiling has dropped with no copy.
+func (w *Sweeper) countUnarchived(ref keyspace.Ref, by removal, e loss.Entries) {
+	w.counters.Unarchived.WithLabelValues(ref.Rule).Add(float64(e.Count))
+	w.journalRemoval(journal.Unarchived, ref, by, e)
+	w.unarchivedLog.Do(func() {
+		w.Log.Error("a ceiling has dropped entries that the archive does not have", attrs(ref.Clipped(), "limit", by.limit, "count", e.Count)...)
+	})
+}
+
+func (v *visit) fallBehind() {
+	v.outcome, v.flushAt = retention.Outcome{Obstacle: retention.Unarchived}, time.Now()
+	v.flushes.noteBehind(v.stream)
+}
+
+// leave ends the cuts with some entries left to copy. It returns how many, and finds what else is in the way.
+func (v *visit) leave(ctx context.Context) (keyspace.Removal, error) {
+	due, err := (&keyspace.Counter{Stream: v.stream, Pages: 1}).DryRun(ctx, v.stream.Rule, v.now)
+	v.outcome = retention.Outcome{Obstacle: due.Obstacle, Blocker: due.Blocker}
+	return due, err
+}
+
+// postpone reports whether the copying is left to a later visit: a small excess waits for flush_after,
+// and a sweep, which takes one stream at a time, hands over to prompt visits whatever could slow it down.
+func (v *visit) postpone(ctx context.Context) (bool, error) {
+	s := v.stream
+	if v.flushes == nil {
+		return false, nil
+	}
+	due, err := v.leave(ctx)
+	if err != nil || due.Expired {
+		return false, err
+	}
+	small := retention.MayWait(s.Rule, &s.Stream, due.N) && !s.DB.Node.Status().Memory.NearlyFull()
+	flushAt := time.Now()
+	if small {
+		flushAt = v.flushes.waitingSince(s).Add(v.Archive.FlushAfter)
+	}
+	switch {
+	case time.Until(flushAt) > 0:
+	case !v.handsOver:
+		return false, nil
+	case v.flushes.isBehind(s) || v.Archive.Err() != nil:
+		v.fallBehind()
+	case !small:
+		return false, nil
+	}
+	v.flushAt = flushAt
+	return true, nil
+}
+
+// emptyIdle archives and removes the entries of a stream that is to be unlinked with its groups. It reports whether all have gone.
+func (v *visit) emptyIdle(ctx context.Context) (bool, error) {
+	s := v.stream
+	t := &keyspace.Trimmer{Stream: s, Scripts: true, Proceed: v.checkRule}
+	cut := retention.Cut{Limit: retention.Idle, Below: retention.After(s.Last), Exact: true, Protect: true, Archive: true}
+	err := v.cutCopied(ctx, t, true, func() (err error) {
+		v.outcome, err = v.apply(ctx, t, cut)
+		return err
+	})
+	if v.outcome.Obstacle == retention.Unarchived {
+		v.unexpired = retention.Unarchived
+	}
+	return s.Length == 0, err
+}
+
+// copyRest copies a stream from an ID on, and removes nothing. It returns the ID from which to go on, which is zero if the store has failed.
+// It serves groups that are being destroyed: by the time that the entries are trimmed, nothing shows that those needed them.
+func (v *visit) copyRest(ctx context.Context, s *keyspace.Stream, from rules.ID) (rules.ID, error) {
+	for from.Compare(s.Last) <= 0 {
+		copied, err := v.copy(ctx, s, from, s.WantAll())
+		if isOfStore(err) {
+			v.unexpired = retention.Unarchived
+			return rules.ID{}, nil
+		}
+		if err != nil {
+			return rules.ID{}, err
+		}
+		if copied.Whole {
+			break
+		}
+		from = copied.Next
+	}
+	return retention.After(s.Last), nil
+}
