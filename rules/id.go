@@ -40,7 +40,7 @@ func (id ID) IsTime(now int64) bool {
 }
 
 // String returns "ms-seq".
-func (id ID) String() string { return string(id.append(nil)) }
+func (id ID) String() string { return string(id.append(make([]byte, 0, 41))) }
 
 func (id ID) append(dst []byte) []byte {
 	dst = strconv.AppendUint(dst, id.Ms, 10)

@@ -1,10 +1,11 @@
 package archive
 
 import (
-	"encoding/json"
 	"io"
 	"slices"
 	"unicode/utf8"
+
+	"github.com/segmentio/encoding/json" // the standard library's would take a third of all the time
 
 	"weir/rules"
 )
@@ -30,14 +31,14 @@ type line struct {
 
 // An Encoder writes one stream's entries as JSON lines, each with one call of Write.
 type Encoder struct {
-	json *json.Encoder
+	w    io.Writer
 	line line
+	text []byte
 }
 
 // NewEncoder returns an Encoder for the stream of that key.
 func NewEncoder(w io.Writer, key string) *Encoder {
-	e := &Encoder{json: json.NewEncoder(w), line: line{Key: &key}}
-	e.json.SetEscapeHTML(false)
+	e := &Encoder{w: w, line: line{Key: &key}}
 	if !utf8.ValidString(key) {
 		e.line = line{KeyBytes: []byte(key)}
 	}
@@ -45,12 +46,16 @@ func NewEncoder(w io.Writer, key string) *Encoder {
 }
 
 // Encode writes one line.
-func (e *Encoder) Encode(entry Entry) error {
+func (e *Encoder) Encode(entry Entry) (err error) {
 	l := &e.line
 	l.ID = entry.ID.String()
 	l.Fields, l.FieldBytes = textOrBytes(entry.Fields)
 	l.Unfinished, l.UnfinishedBytes = textOrBytes(entry.Unfinished)
-	return e.json.Encode(l)
+	if e.text, err = json.Append(e.text[:0], l, 0); err == nil {
+		e.text = append(e.text, '\n')
+		_, err = e.w.Write(e.text)
+	}
+	return err
 }
 
 func textOrBytes(list []string) (text []string, binary [][]byte) {

@@ -1,12 +1,14 @@
 package archive
 
 import (
+	"bufio"
 	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"sync"
 
@@ -15,74 +17,75 @@ import (
 	"weir/rules"
 )
 
-// SegmentBytes is the size of lines at which a segment is full. Writers and readers hold a whole one in memory.
+// SegmentBytes is the size of lines at which a segment is full. A reader holds a whole one in memory.
 const SegmentBytes = 4 << 20
 
 // A Link says how a segment lay in its stream, so that a reader can tell whether anything is missing between two.
+// The first line has Gone, and the last has all.
 type Link struct {
+	Gone  *int64  `json:"gone"`  // how many entries had been removed, if it starts at the stream's first
 	Next  *string `json:"next"`  // the ID that followed its last entry; nil if none did
 	Added *int64  `json:"added"` // if none did: how many entries the stream had ever been given
-	Gone  *int64  `json:"gone"`  // how many had been removed, if it starts at the stream's first entry
 }
 
-// A Builder collects the entries of one segment.
+// A Builder compresses the entries of one segment as they come. It writes only to memory, so nothing in it can fail.
 type Builder struct {
-	Link Link
+	Link Link // Gone must be set before the first entry is added
 
-	stream  Stream
-	first   *Entry // its line carries the link, which is known last
-	last    rules.ID
-	size    int
-	rest    *bytes.Buffer
-	encoder *Encoder
+	stream     Stream
+	first      rules.ID
+	last       Entry // held back, for its line may have to carry the link
+	size       int
+	encoder    *Encoder
+	lines      *bufio.Writer
+	hash       hash.Hash
+	compressor *zstd.Encoder
+	content    bytes.Buffer
 }
 
-var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+var compressors = sync.Pool{New: func() any {
+	w, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2), zstd.WithWindowSize(1<<20)) // fails only for bad options
+	return w
+}}
 
 // NewBuilder returns an empty Builder.
 func NewBuilder(s Stream) *Builder {
-	rest := buffers.Get().(*bytes.Buffer)
-	rest.Reset()
-	return &Builder{stream: s, rest: rest, encoder: NewEncoder(rest, s.Key)}
+	b := &Builder{stream: s, hash: sha256.New(), compressor: compressors.Get().(*zstd.Encoder)}
+	b.compressor.Reset(&b.content)
+	b.lines = bufio.NewWriter(io.MultiWriter(b.hash, b.compressor))
+	b.encoder = NewEncoder(b.lines, s.Key)
+	return b
 }
 
 // Add takes an entry above the last. It does not keep the entry's slices.
 func (b *Builder) Add(e Entry) {
-	b.last = e.ID
-	if b.first != nil {
-		_ = b.encoder.Encode(e) // a buffer takes anything
-		return
+	if b.first.IsZero() {
+		b.first = e.ID
+	} else {
+		b.encodeLast(b.last.ID == b.first)
 	}
-	b.first = &Entry{e.ID, append([]string(nil), e.Fields...), append([]string(nil), e.Unfinished...)}
-	for _, text := range e.Fields {
-		b.size += len(text)
+	b.last = Entry{e.ID, append(b.last.Fields[:0], e.Fields...), append(b.last.Unfinished[:0], e.Unfinished...)}
+}
+
+func (b *Builder) encodeLast(linked bool) {
+	if b.encoder.line.Link = nil; linked {
+		b.encoder.line.Link = &b.Link
 	}
+	_ = b.encoder.Encode(b.last)
+	b.size += len(b.encoder.text)
 }
 
 // Full reports whether the segment should take no more.
-func (b *Builder) Full() bool { return b.size+b.rest.Len() >= SegmentBytes }
-
-var compressors = sync.Pool{New: func() any {
-	w, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20)) // fails only for bad options
-	return w
-}}
+func (b *Builder) Full() bool { return b.size >= SegmentBytes }
 
 // finish returns the segment's name and content, and ends the Builder, which must have an entry.
 func (b *Builder) finish() (name string, content []byte) {
-	defer buffers.Put(b.rest)
-	compressor := compressors.Get().(*zstd.Encoder)
-	defer compressors.Put(compressor)
-	var packed bytes.Buffer
-	compressor.Reset(&packed)
-
-	hash := sha256.New()
-	lines := io.MultiWriter(hash, compressor) // neither can fail
-	head := NewEncoder(lines, b.stream.Key)
-	head.line.Link = &b.Link
-	_ = head.Encode(*b.first)
-	_, _ = b.rest.WriteTo(lines)
-	_ = compressor.Close()
-	return segmentName(b.stream, b.first.ID, b.last, shortHash(hash.Sum(nil))), packed.Bytes()
+	b.encodeLast(true)
+	_ = b.lines.Flush()
+	_ = b.compressor.Close()
+	b.compressor.Reset(nil)
+	compressors.Put(b.compressor)
+	return segmentName(b.stream, b.first, b.last.ID, shortHash(b.hash.Sum(nil))), b.content.Bytes()
 }
 
 func shortHash(sum []byte) string { return hex.EncodeToString(sum[:16]) }

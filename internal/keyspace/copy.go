@@ -117,14 +117,19 @@ func (s *Stream) Copy(ctx context.Context, from rules.ID, w Wanted) (*Copy, *arc
 				unfinished = append(unfinished, g.Name)
 			}
 		}
+		if c.Len() == 0 && from == s.First {
+			b.Link.Gone = s.goneBefore(e.id)
+		}
 		b.Add(archive.Entry{ID: e.id, Fields: e.fields, Unfinished: unfinished})
 		packed = e.pack(packed[:0])
 		digest := sha1.Sum(packed)
 		c.ids, c.digests, c.largest = append(c.ids, e.id), hex.AppendEncode(c.digests, digest[:digestBytes]), max(c.largest, len(packed))
 		bytes += e.leastBytes()
 	}
-	if c.Len() > 0 {
-		b.Link = c.link(s, from)
+	if !c.Next.IsZero() {
+		b.Link.Next = new(c.Next.String())
+	} else if s.Added != retention.Unknown {
+		b.Link.Added = new(s.Added) // no entry that was wanted is newer than the state
 	}
 	return c, b, nil
 }
@@ -147,24 +152,16 @@ func (e entry) leastBytes() int64 {
 	return bytes
 }
 
-// link goes by the stream's state, which is from before the reading.
-func (c *Copy) link(s *Stream, from rules.ID) (link archive.Link) {
-	if !c.Next.IsZero() {
-		link.Next = new(c.Next.String())
+// goneBefore returns how many entries the stream had lost ahead of one that a reading from its start has found first.
+// It goes by the stream's state, which is from before the reading, and so may say too few.
+func (s *Stream) goneBefore(first rules.ID) *int64 {
+	switch {
+	case s.Added == retention.Unknown:
+		return nil
+	case first == s.First:
+		return new(s.Added - s.Length)
 	}
-	if s.Added == retention.Unknown {
-		return link
-	}
-	if c.Next.IsZero() && c.ids[len(c.ids)-1].Compare(s.Last) <= 0 {
-		link.Added = new(s.Added)
-	}
-	if from == s.First {
-		link.Gone = new(s.Added - s.Length)
-		if c.ids[0] != from {
-			*link.Gone++ // at least
-		}
-	}
-	return link
+	return new(s.Added - s.Length + 1)
 }
 
 // A groupCopy is what a copy says that a group had not finished: all above Delivered, and its pending entries.

@@ -1,6 +1,8 @@
 package keyspace
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -39,11 +41,10 @@ func (s *Stream) Entries(ctx context.Context) iter.Seq2[archive.Entry, error] {
 
 // An entryReader gives a run of a stream's entries with none left out, a page at a time.
 type entryReader struct {
-	stream *Stream
-	from   rules.ID
-	count  int64 // for the next page
-	page   []entry
-	ended  bool
+	db    *Database
+	key   string
+	page  []entry
+	fetch func(context.Context) *page // the next; nil if there is none
 
 	// unread is the ID of the entry after the page; zero if the stream has none. The next
 	// page must start with it: if it is gone by then, a trim has overtaken the reading.
@@ -52,12 +53,14 @@ type entryReader struct {
 
 // readFrom starts with a small page, since the stream's average says nothing of how large these entries are.
 func (s *Stream) readFrom(id rules.ID) *entryReader {
-	return &entryReader{stream: s, from: id, count: min(16, (&Counter{Stream: s}).pageSize())}
+	r, count := &entryReader{db: s.DB, key: s.Key}, min(16, (&Counter{Stream: s}).pageSize())
+	r.fetch = func(ctx context.Context) *page { return r.ask(ctx, id, count, 0) }
+	return r
 }
 
 func (r *entryReader) next(ctx context.Context) (e entry, ok bool, err error) {
-	if len(r.page) == 0 && !r.ended {
-		err = r.readPage(ctx)
+	if len(r.page) == 0 && r.fetch != nil {
+		err = r.turnPage(ctx)
 	}
 	if len(r.page) == 0 {
 		return e, false, err
@@ -66,36 +69,45 @@ func (r *entryReader) next(ctx context.Context) (e entry, ok bool, err error) {
 	return e, true, nil
 }
 
-func (r *entryReader) readPage(ctx context.Context) error {
-	s, reply := r.stream, new(page)
-	r.ended = true
-	if err := s.DB.stream(ctx, reply, "XRANGE", s.Key, r.from.String(), "+", "COUNT", r.count+1); err != nil {
-		return err
-	}
-	entries, err := reply.entries()
-	s.DB.Pacer.chargeWork(int64(len(entries)))
+func (r *entryReader) turnPage(ctx context.Context) error {
+	p := r.fetch(ctx)
+	r.fetch = nil
+	entries, err := p.entries()
 	if err != nil || !r.unread.IsZero() && (len(entries) == 0 || entries[0].id != r.unread) {
 		return err
 	}
-	r.page, r.unread = entries, rules.ID{}
-	if n := int64(len(entries)); n > r.count || reply.cut {
-		r.page, r.unread, r.from, r.ended = entries[:n-1], entries[n-1].id, entries[n-1].id, false
-		r.count = min(max(1, n*retention.PageBytes/reply.received), 4*n, retention.PageEntries)
+	n := int64(len(entries))
+	if r.page, r.unread = entries, (rules.ID{}); n <= p.count && !p.cut {
+		return nil
+	}
+	from, count := entries[n-1].id, min(max(1, n*retention.PageBytes/p.received), 4*n, retention.PageEntries)
+	r.page, r.unread = entries[:n-1], from
+	r.fetch = func(ctx context.Context) *page { return r.ask(ctx, from, count, min(p.text.Len(), retention.PageBytes)) }
+	if count == retention.PageEntries { // it is a long run, so Redis may as well be at work on the next page
+		ahead, fetch := make(chan *page, 1), r.fetch
+		go func() { ahead <- fetch(ctx) }()
+		r.fetch = func(context.Context) *page { return <-ahead }
 	}
 	return nil
 }
 
-// stream sends one command, and writes its reply to a page.
-func (d *Database) stream(ctx context.Context, reply *page, args ...any) error {
-	if err := d.Pacer.wait(ctx); err != nil {
-		return err
+// ask reads count entries, and the one after them. bytes is a guess at their size.
+func (r *entryReader) ask(ctx context.Context, from rules.ID, count int64, bytes int) *page {
+	d, p := r.db, &page{count: count, starts: make([]int, 0, count+1), ends: make([]int, 0, 3*(count+1))}
+	if p.err = d.Pacer.wait(ctx); p.err != nil {
+		return p
 	}
-	d.Pacer.charge(1)
-	return d.narrow(ctx, d.Node.Client(d.Index).Process(ctx, redis.NewRawWriteToCmd(ctx, reply, args...)))
+	p.text.Grow(bytes)
+	buffer := bufio.NewWriterSize(p, 16<<10) // go-redis writes a few bytes at a time
+	err := d.Node.Client(d.Index).Process(ctx, redis.NewRawWriteToCmd(ctx, buffer, "XRANGE", r.key, from.String(), "+", "COUNT", count+1))
+	p.err = cmp.Or(d.narrow(ctx, cmp.Or(err, buffer.Flush())), p.err)
+	d.Pacer.chargeWork(workPerCommand + int64(len(p.starts)))
+	return p
 }
 
 // A page takes in a reply to XRANGE. Once it has enough bytes, it keeps only one more ID.
 type page struct {
+	count    int64           // of the entries that were asked for, but for the one after them
 	text     strings.Builder // of all IDs, fields and values
 	ends     []int           // of each of those in text
 	starts   []int           // of each entry in ends
@@ -159,6 +171,9 @@ func (p *page) addWord(word []byte) {
 }
 
 func (p *page) entries() ([]entry, error) {
+	if p.err != nil {
+		return nil, p.err
+	}
 	text, words, start := p.text.String(), make([]string, len(p.ends)), 0
 	for i, end := range p.ends {
 		words[i], start = text[start:end], end
@@ -172,5 +187,5 @@ func (p *page) entries() ([]entry, error) {
 		}
 		entries[i], words = entry{id, words[first], words[first+1:]}, words[:first]
 	}
-	return entries, p.err
+	return entries, nil
 }
