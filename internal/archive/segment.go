@@ -18,7 +18,7 @@ import (
 )
 
 // SegmentBytes is the size of lines at which a segment is full. A reader holds a whole one in memory.
-const SegmentBytes = 4 << 20
+const SegmentBytes = 8 << 20
 
 // A Link says how a segment lay in its stream, so that a reader can tell whether anything is missing between two.
 // The first line has Gone, and the last has all.

@@ -69,19 +69,23 @@ type Copy struct {
 	Next  rules.ID // the entry that followed its last; zero if none did
 	Whole bool     // it has all that was wanted
 
-	ids     []rules.ID
-	digests []byte // in hex, in the same order
+	entries []copied
 	groups  []*groupCopy
 	stamp   stamp
 	largest int // of the entries, in bytes
 }
 
+type copied struct {
+	id     rules.ID
+	digest [digestBytes]byte
+}
+
 // Len returns how many entries it has.
-func (c *Copy) Len() int64 { return int64(len(c.ids)) }
+func (c *Copy) Len() int64 { return int64(len(c.entries)) }
 
 // Below returns how many of them lie below an ID.
 func (c *Copy) Below(id rules.ID) int64 {
-	i, _ := slices.BinarySearchFunc(c.ids, id, rules.ID.Compare)
+	i, _ := slices.BinarySearchFunc(c.entries, id, func(e copied, id rules.ID) int { return e.id.Compare(id) })
 	return int64(i)
 }
 
@@ -123,7 +127,7 @@ func (s *Stream) Copy(ctx context.Context, from rules.ID, w Wanted) (*Copy, *arc
 		b.Add(archive.Entry{ID: e.id, Fields: e.fields, Unfinished: unfinished})
 		packed = e.pack(packed[:0])
 		digest := sha1.Sum(packed)
-		c.ids, c.digests, c.largest = append(c.ids, e.id), hex.AppendEncode(c.digests, digest[:digestBytes]), max(c.largest, len(packed))
+		c.entries, c.largest = append(c.entries, copied{e.id, [digestBytes]byte(digest[:])}), max(c.largest, len(packed))
 		bytes += e.leastBytes()
 	}
 	if !c.Next.IsZero() {
@@ -207,8 +211,8 @@ type copyRequest struct {
 	Fetch int    `json:"fetch"` // entries in one read
 	stamp
 
-	digests []byte
-	groups  []any // for each, its name, its position and its pending IDs
+	digests []byte // in hex
+	groups  []any  // for each, its name, its position and its pending IDs
 }
 
 // request returns up to so many of the entries that the stream may still have; nil if there is none.
@@ -227,10 +231,10 @@ func (c *Copy) request(s *Stream, most int64) *copyRequest {
 			end = min(end, max(first+1, c.Below(pending[retention.PageEntries])))
 		}
 	}
-	last := c.ids[end-1]
-	r := &copyRequest{
-		Last: last.String(), Fetch: min(max(1, retention.PageBytes/c.largest), 100), stamp: c.stamp,
-		digests: c.digests[2*digestBytes*first : 2*digestBytes*end],
+	last := c.entries[end-1].id
+	r := &copyRequest{Last: last.String(), Fetch: min(max(1, retention.PageBytes/c.largest), 100), stamp: c.stamp}
+	for _, e := range c.entries[first:min(end, first+2*comparedPerStep)] { // a step stops at the first that has none
+		r.digests = hex.AppendEncode(r.digests, e.digest[:])
 	}
 	for _, g := range c.groups {
 		var pending []string

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -32,7 +33,7 @@ func (s *Stream) Entries(ctx context.Context) iter.Seq2[archive.Entry, error] {
 				r = s.readFrom(r.unread)
 				continue
 			}
-			if !ok && err == nil || !yield(archive.Entry{ID: e.id, Fields: e.fields}, err) || err != nil {
+			if !ok && err == nil || !yield(archive.Entry{ID: e.id, Fields: slices.Clone(e.fields)}, err) || err != nil {
 				return
 			}
 		}
@@ -41,10 +42,12 @@ func (s *Stream) Entries(ctx context.Context) iter.Seq2[archive.Entry, error] {
 
 // An entryReader gives a run of a stream's entries with none left out, a page at a time.
 type entryReader struct {
-	db    *Database
-	key   string
-	page  []entry
-	fetch func(context.Context) *page // the next; nil if there is none
+	db          *Database
+	key         string
+	page        *page
+	given, size int // of its entries
+	fields      []string
+	fetch       func(context.Context) *page // the next; nil if there is none
 
 	// unread is the ID of the entry after the page; zero if the stream has none. The next
 	// page must start with it: if it is gone by then, a trim has overtaken the reading.
@@ -58,31 +61,36 @@ func (s *Stream) readFrom(id rules.ID) *entryReader {
 	return r
 }
 
+// next returns an entry whose fields last until the next call.
 func (r *entryReader) next(ctx context.Context) (e entry, ok bool, err error) {
-	if len(r.page) == 0 && r.fetch != nil {
+	if r.given == r.size && r.fetch != nil {
 		err = r.turnPage(ctx)
 	}
-	if len(r.page) == 0 {
+	if r.given == r.size {
 		return e, false, err
 	}
-	e, r.page = r.page[0], r.page[1:]
-	return e, true, nil
+	r.fields = r.page.appendFields(r.fields[:0], r.given)
+	head := r.page.heads[r.given]
+	r.given++
+	return entry{head.id, r.page.word(head.word), r.fields}, true, nil
 }
 
 func (r *entryReader) turnPage(ctx context.Context) error {
 	p := r.fetch(ctx)
 	r.fetch = nil
-	entries, err := p.entries()
-	if err != nil || !r.unread.IsZero() && (len(entries) == 0 || entries[0].id != r.unread) {
-		return err
+	n := int64(len(p.heads))
+	if p.err != nil || !r.unread.IsZero() && (n == 0 || p.heads[0].id != r.unread) {
+		return p.err
 	}
-	n := int64(len(entries))
-	if r.page, r.unread = entries, (rules.ID{}); n <= p.count && !p.cut {
+	r.page, r.given, r.size, r.unread = p, 0, int(n), rules.ID{}
+	if n <= p.count && !p.cut {
 		return nil
 	}
-	from, count := entries[n-1].id, min(max(1, n*retention.PageBytes/p.received), 4*n, retention.PageEntries)
-	r.page, r.unread = entries[:n-1], from
-	r.fetch = func(ctx context.Context) *page { return r.ask(ctx, from, count, min(p.text.Len(), retention.PageBytes)) }
+	from, count := p.heads[n-1].id, min(max(1, n*retention.PageBytes/p.received), 4*n, retention.PageEntries)
+	r.size, r.unread = r.size-1, from
+	r.fetch = func(ctx context.Context) *page {
+		return r.ask(ctx, from, count, min(p.text.Len(), retention.PageBytes))
+	}
 	if count == retention.PageEntries { // it is a long run, so Redis may as well be at work on the next page
 		ahead, fetch := make(chan *page, 1), r.fetch
 		go func() { ahead <- fetch(ctx) }()
@@ -93,7 +101,7 @@ func (r *entryReader) turnPage(ctx context.Context) error {
 
 // ask reads count entries, and the one after them. bytes is a guess at their size.
 func (r *entryReader) ask(ctx context.Context, from rules.ID, count int64, bytes int) *page {
-	d, p := r.db, &page{count: count, starts: make([]int, 0, count+1), ends: make([]int, 0, 3*(count+1))}
+	d, p := r.db, &page{count: count, heads: make([]head, 0, count+1), ends: make([]int, 0, 3*(count+1))}
 	if p.err = d.Pacer.wait(ctx); p.err != nil {
 		return p
 	}
@@ -101,7 +109,7 @@ func (r *entryReader) ask(ctx context.Context, from rules.ID, count int64, bytes
 	buffer := bufio.NewWriterSize(p, 16<<10) // go-redis writes a few bytes at a time
 	err := d.Node.Client(d.Index).Process(ctx, redis.NewRawWriteToCmd(ctx, buffer, "XRANGE", r.key, from.String(), "+", "COUNT", count+1))
 	p.err = cmp.Or(d.narrow(ctx, cmp.Or(err, buffer.Flush())), p.err)
-	d.Pacer.chargeWork(workPerCommand + int64(len(p.starts)))
+	d.Pacer.chargeWork(workPerCommand + int64(len(p.heads)))
 	return p
 }
 
@@ -110,14 +118,20 @@ type page struct {
 	count    int64           // of the entries that were asked for, but for the one after them
 	text     strings.Builder // of all IDs, fields and values
 	ends     []int           // of each of those in text
-	starts   []int           // of each entry in ends
-	cut      bool            // the last entry has only its ID
+	heads    []head
+	cut      bool // the last entry has only its ID
 	received int64
 	err      error
 
 	scanner resp.Scanner
 	unread  []byte // the start of a token
 	long    []byte // a word that comes in parts; nil between those
+}
+
+// A head is where an entry starts.
+type head struct {
+	id   rules.ID
+	word int
 }
 
 func (p *page) Write(b []byte) (int, error) {
@@ -158,8 +172,12 @@ func (p *page) take(t *resp.Token) {
 		p.long = append([]byte{}, t.Text...)
 	case t.Depth == wordDepth:
 		p.cut = p.text.Len() >= 2*retention.PageBytes
-		p.starts = append(p.starts, len(p.ends))
-		fallthrough
+		p.addWord(t.Text)
+		id, err := rules.ParseID(p.word(len(p.ends) - 1))
+		if err != nil {
+			p.err = badReply{errors.New("XRANGE gave an entry that has no ID")}
+		}
+		p.heads = append(p.heads, head{id, len(p.ends) - 1})
 	default:
 		p.addWord(t.Text)
 	}
@@ -170,22 +188,20 @@ func (p *page) addWord(word []byte) {
 	p.ends = append(p.ends, p.text.Len())
 }
 
-func (p *page) entries() ([]entry, error) {
-	if p.err != nil {
-		return nil, p.err
+func (p *page) word(i int) string {
+	if i == 0 {
+		return p.text.String()[:p.ends[0]]
 	}
-	text, words, start := p.text.String(), make([]string, len(p.ends)), 0
-	for i, end := range p.ends {
-		words[i], start = text[start:end], end
+	return p.text.String()[p.ends[i-1]:p.ends[i]]
+}
+
+func (p *page) appendFields(fields []string, entry int) []string {
+	end := len(p.ends)
+	if entry+1 < len(p.heads) {
+		end = p.heads[entry+1].word
 	}
-	entries := make([]entry, len(p.starts))
-	for i := len(entries) - 1; i >= 0; i-- {
-		first := p.starts[i]
-		id, err := rules.ParseID(words[first])
-		if err != nil {
-			return nil, badReply{errors.New("XRANGE gave an entry that has no ID")}
-		}
-		entries[i], words = entry{id, words[first], words[first+1:]}, words[:first]
+	for i := p.heads[entry].word + 1; i < end; i++ {
+		fields = append(fields, p.word(i))
 	}
-	return entries, nil
+	return fields
 }
