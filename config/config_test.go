@@ -91,6 +91,9 @@ func TestEverySetting(t *testing.T) {
 		}},
 		Admin:   &Admin{Address: ":9380", Username: "ops", Password: "letmein", AllowReload: true},
 		Sweeper: &Sweeper{Interval: time.Minute, CommandsPerSecond: 200},
+		Archive: &Archive{Keep: 90 * day, S3: &S3{
+			Host: "127.0.0.1:9000", Bucket: "streams", Prefix: "weir/Prod", Region: "eu-west-1", AccessKey: "id", SecretKey: "secret",
+		}},
 		Rules: rules.NewSet([]rules.Rule{
 			{Name: "history", Match: []string{"metadata:*"}, Exempt: true},
 			{
@@ -100,10 +103,19 @@ func TestEverySetting(t *testing.T) {
 			{
 				Name: "jobs", Match: []string{"jobs:*"}, MinID: rules.ID{Ms: 1700000000000, Seq: 5}, Exact: true,
 				MaxBytes: 512 << 20, ProtectUnacked: true, HardMaxLen: 900, ExpireIdle: 14 * day,
-				TotalBytes: rules.Budget{Percent: 12.5}, HardMaxAge: 7 * day, ExpireConsumers: time.Hour, ExpireGroups: day,
+				TotalBytes: rules.Budget{Percent: 12.5}, HardMaxAge: 7 * day, ExpireConsumers: time.Hour, ExpireGroups: day, Archive: true,
 			},
 		}),
 	})
+}
+
+func TestOnlyThoseWhoUseTheArchiveNeedItsSecrets(t *testing.T) {
+	const unset = "archive { dir = env(\"WEIR_UNSET\") }\n"
+	rule := ruleWith("archive = true", "hard_maxlen = 9")
+	equal(t, loadText(t, minimal+unset+rule, Planning).Archive, nil)
+	equal(t, loadText(t, minimal+"sweeper { enabled = false }\n"+unset+rule, Serving).Archive, nil)
+	c := loadText(t, "upstream { address = env(\"WEIR_UNSET\") }\narchive { dir = \"/a\" }", ArchiveOnly)
+	equal(t, c.Archive, &Archive{Dir: "/a", FlushAfter: 5 * time.Minute})
 }
 
 func TestDefaults(t *testing.T) {

@@ -18,7 +18,7 @@ const maxSnippet = 160
 // that stand beside a password, which a stray quote could swallow.
 var publicNames = slices.Concat(
 	[]string{"rule", "drain_timeout", "allow", "max_clients", "ports", "interval", "commands_per_second", "enabled", "keep", "flush_after"},
-	slices.DeleteFunc(slices.Clone(schemas["rule"].settings), func(name string) bool { return name == "archive" }), // also a block, with a login
+	slices.DeleteFunc(slices.Clone(schemas["rule"].settings), func(name string) bool { return name == "archive" }), // it could be given a bucket's URL
 )
 
 // valueWords may start a line in the middle of a value.

@@ -134,6 +134,9 @@ func TestDecide(t *testing.T) {
 		{Rule{ExpireIdle: time.Hour, References: Acked}, modern, "MAXLEN ~ 10 *", "ACKED MAXLEN = 10 *", Kept, ProducerStricter},
 		{Rule{ExpireIdle: time.Hour, ProtectUnacked: true}, modern, "MAXLEN 10 *", "*", Loosened, NoReason},
 
+		{Rule{ExpireIdle: time.Hour, Archive: true}, modern, "MAXLEN 10 *", "*", Loosened, NoReason},
+		{Rule{MaxAge: time.Hour, Archive: true}, modern, "*", unchanged, Deferred, NoReason},
+		{Rule{MaxLen: 100, HardMaxLen: 900, Archive: true}, modern, "MAXLEN 5 *", "MAXLEN ~ 900 *", Loosened, NoReason},
 		{protected, modern, "*", unchanged, Deferred, NoReason},
 		{protected, modern, "ACKED MAXLEN 5 *", "*", Loosened, NoReason},
 		{ceiling, modern, "ACKED *", "MAXLEN ~ 900 *", Added, NoReason},
@@ -203,7 +206,7 @@ func TestHashCoversEveryField(t *testing.T) {
 	for i, rule := range []Rule{
 		{}, {Name: "a"}, {Match: []string{"a"}}, {Databases: []int{0}}, {MaxLen: 1}, {MaxAge: 1}, {MinID: ID{Seq: 1}},
 		{MaxBytes: 1}, {ExpireIdle: 1}, {ProtectUnacked: true}, {HardMaxLen: 1}, {Exact: true}, {Limit: new(int64(0))},
-		{ProducerTrim: Keep}, {References: KeepRef}, {Mode: Observe}, {Exempt: true}, {Annotate: true},
+		{ProducerTrim: Keep}, {References: KeepRef}, {Mode: Observe}, {Exempt: true}, {Annotate: true}, {Archive: true},
 	} {
 		hash := NewSet([]Rule{rule}).Hash()
 		if j, ok := seen[hash]; ok {

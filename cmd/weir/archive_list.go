@@ -58,10 +58,10 @@ func (c *archiveListCmd) listStreams(ctx context.Context, w io.Writer, a *archiv
 		fmt.Fprintf(w, "The archive in %s has no streams.\n", display.Printable(a.Store.String()))
 		return faults, nil
 	}
-	table := newTable(w, "DB", "STREAM", "SEGMENTS", "SIZE", "FIRST", "LAST", "LAST WRITTEN")
+	table := newTable(w, "SEGMENTS", "SIZE", "FIRST", "LAST", "LAST WRITTEN", "DB", "STREAM") // last, so that a long key widens no other row
 	for _, h := range holdings {
-		table.row(strconv.Itoa(h.DB), keyspace.Name(h.Key).String(), humanize.Comma(h.Segments), humanize.IBytes(uint64(h.Bytes)),
-			h.First.String(), h.Last.String(), h.Written.UTC().Format(time.RFC3339))
+		table.row(humanize.Comma(h.Segments), humanize.IBytes(uint64(h.Bytes)),
+			h.First.String(), h.Last.String(), h.Written.UTC().Format(time.RFC3339), strconv.Itoa(h.DB), keyspace.Name(h.Key).String())
 	}
 	table.end()
 	return faults, nil

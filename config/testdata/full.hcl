@@ -66,4 +66,18 @@ rule "jobs" {
   on_full          = "drop"
   expire_consumers = "1h"
   expire_groups    = "1d"
+  archive          = true
+}
+
+archive {
+  keep        = "90d"
+  flush_after = "0s"
+  s3 {
+    endpoint   = "HTTP://127.0.0.1:9000/"
+    bucket     = "streams"
+    prefix     = "/weir/Prod/"
+    region     = "eu-west-1"
+    access_key = "id"
+    secret_key = "secret"
+  }
 }

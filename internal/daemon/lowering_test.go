@@ -39,6 +39,8 @@ func TestDrasticLowerings(t *testing.T) {
 		{rule{MaxLen: 5, HardMaxLen: 9, OnFull: rules.Refuse}, rule{MaxLen: 5}, `rule "" drops entries where writes were refused`},
 		{rule{HardMaxLen: 9, OnFull: rules.Refuse}, rule{MaxLen: 5, ProtectUnacked: true}, ""},
 		{rule{HardMaxLen: 9, OnFull: rules.Refuse}, rule{ExpireIdle: time.Hour}, ""},
+		{rule{MaxLen: 5}, rule{MaxLen: 5, Archive: true}, ""},
+		{rule{MaxLen: 5, Archive: true}, rule{MaxLen: 5}, `rule "" drops entries where they were archived`},
 		{rule{MaxAge: time.Hour}, rule{MaxAge: time.Minute}, `rule "" cuts the age that it keeps from 1h0m0s to 1m0s`},
 		{rule{MinID: ago(time.Hour)}, rule{MinID: ago(40 * time.Minute)}, ""},
 		{rule{MaxAge: time.Hour}, rule{MinID: ago(0)}, `rule "" cuts the age that it keeps from 1h0m0s to 1s`},

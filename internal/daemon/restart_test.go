@@ -23,6 +23,7 @@ func fullConfig() *config.Config {
 		},
 		Admin:   &config.Admin{TLS: &tls.Config{}},
 		Sweeper: &config.Sweeper{},
+		Archive: &config.Archive{S3: &config.S3{}},
 	}
 }
 

@@ -2,6 +2,13 @@ package display
 
 import "testing"
 
+func TestJSONKeepsItsValue(t *testing.T) {
+	const text, want = "\"é\x7f\u009b\u202e\U000e0041😀\"\n", `"é\u007f\u009b\u202e\udb40\udc41😀"` + "\n"
+	if got := string(JSON([]byte(text))); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestText(t *testing.T) {
 	for _, c := range []struct{ in, printable, quoted, clipped string }{
 		{"", "", `""`, ""},

@@ -50,7 +50,7 @@ func (v *visit) cutCopied(ctx context.Context, t *keyspace.Trimmer, urgent bool,
 			v.flushes.forget(s)
 			_, err := v.leave(ctx)
 			return err
-		case retries > maxRetries || v.flushes != nil && time.Since(began) > longestTurn:
+		case retries > maxRetries || v.flushes != nil && !s.Released && time.Since(began) > longestTurn: // no later visit is released
 			v.fallBehind()
 			return nil
 		case !urgent && (copied == nil || copied.Whole):
@@ -127,7 +127,7 @@ func (w *Sweeper) countUnarchived(ref keyspace.Ref, by removal, e loss.Entries) 
 
 func (v *visit) fallBehind() {
 	v.outcome, v.flushAt = retention.Outcome{Obstacle: retention.Unarchived}, time.Now()
-	v.flushes.noteBehind(v.stream)
+	v.flushes.setBehind(v.stream, true)
 }
 
 // leave ends the cuts with some entries left to copy. It returns how many, and finds what else is in the way.
@@ -155,6 +155,9 @@ func (v *visit) postpone(ctx context.Context) (bool, error) {
 	}
 	switch {
 	case time.Until(flushAt) > 0:
+		v.flushes.setBehind(s, false)
+		v.flushAt = flushAt
+		return true, nil
 	case !v.handsOver:
 		return false, nil
 	case v.flushes.isBehind(s) || v.Archive.Err() != nil:
@@ -162,7 +165,7 @@ func (v *visit) postpone(ctx context.Context) (bool, error) {
 	case !small:
 		return false, nil
 	}
-	v.flushAt = flushAt
+	v.flushAt, v.handedOver = flushAt, true
 	return true, nil
 }
 

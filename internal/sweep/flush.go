@@ -54,8 +54,8 @@ func (f *flushWatch) waitingSince(s *keyspace.Stream) time.Time {
 
 func (f *flushWatch) isBehind(s *keyspace.Stream) bool { return f.update(s, func(*waiting) {}).behind }
 
-func (f *flushWatch) noteBehind(s *keyspace.Stream) {
-	f.update(s, func(w *waiting) { w.behind = true })
+func (f *flushWatch) setBehind(s *keyspace.Stream, behind bool) {
+	f.update(s, func(w *waiting) { w.behind = behind })
 }
 
 // forget is for a stream that has caught up.

@@ -190,7 +190,7 @@ func (v *visit) runFor(ctx context.Context, r *record) (*nextVisit, error) {
 	return &nextVisit{
 		node: s.DB.Node, rule: s.Rule, room: retention.RoomOf(inForce(s.Rule), &s.Stream, r.trend, server), bytesPerSecond: r.trend.BytesPerSecond(&s.Stream),
 		written: written || busy || first && v.trimmed > 0 || retention.MayRefuse(inForce(s.Rule), &s.Stream),
-		unrated: busy, futile: futile, held: held, flushAt: v.flushAt,
+		unrated: busy, futile: futile, held: held, flushAt: v.flushAt, handedOver: v.handedOver,
 	}, nil
 }
 

@@ -44,6 +44,7 @@ type record struct {
 
 	visited        time.Time     // when the last visit began, or else the record
 	pause          time.Duration // after that, in which no prompt visit begins
+	copyAfter      time.Time     // the end of the pause after the last visit that did its own archiving
 	room           retention.Room
 	entries, bytes int64         // sent through the proxy since
 	refused        int64         // by the proxy since
@@ -234,6 +235,7 @@ type nextVisit struct {
 	room           retention.Room
 	bytesPerSecond float64
 	flushAt        time.Time // when it has entries to archive; zero if there is no such time
+	handedOver     bool      // a sweep has left those to a prompt visit
 	written        bool      // since the visit before, as far as can be told
 	failed         bool      // the next is due once the pause is over
 	unrated        bool      // the stream seems busy, and another look may give its rate
@@ -268,6 +270,10 @@ func (s *schedule) end(key traffic.Key, r *record, next *nextVisit) {
 	if next.denied {
 		pause = longestPause
 	}
+	if next.handedOver { // a pause of its own could put the prompt visit off until the next sweep, and so for ever
+		pause = max(0, r.copyAfter.Sub(r.visited))
+	}
+	r.copyAfter = r.visited.Add(pause)
 	r.node, r.rule, r.room, r.bytesPerSecond, r.pause = next.node, next.rule, next.room, next.bytesPerSecond, pause
 	switch {
 	case next.failed:

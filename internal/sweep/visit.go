@@ -43,6 +43,7 @@ type visit struct {
 	lost    map[keyspace.Name]int64 // by group
 
 	archived, unarchived int64
+	handedOver           bool
 	flushAt              time.Time // when entries that it has left are to be archived; zero if it has left none
 
 	cleared   Cleared
@@ -139,7 +140,7 @@ func (v *visit) enforce(ctx context.Context) (err error) {
 	}
 	cut := pass
 	if inForce(s.Rule).Archive { // total_bytes cannot wait: many small excesses make a large one
-		cut = func() error { return v.cutCopied(ctx, &t, s.Level > 0, pass) }
+		cut = func() error { return v.cutCopied(ctx, &t, s.Level > 0 || s.Released, pass) }
 	}
 	err = cut()
 	if err == nil && s.Budgeted() {
