@@ -21,7 +21,7 @@ groups:
           severity: critical
         annotations:
           summary: Group {{ $labels.group }} lost messages {{ with $labels.rule }}under rule {{ . }}{{ else }}on a stream with no rule{{ end }}
-          description: The status page and the log name the stream. Revive the consumers, raise the limit or set protect_unacked.
+          description: The status page and the log name the stream. Revive the consumers, raise the limit or set protect_unacked. If the rule archives, try `weir archive restore`.
 
       # Neither this nor the next pages: the one is no proof, and the other may have been meant.
       # An unbounded finding names no group, and unwatched streams no rule either.
@@ -90,7 +90,7 @@ groups:
             {{ with $labels.rule }}Rule {{ . }} refuses XADDs to a stream that is at its hard_maxlen
             {{- else }}Redis refuses XADDs from the weirs in {{ $labels.job }} for want of memory{{ end }}
           description: >-
-            {{ if $labels.rule }}The status page names the stream, and `weir inspect` the group that holds it. Revive the consumers or raise hard_maxlen.
+            {{ if $labels.rule }}The status page names the stream, and `weir inspect` any group that holds it. Revive the consumers, mend the archive or raise hard_maxlen.
             {{- else }}Redis is at maxmemory. `weir plan` shows what can go and what holds it back; or raise maxmemory.{{ end }}
 
       - alert: WeirRedisNearlyFull
@@ -121,17 +121,51 @@ groups:
           severity: warning
         annotations:
           summary: Rule {{ $labels.rule }} may keep more than a producer asks for
-          description: The status page and the log name the producer. Remove its own trim clause, or let that stand with producer_trim.
+          description: The status page and the log name the producer. Remove its own trim clause, or let that stand as the log advises.
 
       # An observed rule is not meant to hold, and a stream that only its groups keep from expiring may be healthy.
+      # The archive has alerts of its own.
       - alert: WeirLimitNotMet
-        expr: max by (job, rule, reason) (weir_streams_over_limit{reason!~"observe|has_groups|readers_unseen|watching"}) > 0
+        expr: max by (job, rule, reason) (weir_streams_over_limit{reason!~"observe|has_groups|readers_unseen|watching|archive"}) > 0
         for: 15m
         labels:
           severity: warning
         annotations:
           summary: Rule {{ $labels.rule }} has {{ $value }} stream(s) over its limit ({{ $labels.reason }})
           description: The status page and the log name the streams and what blocks the trim.
+
+      # weir keeps trying while entries are due. The window is shorter than `for`, so that one failed write does not page.
+      - alert: WeirArchiveFailing
+        expr: group by (job, instance) (increase(weir_archive_errors_total[3m]) > 0)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: weir on {{ $labels.instance }} cannot write to the archive
+          description: The rules that archive trim nothing short of their ceilings. The status page and the log say why. weir catches up once the store is back.
+
+      - alert: WeirArchiveBehind
+        expr: |
+          max by (job, rule) (weir_streams_over_limit{reason="archive"}) > 0
+          unless on (job) ALERTS{alertname="WeirArchiveFailing", alertstate="firing"}
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Rule {{ $labels.rule }} has {{ $value }} stream(s) over its limit, waiting for the archive
+          description: Entries fall due faster than they are copied. The status page names the streams. Look at the store's speed and the sweeper's commands_per_second.
+
+      - alert: WeirEntriesUnarchived
+        expr: |
+          group by (job, rule) (
+               increase(weir_unarchived_entries_total[10m]) > 0
+            or (weir_unarchived_entries_total > 0 unless weir_unarchived_entries_total offset 10m)
+          )
+        labels:
+          severity: critical
+        annotations:
+          summary: The ceiling of rule {{ $labels.rule }} dropped entries that the archive does not have
+          description: The log names a stream, and `weir archive list KEY` shows its gaps. Mend the archive, raise the ceiling or set on_full = "refuse".
 
       - alert: WeirRuleSuspended
         expr: weir_rule_active == 0
@@ -150,7 +184,7 @@ groups:
           severity: warning
         annotations:
           summary: No weir in {{ $labels.job }} has finished a sweep for 15 minutes
-          description: Idle streams and those written from Lua may be growing. See weir_sweep_errors_total and the log.
+          description: Idle streams, those written from Lua and those that only the sweeper trims may be growing. See weir_sweep_errors_total and the log.
 
       - alert: WeirRulesDiffer
         expr: count by (job) (group by (job, hash) (weir_config_info)) > 1

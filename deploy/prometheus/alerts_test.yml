@@ -17,7 +17,7 @@ tests:
           - exp_labels: { severity: critical, job: j, rule: orders, group: billing }
             exp_annotations:
               summary: Group billing lost messages under rule orders
-              description: &loss The status page and the log name the stream. Revive the consumers, raise the limit or set protect_unacked.
+              description: &loss The status page and the log name the stream. Revive the consumers, raise the limit or set protect_unacked. If the rule archives, try `weir archive restore`.
       - { alertname: WeirMessagesLost, eval_time: 31m }
 
   - name: more entries are trimmed unread
@@ -181,7 +181,7 @@ tests:
           - exp_labels: { severity: critical, job: j, rule: payments }
             exp_annotations:
               summary: Rule payments refuses XADDs to a stream that is at its hard_maxlen
-              description: &full The status page names the stream, and `weir inspect` the group that holds it. Revive the consumers or raise hard_maxlen.
+              description: &full The status page names the stream, and `weir inspect` any group that holds it. Revive the consumers, mend the archive or raise hard_maxlen.
           - exp_labels: { severity: critical, job: j, rule: ledger }
             exp_annotations:
               summary: Rule ledger refuses XADDs to a stream that is at its hard_maxlen
@@ -232,7 +232,7 @@ tests:
           - exp_labels: { severity: warning, job: j, rule: events }
             exp_annotations:
               summary: Rule events may keep more than a producer asks for
-              description: The status page and the log name the producer. Remove its own trim clause, or let that stand with producer_trim.
+              description: The status page and the log name the producer. Remove its own trim clause, or let that stand as the log advises.
 
   - name: one weir's journal fails
     interval: 1m
@@ -289,6 +289,69 @@ tests:
               summary: Rule jobs has 2 stream(s) over its limit (unacked)
               description: The status page and the log name the streams and what blocks the trim.
 
+  - name: one weir's archive fails from 10m to 40m, and is reported once; a blip does not count
+    interval: 1m
+    input_series:
+      - { series: 'weir_archive_errors_total{job="j",instance="a",rule="orders"}', values: 0x9 30+30x30 930x10 }
+      - { series: 'weir_archive_errors_total{job="j",instance="a",rule="events"}', values: 0x9 2+2x30 62x10 }
+      - { series: 'weir_archive_errors_total{job="j",instance="b",rule="orders"}', values: 0x9 5x41 }
+      - { series: 'weir_streams_over_limit{job="j",instance="a",rule="orders",reason="archive"}', values: 0x9 2x35 0x5 }
+    alert_rule_test:
+      - { alertname: WeirArchiveFailing, eval_time: 14m }
+      - alertname: WeirArchiveFailing
+        eval_time: 15m
+        exp_alerts: &archive-fails
+          - exp_labels: { severity: critical, job: j, instance: a }
+            exp_annotations:
+              summary: weir on a cannot write to the archive
+              description: The rules that archive trim nothing short of their ceilings. The status page and the log say why. weir catches up once the store is back.
+      - { alertname: WeirArchiveFailing, eval_time: 40m, exp_alerts: *archive-fails }
+      - { alertname: WeirArchiveBehind, eval_time: 40m }
+      - { alertname: WeirLimitNotMet, eval_time: 40m }
+      - { alertname: WeirArchiveFailing, eval_time: 43m }
+      - { alertname: WeirArchiveBehind, eval_time: 44m } # it is catching up
+
+  - name: the archive stays behind, with a failed write now and then; a short lag does not count
+    interval: 1m
+    input_series:
+      - { series: 'weir_streams_over_limit{job="j",instance="a",rule="orders",reason="archive"}', values: 2x20 0 }
+      - { series: 'weir_streams_over_limit{job="j",instance="b",rule="orders",reason="archive"}', values: 2x20 0 }
+      - { series: 'weir_streams_over_limit{job="j",instance="a",rule="events",reason="archive"}', values: 1x10 0x10 }
+      - { series: 'weir_streams_over_limit{job="j",instance="a",rule="jobs",reason="unacked"}', values: 1x21 }
+      - { series: 'weir_archive_errors_total{job="j",instance="a",rule="orders"}', values: 0x5 1x6 2x8 }
+    alert_rule_test:
+      - { alertname: WeirArchiveBehind, eval_time: 14m }
+      - alertname: WeirArchiveBehind
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: j, rule: orders }
+            exp_annotations:
+              summary: Rule orders has 2 stream(s) over its limit, waiting for the archive
+              description: Entries fall due faster than they are copied. The status page names the streams. Look at the store's speed and the sweeper's commands_per_second.
+      - { alertname: WeirArchiveBehind, eval_time: 21m }
+
+  - name: a ceiling drops entries with no copy, also before the first scrape
+    interval: 1m
+    input_series:
+      - { series: 'weir_unarchived_entries_total{job="j",instance="a",rule="orders"}', values: 1x19 40x20 }
+      - { series: 'weir_unarchived_entries_total{job="j",instance="b",rule="orders"}', values: 0x19 40x20 }
+      - { series: 'weir_unarchived_entries_total{job="j",instance="a",rule="events"}', values: _x20 7x20 }
+      - { series: 'weir_unarchived_entries_total{job="j",instance="a",rule="healthy"}', values: _x20 0x20 }
+    alert_rule_test:
+      - { alertname: WeirEntriesUnarchived, eval_time: 19m }
+      - { alertname: WeirEntriesUnarchived, eval_time: 31m }
+      - alertname: WeirEntriesUnarchived
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: j, rule: orders }
+            exp_annotations:
+              summary: The ceiling of rule orders dropped entries that the archive does not have
+              description: &no-copy The log names a stream, and `weir archive list KEY` shows its gaps. Mend the archive, raise the ceiling or set on_full = "refuse".
+          - exp_labels: { severity: critical, job: j, rule: events }
+            exp_annotations:
+              summary: The ceiling of rule events dropped entries that the archive does not have
+              description: *no-copy
+
   - name: a rule is suspended on one weir
     interval: 1m
     input_series:
@@ -318,7 +381,7 @@ tests:
           - exp_labels: { severity: warning, job: j }
             exp_annotations:
               summary: No weir in j has finished a sweep for 15 minutes
-              description: Idle streams and those written from Lua may be growing. See weir_sweep_errors_total and the log.
+              description: Idle streams, those written from Lua and those that only the sweeper trims may be growing. See weir_sweep_errors_total and the log.
 
   - name: the only sweeper disappears
     interval: 1m

@@ -14,6 +14,7 @@ import (
 
 	"weir/internal/loss"
 	"weir/internal/metrics"
+	"weir/internal/retention"
 	"weir/rules"
 )
 
@@ -89,10 +90,13 @@ func troubledWeir() (registry *prometheus.Registry, step func()) {
 		sweeper.Unwatched.Set(2)
 		sweeper.Bypassed.WithLabelValues("orders").Inc()
 		sweeper.JournalErrors.Inc()
+		sweeper.Archived.WithLabelValues("orders").Inc()
+		sweeper.Unarchived.WithLabelValues("orders").Inc()
+		sweeper.ArchiveErrors.WithLabelValues("orders").Inc()
 		sweeper.Finished(time.Second, true)
 		sweeper.Publish([]metrics.RuleState{{
 			Rule: "orders", Streams: 2, Entries: 30, Excess: 4, OldestAge: 60, Bytes: 4096, Pending: 3, Consumers: 2,
-			OverLimit: map[string]int64{"unacked": 1}, Backlog: map[string]float64{"billing": 0.9}, PendingRatio: map[string]float64{"billing": 0.9},
+			OverLimit: map[string]int64{"unacked": 1, "archive": 1}, Backlog: map[string]float64{"billing": 0.9}, PendingRatio: map[string]float64{"billing": 0.9},
 		}})
 	}
 }
@@ -138,6 +142,15 @@ func TestManualExplainsEveryAction(t *testing.T) {
 	for action := range rules.Refused + 1 {
 		if !strings.Contains(manual, "\n| `"+action.String()+"` |") {
 			t.Errorf("no row for action %s", action)
+		}
+	}
+}
+
+func TestManualNamesEveryReason(t *testing.T) {
+	row := regexp.MustCompile("(?m)^\\| `weir_streams_over_limit` .*").FindString(readFile(t, manualFile))
+	for _, reason := range retention.Obstacles {
+		if !strings.Contains(row, "`"+string(reason)+"`") {
+			t.Errorf("the row of weir_streams_over_limit lacks %s", reason)
 		}
 	}
 }
