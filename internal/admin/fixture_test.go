@@ -32,6 +32,16 @@ var testRules = rules.NewSet([]rules.Rule{
 	{Name: "events", Match: []string{"events:*"}, Databases: []int{2}, MaxAge: 36 * time.Hour},
 })
 
+// archiving gives the options testRules, with archive = true on the one named.
+func archiving(o *Options, name string) {
+	list := convert(testRules.Rules(), func(r *rules.Rule) rules.Rule { return *r })
+	for i := range list {
+		list[i].Archive = list[i].Name == name
+	}
+	set := rules.NewSet(list)
+	o.Rules = func() *rules.Set { return set }
+}
+
 // cleanSweep returns the report of a sweep of testRules that has just found nothing wrong.
 func cleanSweep() *sweep.Report {
 	report := &sweep.Report{Started: time.Now(), Finished: time.Now(), Complete: true}

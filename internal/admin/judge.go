@@ -24,7 +24,7 @@ var obstacles = []struct {
 	{retention.Errored, critical, "the trim failed"},
 	{retention.IDsNotTime, critical, "IDs that are not times have no age"},
 	{retention.AheadOfClock, warning, "IDs that are ahead of the clock outlive the rule"},
-	{retention.Unarchived, warning, "the archive fails or is behind, and nothing goes without a copy"},
+	{retention.Unarchived, warning, "the archive fails or is behind"},
 	{retention.Unacked, warning, "a group has yet to read or acknowledge the excess"},
 	{retention.NoGroups, warning, "protect_unacked keeps everything until there is a group"},
 	{retention.Observing, warning, "at the last sweep the rule only observed"},
@@ -37,7 +37,8 @@ var obstacles = []struct {
 func judgeRetention(st *status) verdict {
 	const unsure = "Retention is not confirmed"
 	var f findings
-	if st.ArchiveError != "" && slices.ContainsFunc(st.Rules, func(r ruleStatus) bool { return r.enforced && r.Archive }) {
+	archives := slices.ContainsFunc(st.Rules, func(r ruleStatus) bool { return r.enforced && r.Archive })
+	if archives && st.ArchiveError != "" {
 		f.add(critical, "The archive fails", "The rules that archive trim nothing short of their ceilings: weir %s.", st.ArchiveError)
 	}
 	var enforced, streams, entries int64
@@ -74,6 +75,9 @@ func judgeRetention(st *status) verdict {
 			caveat = " Under " + memory.Policy.String() + ", Redis can evict a stream that has a TTL."
 		case upstream.EvictsNothing:
 		}
+	}
+	if archives {
+		caveat += " A small excess may be waiting to be archived."
 	}
 	return f.verdict("Retention holds", fmt.Sprintf("The last sweep found %s under %s, with %s in all, and none over its limit.%s",
 		count(streams, "stream"), count(enforced, "enforced rule"), count(entries, "entry"), caveat))

@@ -387,6 +387,17 @@ func TestPageShowsAGroupThatLosesPendingEntries(t *testing.T) {
 	b.atEveryWidth("pending")
 }
 
+func TestPageShowsWhichRulesArchive(t *testing.T) {
+	opts := healthyOptions(startUpstream(t))
+	archiving(&opts, "orders")
+	b := startBrowser(t)
+	b.open("http://" + hostPort(listen(t, opts)) + "/")
+	b.await("#rules", "maxlen 100 · archive")
+	if text := b.eval(`document.querySelector("#rules").textContent`); strings.Count(text, "archive") != 1 {
+		t.Errorf("one rule archives, but the page has: %s", text)
+	}
+}
+
 func TestPageClampsLongNames(t *testing.T) {
 	u := startUpstream(t)
 	client, prefix := u.Primaries()[0].Client(0), "jobs:"+strings.Repeat("x", 1017)
