@@ -56,6 +56,11 @@ func finish(ctx context.Context, client *redis.Client, stream, group string, n i
 	return int64(len(ids)), client.XAck(ctx, stream, group, ids...).Err()
 }
 
+// entries returns all of a stream as Redis gives it. go-redis's own XRange would lose the order of the fields.
+func entries(ctx context.Context, client *redis.Client, stream string) ([]any, error) {
+	return client.Do(ctx, "XRANGE", stream, "-", "+").Slice()
+}
+
 // A claim counts what one XAUTOCLAIM returned.
 type claim struct {
 	recovered int64

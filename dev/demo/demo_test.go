@@ -26,10 +26,6 @@ func watchTempDir(t *testing.T) {
 }
 
 func TestReport(t *testing.T) {
-	counted := "11,250"
-	if !redistest.Start(t).Has(t, "spublish") { // before Redis 7.0 the count is only a bound
-		counted = `[\d,]+`
-	}
 	watchTempDir(t)
 	var out strings.Builder
 	if err := run(t.Context(), &out, false); err != nil {
@@ -37,14 +33,18 @@ func TestReport(t *testing.T) {
 	}
 	for _, line := range []string{
 		`stream length +20,050 +1,000`,
-		`orders recovered +50 +0`,
+		`orders that XAUTOCLAIM recovered +50 +0`,
 		`orders that billing took and lost +0 +50`,
-		`orders that shipping never got +0 +11,250`,
+		`orders that shipping never got +0 +17,550`,
 		`weir_xadd_total{action="added"} +20,050 +20,050`,
+		`weir_archived_entries_total{rule="orders"} +19,050 +19,050`,
 		`weir_pending_trimmed_entries_total{group="billing"} +50 +50`,
-		`weir_unread_trimmed_entries_total{group="shipping"} +` + counted + ` +11,250`,
+		`weir_unread_trimmed_entries_total{group="shipping"} +17,550 +17,550`,
+		`\$ weir archive restore orders:eu --group billing --to \d+-\d+ --into recovered:orders:eu`,
+		`Restored 50 entries into recovered:orders:eu \(db 0\)\.`,
+		`All 50 orders .* byte for byte\.`,
 	} {
-		if !regexp.MustCompile(`(?m)^ +` + line + `$`).MatchString(out.String()) {
+		if !regexp.MustCompile(`(?m)^ *` + line + `$`).MatchString(out.String()) {
 			t.Errorf("no line matches %q in:\n%s", line, &out)
 		}
 	}

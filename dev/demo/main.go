@@ -48,7 +48,7 @@ func run(ctx context.Context, out io.Writer, keep bool) error {
 	}
 	defer weir.Close()
 
-	with, err := play(ctx, weir.addr)
+	with, err := play(ctx, weir.addr, maxLen)
 	if err != nil {
 		return fmt.Errorf("through weir: %w", err)
 	}
@@ -57,6 +57,9 @@ func run(ctx context.Context, out io.Writer, keep bool) error {
 		return err
 	}
 	report(out, without, with, samples)
+	if err := restore(ctx, out, weir, with); err != nil {
+		return err
+	}
 
 	if !keep {
 		fmt.Fprintln(out, "\nTo keep it running, with live traffic and the status page: make demo KEEP=1")

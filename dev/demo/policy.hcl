@@ -2,10 +2,18 @@ sweeper {
   interval = "2s"
 }
 
+archive {
+  dir         = "archive" # beside this file
+  keep        = "1h"
+  flush_after = "0s" # so that the story need not wait; the default makes fewer, larger files
+}
+
 rule "orders" {
-  match  = ["orders:*"]
-  maxlen = 1000
-  exact  = true
+  match       = ["orders:*"]
+  maxlen      = 1000
+  exact       = true
+  archive     = true
+  hard_maxlen = 100000
 }
 
 rule "clicks" {

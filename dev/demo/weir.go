@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"weir/internal/redistest"
@@ -17,7 +18,7 @@ var policy string
 type runningWeir struct {
 	*redistest.Weir
 	addr, adminAddr string
-	binaryDir       string
+	binary          string // alone in its directory
 }
 
 func launchWeir(redisAddr string) (w *runningWeir, err error) {
@@ -34,7 +35,7 @@ func launchWeir(redisAddr string) (w *runningWeir, err error) {
 	if err != nil {
 		return nil, err
 	}
-	w = &runningWeir{binaryDir: dir}
+	w = &runningWeir{binary: binary}
 	if w.addr, err = redistest.FreeAddr(); err != nil {
 		return nil, err
 	}
@@ -65,5 +66,5 @@ func (w *runningWeir) awaitCounts(ctx context.Context, o outcome) (redistest.Sam
 
 func (w *runningWeir) Close() {
 	w.Weir.Close()
-	_ = os.RemoveAll(w.binaryDir)
+	_ = os.RemoveAll(filepath.Dir(w.binary))
 }
