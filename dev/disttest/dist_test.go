@@ -93,6 +93,13 @@ func TestDeb(t *testing.T) {
 			t.Error(complaints)
 		}
 		run(t, "systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
+
+		manual := read(t, filepath.Join(dir, "usr/share/doc/weir/docs/install.md"))
+		for setting, path := range map[string]string{"StateDirectory": "/var/lib/weir/", "LogsDirectory": "/var/log/weir/", "RuntimeDirectory": "/run/weir/"} {
+			if !strings.Contains(packaged, "\n"+setting+"=weir\n") || !strings.Contains(manual, "`"+path+"`") {
+				t.Errorf("the unit must have %s=weir, and the manual name %s", setting, path)
+			}
+		}
 	})
 	t.Run("traffic", func(t *testing.T) { expectService(t, binary) })
 }
