@@ -91,9 +91,6 @@ func TestEverySetting(t *testing.T) {
 		}},
 		Admin:   &Admin{Address: ":9380", Username: "ops", Password: "letmein", AllowReload: true},
 		Sweeper: &Sweeper{Interval: time.Minute, CommandsPerSecond: 200},
-		Archive: &Archive{Keep: 90 * day, S3: &S3{
-			Host: "127.0.0.1:9000", Bucket: "streams", Prefix: "weir/Prod", Region: "eu-west-1", AccessKey: "id", SecretKey: "secret",
-		}},
 		Rules: rules.NewSet([]rules.Rule{
 			{Name: "history", Match: []string{"metadata:*"}, Exempt: true},
 			{
@@ -107,6 +104,24 @@ func TestEverySetting(t *testing.T) {
 			},
 		}),
 	})
+}
+
+func TestEverySettingOfTheArchive(t *testing.T) {
+	equal(t, loadText(t, `archive {
+  keep        = "90d"
+  flush_after = "0s"
+  s3 {
+    endpoint   = "HTTP://127.0.0.1:9000/"
+    bucket     = "streams"
+    prefix     = "/weir/Prod/"
+    region     = "eu-west-1"
+    access_key = "id"
+    secret_key = "secret"
+  }
+}
+`, ArchiveOnly).Archive, &Archive{Keep: 90 * day, S3: &S3{
+		Host: "127.0.0.1:9000", Bucket: "streams", Prefix: "weir/Prod", Region: "eu-west-1", AccessKey: "id", SecretKey: "secret",
+	}})
 }
 
 func TestOnlyThoseWhoUseTheArchiveNeedItsSecrets(t *testing.T) {

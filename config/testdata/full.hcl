@@ -68,16 +68,3 @@ rule "jobs" {
   expire_groups    = "1d"
   archive          = true
 }
-
-archive {
-  keep        = "90d"
-  flush_after = "0s"
-  s3 {
-    endpoint   = "HTTP://127.0.0.1:9000/"
-    bucket     = "streams"
-    prefix     = "/weir/Prod/"
-    region     = "eu-west-1"
-    access_key = "id"
-    secret_key = "secret"
-  }
-}

@@ -59,18 +59,19 @@ func NewBuilder(s Stream) *Builder {
 
 // Add takes an entry above the last. It does not keep the entry's slices.
 func (b *Builder) Add(e Entry) {
-	if b.first.IsZero() {
+	switch {
+	case b.first.IsZero():
 		b.first = e.ID
-	} else {
-		b.encodeLast(b.last.ID == b.first)
+	case b.last.ID == b.first: // tools that take the columns from the first lines would trip over the last
+		b.encodeLast(&Link{Gone: b.Link.Gone})
+	default:
+		b.encodeLast(nil)
 	}
 	b.last = Entry{e.ID, append(b.last.Fields[:0], e.Fields...), append(b.last.Unfinished[:0], e.Unfinished...)}
 }
 
-func (b *Builder) encodeLast(linked bool) {
-	if b.encoder.line.Link = nil; linked {
-		b.encoder.line.Link = &b.Link
-	}
+func (b *Builder) encodeLast(link *Link) {
+	b.encoder.line.Link = link
 	_ = b.encoder.Encode(b.last)
 	b.size += len(b.encoder.text)
 }
@@ -80,7 +81,7 @@ func (b *Builder) Full() bool { return b.size >= SegmentBytes }
 
 // finish returns the segment's name and content, and ends the Builder, which must have an entry.
 func (b *Builder) finish() (name string, content []byte) {
-	b.encodeLast(true)
+	b.encodeLast(&b.Link)
 	_ = b.lines.Flush()
 	_ = b.compressor.Close()
 	b.compressor.Reset(nil)

@@ -25,8 +25,9 @@ type Sweeps struct {
 	Plain   int64            // without the script, so that it is not known who had read them
 	Expired map[string]bool  // the groups that it has destroyed; what they had left is counted already
 
-	Full   bool  // it has found the stream at the clause's MAXLEN
-	Copied int64 // entries that it had archived, and that something else removed first
+	Full     bool  // it has found the stream at the clause's MAXLEN
+	Uncopied bool  // it has removed entries that it had not archived
+	Copied   int64 // entries that it had archived, and that something else removed first
 }
 
 // Reads is what has passed through weir for one group.

@@ -55,6 +55,9 @@ func (in *inspector) explainLimits(text *sentences) {
 	case in.Excess == 0:
 	case in.Remove == in.Excess && in.counter.Rule.ProtectUnacked && slices.ContainsFunc(in.Groups, func(g Group) bool { return g.Expires }):
 		text.say("The stream is %s over its limits, and no live group holds it back.", excess)
+	case in.Remove == in.Excess && in.counter.Rule.Archive:
+		text.say("The stream is %s over its limits, and no group holds it back: it is trimmed as it is archived, "+
+			"which waits for flush_after, and for as long as the store fails.", excess)
 	case in.Remove == in.Excess:
 		text.say("The stream is %s over its limits, and no group holds it back: a sweep would trim it.", excess)
 	case in.Remove == 0:

@@ -24,7 +24,7 @@ func (r removal) String() string {
 		return "the sweeper destroyed the group, for expire_groups"
 	}
 	if r.archived {
-		return "the sweeper archived and removed them, for " + r.limit + "; weir archive restore gets them back"
+		return "the sweeper archived and removed them, for " + cmp.Or(r.limit, "the rule") + "; weir archive restore gets them back"
 	}
 	switch r.by {
 	case journal.Sweeper:
@@ -61,7 +61,7 @@ func (w *Sweeper) publish(settled []settlement) {
 		if s.Removed.Count > 0 {
 			w.journalRemoval(journal.Trim, ref, removed, s.Removed)
 		} else if s.swept {
-			removed = removal{by: journal.Sweeper}
+			removed = removal{by: journal.Sweeper, archived: s.archived}
 		}
 		if s.Dropped > 0 && inForce(s.rule).Archive {
 			w.countUnarchived(ref, byClause(s.rule), loss.Entries{Count: s.Dropped, From: s.Removed.From, Below: s.Removed.Below})

@@ -69,9 +69,10 @@ type pendingLook struct {
 // A settlement is what one look has shown.
 type settlement struct {
 	loss.Result
-	key   traffic.Key
-	rule  *rules.Rule
-	swept bool // the sweeper has trimmed since the look before
+	key      traffic.Key
+	rule     *rules.Rule
+	swept    bool // the sweeper has trimmed since the look before
+	archived bool // all that it removed
 }
 
 // open returns the stream's account, and notes that the stream is still there. It returns nil if there is no room.
@@ -188,14 +189,15 @@ func (a *account) noteLength(rule *rules.Rule, length int64) {
 }
 
 // noteStep takes in what the sweeper has removed from the stream. Only its script tells who had not read that.
-func (a *account) noteStep(s *keyspace.Stream, step keyspace.Step, held, scripted bool) {
+func (a *account) noteStep(s *keyspace.Stream, step keyspace.Step, cut retention.Cut, scripted bool) {
 	iv := &a.swept
+	iv.Uncopied = iv.Uncopied || !cut.Archive
 	if !scripted {
 		iv.Plain += step.Removed
 		return
 	}
 	iv.Swept += step.Removed
-	if !held {
+	if !cut.Held() {
 		iv.Unheld += step.Removed
 	}
 	if step.From == iv.SweptTo {
@@ -233,7 +235,7 @@ func (l *ledger) settleQueue(a *account, force bool) (settled []settlement) {
 		}
 		p.window.Take(p.before, p.look, &p.interval)
 		p.window.Close()
-		settled = append(settled, settlement{a.book.Settle(p.look, p.interval), a.key, p.rule, p.interval.Plain+p.interval.Swept > 0})
+		settled = append(settled, settlement{a.book.Settle(p.look, p.interval), a.key, p.rule, p.interval.Plain+p.interval.Swept > 0, !p.interval.Uncopied})
 		a.queue = slices.Delete(a.queue, 0, 1)
 	}
 	a.queue = nil

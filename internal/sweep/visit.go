@@ -191,7 +191,7 @@ func (v *visit) apply(ctx context.Context, t *keyspace.Trimmer, cut retention.Cu
 			}
 		}
 		if v.account != nil {
-			v.account.noteStep(s, step, cut.Held(), t.Scripts)
+			v.account.noteStep(s, step, cut, t.Scripts)
 		}
 	}
 	outcome, err := t.Apply(ctx, cut)
