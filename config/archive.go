@@ -24,7 +24,13 @@ func (d *decoder) archive(b *block) {
 		a.FlushAfter = v.duration(0)
 	}
 	if v := b.get("dir"); v != nil {
+		if strings.Contains(v.string(), "://") || strings.HasPrefix(v.string(), "~") {
+			v.reject("is not a directory's path", `Write one such as "/var/lib/weir/archive", with no "~". For a bucket, use an s3 block.`)
+		}
 		a.Dir = b.resolve(v.nonEmpty())
+	}
+	if 0 < a.Keep && a.Keep < time.Hour {
+		b.get("keep").caution("is under an hour", `Older segments are deleted for good. "m" is minutes: for three months, write "90d".`)
 	}
 	switch s3 := b.child("s3"); {
 	case s3 != nil:

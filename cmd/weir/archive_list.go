@@ -22,6 +22,7 @@ import (
 type archiveListCmd struct {
 	Key *rawKey `arg:"" optional:"" help:"A stream, whose segments are all read and checked."`
 	DB  *int    `name:"db" placeholder:"N" help:"Only this database (default: all, or 0 with a key)."`
+	quotedFlag
 }
 
 // Validate is called by kong.
@@ -29,7 +30,7 @@ func (c *archiveListCmd) Validate() error {
 	if c.DB != nil && *c.DB < 0 {
 		return errors.New("--db must be 0 or more")
 	}
-	return nil
+	return c.unquote(c.Key)
 }
 
 func (c *archiveListCmd) Run(ctx context.Context, g *globals) error {
@@ -42,21 +43,26 @@ func (c *archiveListCmd) Run(ctx context.Context, g *globals) error {
 		list = c.listSegments
 	}
 	out := bufio.NewWriter(os.Stdout)
-	faults, err := list(ctx, out, a)
-	return cmp.Or(out.Flush(), reportFaults(ctx, faults), err)
+	var found faults
+	err = list(ctx, out, a, &found)
+	return found.report(ctx, cmp.Or(out.Flush(), err))
 }
 
-func (c *archiveListCmd) listStreams(ctx context.Context, w io.Writer, a *archive.Archive) (faults []error, err error) {
+func (c *archiveListCmd) listStreams(ctx context.Context, w io.Writer, a *archive.Archive, found *faults) error {
 	advance, finish := startProgress("listing segments", -1)
-	holdings, err := a.Holdings(ctx, advance, func(fault error) { faults = append(faults, fault) })
+	holdings, err := a.Holdings(ctx, advance, found.add)
 	finish()
 	if err != nil {
-		return faults, err
+		return err
 	}
 	holdings = slices.DeleteFunc(holdings, func(h *archive.Holding) bool { return c.DB != nil && h.DB != *c.DB })
 	if len(holdings) == 0 {
-		fmt.Fprintf(w, "The archive in %s has no streams.\n", display.Printable(a.Store.String()))
-		return faults, nil
+		where := ""
+		if c.DB != nil {
+			where = fmt.Sprint(" of database ", *c.DB)
+		}
+		fmt.Fprintf(w, "The archive in %s has no streams%s.\n", display.Printable(a.Store.String()), where)
+		return nil
 	}
 	table := newTable(w, "SEGMENTS", "SIZE", "FIRST", "LAST", "LAST WRITTEN", "DB", "STREAM") // last, so that a long key widens no other row
 	for _, h := range holdings {
@@ -64,17 +70,17 @@ func (c *archiveListCmd) listStreams(ctx context.Context, w io.Writer, a *archiv
 			h.First.String(), h.Last.String(), h.Written.UTC().Format(time.RFC3339), strconv.Itoa(h.DB), keyspace.Name(h.Key).String())
 	}
 	table.end()
-	return faults, nil
+	return nil
 }
 
-func (c *archiveListCmd) listSegments(ctx context.Context, w io.Writer, a *archive.Archive) (faults []error, err error) {
-	s, err := findArchived(ctx, a, archive.Stream{DB: *cmp.Or(c.DB, new(0)), Key: string(*c.Key)}, archive.Everything)
+func (c *archiveListCmd) listSegments(ctx context.Context, w io.Writer, a *archive.Archive, found *faults) error {
+	s, err := findArchived(ctx, a, &selectionFlags{DB: *cmp.Or(c.DB, new(0)), Key: *c.Key})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var entries, bytes int64
 	table := newTable(w, "FIRST", "LAST", "ENTRIES", "SIZE", "WRITTEN")
-	s.Opened = func(segment archive.Segment, n int) {
+	opened := func(segment archive.Segment, n int) {
 		count := humanize.Comma(int64(n))
 		if n == 0 {
 			count = "damaged"
@@ -82,13 +88,14 @@ func (c *archiveListCmd) listSegments(ctx context.Context, w io.Writer, a *archi
 		bytes += segment.Bytes
 		table.row(segment.First.String(), segment.Last.String(), count, humanize.IBytes(uint64(segment.Bytes)), segment.Written.UTC().Format(time.RFC3339))
 	}
-	for range s.entries(ctx, "reading") {
+	for _, err := range s.entries(ctx, "reading", found, opened) {
+		if err != nil {
+			return err
+		}
 		entries++
 	}
 	table.end()
-	if ctx.Err() == nil {
-		fmt.Fprintf(w, "\n%s, each counted once, in %s of %s.\n",
-			display.Count(entries, "entry"), display.Count(int64(len(s.Segments)), "segment"), humanize.IBytes(uint64(bytes)))
-	}
-	return s.faults, nil
+	fmt.Fprintf(w, "\n%s, each counted once, in %s of %s.\n",
+		display.Count(entries, "entry"), display.Count(int64(len(s.segments)), "segment"), humanize.IBytes(uint64(bytes)))
+	return nil
 }

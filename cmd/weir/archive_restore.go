@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"weir/config"
@@ -18,14 +17,14 @@ type archiveRestoreCmd struct {
 }
 
 // Validate is called by kong.
-func (c *archiveRestoreCmd) Validate() error { return c.validate() }
+func (c *archiveRestoreCmd) Validate() error { return cmp.Or(c.validate(), c.unquote(&c.Into)) }
 
 func (c *archiveRestoreCmd) Run(ctx context.Context, g *globals) error {
 	a, err := openArchive(g)
 	if err != nil {
 		return err
 	}
-	s, err := findArchived(ctx, a, c.stream(), c.selection())
+	s, err := findArchived(ctx, a, &c.selectionFlags)
 	if err != nil {
 		return err
 	}
@@ -40,12 +39,13 @@ func (c *archiveRestoreCmd) Run(ctx context.Context, g *globals) error {
 	if err != nil {
 		return fmt.Errorf("%s: %s", into, display.Printable(err.Error()))
 	}
-	if err := restore.Vet(target, s.entries(ctx, "checking")); err != nil {
-		return err
+	if err := restore.Vet(target, s.entries(ctx, "checking", new(faults), nil)); err != nil {
+		return faults{}.report(ctx, err)
 	}
-	r, err := restore.Run(ctx, target, s.entries(ctx, "restoring"))
+	var found faults
+	r, err := restore.Run(ctx, target, s.entries(ctx, "restoring", &found, nil))
 	if err != nil && r.Added == 0 {
-		return cmp.Or(reportFaults(ctx, nil), err)
+		return found.report(ctx, err)
 	}
 
 	fmt.Printf("Restored %s into %s.\n", display.Count(r.Added, "entry"), into)
@@ -56,16 +56,12 @@ func (c *archiveRestoreCmd) Run(ctx context.Context, g *globals) error {
 		c.noteNothing()
 	}
 	if r.Passed.Count > 0 {
-		s.faults = append(s.faults, fmt.Errorf("%s from %s on cannot be added below the stream's last ID, %s; restore into a new key",
+		found.add(fmt.Errorf("%s from %s on cannot be added below the stream's last ID, %s; restore into a new key",
 			display.Count(r.Passed.Count, "entry"), r.Passed.First, target.Last))
 	}
 	if r.Outdated.Count > 0 {
-		s.faults = append(s.faults, fmt.Errorf("left out %s from %s on: the stream was made again, and entries that were archived later have the same IDs; weir archive cat gives all",
+		found.add(fmt.Errorf("left out %s from %s on: the stream was made again, and entries that were archived later have the same IDs; weir archive cat gives all",
 			display.Count(r.Outdated.Count, "entry"), r.Outdated.First))
 	}
-	summary := reportFaults(ctx, s.faults)
-	if ctx.Err() != nil {
-		return errors.New("interrupted; the restore goes on if it is run again")
-	}
-	return cmp.Or(err, summary)
+	return found.report(ctx, err)
 }

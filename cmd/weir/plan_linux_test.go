@@ -2,11 +2,14 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -41,23 +44,46 @@ func TestProgressOnATerminal(t *testing.T) {
 		t.Fatal(err)
 	}
 	for command, doing := range map[string]string{"plan": "reading", "sweep": "sweeping"} {
-		terminal, screen := openTerminal(t)
-		shown := make(chan []byte, 1)
-		go func() {
-			text, _ := io.ReadAll(screen) // ends in EIO once the terminal is closed
-			shown <- text
-		}()
-		cmd := exec.Command("weir", command, "--json", "--config", keepOneConfig(t, server))
-		cmd.Stderr = terminal
-		out, err := cmd.Output()
-		terminal.Close()
-
+		out, text := onTerminal(t, command, "--json", "--config", keepOneConfig(t, server))
 		countThenBlank := regexp.MustCompile(`^[^\n]*` + doing + ` streams \(1/[^\n]*\r +\r$`)
-		if text := <-shown; !countThenBlank.Match(text) {
+		if !countThenBlank.Match(text) {
 			t.Errorf("%s showed %q, want a count of streams that is then erased", command, text)
 		}
-		if err != nil || !json.Valid(out) {
-			t.Errorf("%s: %v, with the output %q", command, err, out)
+		if !json.Valid(out) {
+			t.Errorf("%s gave %q", command, out)
 		}
 	}
+}
+
+func TestTheArchivesProgressOnATerminal(t *testing.T) {
+	server, dir := redistest.Start(t), t.TempDir()
+	config := filepath.Join(dir, "proxy.hcl")
+	hcl := fmt.Sprintf("upstream { address = %q }\narchive { dir = \"a\" }\nrule \"r\" {\nmatch = \"s\"\nminid = \"9\"\narchive = true\n}", server.Addr)
+	err := errors.Join(os.WriteFile(config, []byte(hcl), 0o600), server.Client(t).Do(t.Context(), "XADD", "s", 1, "f", "v").Err())
+	if err := errors.Join(err, exec.Command("weir", "sweep", "--config", config).Run()); err != nil {
+		t.Fatal(err)
+	}
+	for command, doing := range map[string]string{"list": "listing", "list s": "reading", "cat s": "reading", "restore s --into t": "restoring"} {
+		if _, shown := onTerminal(t, append([]string{"archive", "--config", config}, strings.Fields(command)...)...); !strings.Contains(string(shown), doing+" segments") {
+			t.Errorf("%s showed %q", command, shown)
+		}
+	}
+}
+
+// onTerminal runs weir, and returns its output and what its standard error has shown.
+func onTerminal(t *testing.T, args ...string) (out, shown []byte) {
+	terminal, screen := openTerminal(t)
+	read := make(chan []byte, 1)
+	go func() {
+		text, _ := io.ReadAll(screen) // ends in EIO once the terminal is closed
+		read <- text
+	}()
+	cmd := exec.Command("weir", args...)
+	cmd.Stderr = terminal
+	out, err := cmd.Output()
+	terminal.Close()
+	if shown = <-read; err != nil {
+		t.Errorf("%q: %v, after %q", args, err, shown)
+	}
+	return out, shown
 }

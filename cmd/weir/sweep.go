@@ -32,6 +32,8 @@ func (c *sweepCmd) Validate() error { return c.validate() }
 type sweepResult struct {
 	*sweep.Report
 	Streams []sweep.Stream `json:"streams"` // those that were changed, lost entries or are left over their limit
+
+	ExpiredSegments int64 `json:"expired_segments,omitempty"`
 }
 
 func (c *sweepCmd) Run(ctx context.Context, g *globals) error {
@@ -46,6 +48,10 @@ func (c *sweepCmd) Run(ctx context.Context, g *globals) error {
 		Journal: job.journal, Archive: job.archive, CommandsPerSecond: job.commandsPerSecond,
 	})
 	result := sweepResult{Streams: []sweep.Stream{}}
+	var unpruned error
+	if job.archive != nil && len(c.Rule)+len(c.Key)+len(c.DB) == 0 { // first, since it may make room
+		result.ExpiredSegments, unpruned = job.archive.Prune(ctx)
+	}
 	advance, finish := startProgress("sweeping streams", -1)
 	var unarchived int64
 	var storeFailure error
@@ -66,10 +72,7 @@ func (c *sweepCmd) Run(ctx context.Context, g *globals) error {
 	if unarchived > 0 {
 		err = errors.Join(err, fmt.Errorf("%s could not be archived in full", display.Count(unarchived, "stream")), storeFailure)
 	}
-	if job.archive != nil && err == nil && len(c.Rule)+len(c.Key)+len(c.DB) == 0 {
-		err = job.archive.Prune(ctx)
-	}
-	err = errors.Join(err, sweeper.Close())
+	err = errors.Join(err, unpruned, sweeper.Close())
 	if c.JSON {
 		return errors.Join(err, printJSON(result), errFailures(result.Failed))
 	}
@@ -86,12 +89,19 @@ func (r sweepResult) print() error {
 	table.end()
 	printCleared(out, r)
 	printArchived(out, r.Rules)
+	if r.ExpiredSegments > 0 {
+		fmt.Fprintf(out, "\nDeleted %s older than keep.\n", display.Count(r.ExpiredSegments, "segment"))
+	}
 
 	var lost []string
 	over := describeOverruns(r.OverBudget)
 	for _, s := range r.Streams {
 		for _, loss := range s.Lost {
-			lost = append(lost, fmt.Sprintf("%s: group %s lost %s", describeStream(s.Ref), loss.Group, humanize.Comma(loss.Entries)))
+			line := fmt.Sprintf("%s: group %s lost %s", describeStream(s.Ref), loss.Group, humanize.Comma(loss.Entries))
+			if s.Archived > 0 {
+				line += "; weir archive restore --group gets back those that were archived"
+			}
+			lost = append(lost, line)
 		}
 		switch {
 		case s.Obstacle.IsRecords():

@@ -104,6 +104,7 @@ func startProgress(doing string, total int) (advance, finish func()) {
 		progressbar.OptionShowCount(),
 		progressbar.OptionThrottle(100*time.Millisecond),
 		progressbar.OptionClearOnFinish(),
+		progressbar.OptionSetRenderBlankState(total > 0),
 	)
 	return func() { _ = bar.Add(1) }, func() { _ = bar.Finish() }
 }

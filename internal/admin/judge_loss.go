@@ -43,6 +43,9 @@ func judgeLoss(st *status, losses []lossRow, dropped []metrics.LossKind) verdict
 	for _, l := range recent {
 		f.aboutLoss(l, st.Time)
 	}
+	if slices.ContainsFunc(recent, func(l lossRow) bool { return l.kind.Proven() && st.archives(l.Rule) }) {
+		f.add(warning, wereLost, "Under a rule that archives, weir archive restore KEY --group GROUP gets back what a group has lost.")
+	}
 	for i := range st.Rules {
 		if r := &st.Rules[i]; r.Unarchived > 0 {
 			f.add(critical, "Entries went with no copy", "The ceiling of rule %s dropped %s in the last %s that the archive does not have.",
@@ -121,6 +124,10 @@ func (f *findings) aboutLoss(l lossRow, now time.Time) {
 
 func (st *status) enforces(rule string) bool {
 	return slices.ContainsFunc(st.Rules, func(r ruleStatus) bool { return r.Name == rule && r.enforced })
+}
+
+func (st *status) archives(rule string) bool {
+	return slices.ContainsFunc(st.Rules, func(r ruleStatus) bool { return r.Name == rule && r.enforced && r.Archive })
 }
 
 func (f *findings) aboutBacklog(group, stream name, rule string, unread, pending float64) {

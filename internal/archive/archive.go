@@ -138,7 +138,7 @@ func (a *Archive) Watch(ctx context.Context, log *slog.Logger) {
 	for failing := false; ctx.Err() == nil; {
 		switch err := a.Err(); {
 		case err != nil && !failing:
-			log.Error("the archive fails, so the rules that archive trim nothing", "error", err)
+			log.Error("the archive fails, so the rules that archive trim nothing short of their ceilings", "error", err)
 			failing = true
 		case err != nil:
 			a.retry(ctx)

@@ -68,10 +68,13 @@ func (f fixture) read(s Stream, selection Selection) (entries []Entry, faults []
 	f.Helper()
 	segments, err := f.Segments(f.Context(), s)
 	f.must(err)
-	entries = slices.Collect(f.Read(f.Context(), Reading{
+	for e, err := range f.Read(f.Context(), Reading{
 		Selection: selection, Segments: selection.Needs(segments), Opened: func(Segment, int) {},
 		Report: func(fault error) { faults = append(faults, fault.Error()) },
-	}))
+	}) {
+		f.must(err)
+		entries = append(entries, e)
+	}
 	return entries, faults
 }
 
@@ -174,11 +177,14 @@ func TestKeepDeletesOnlyExpiredSegments(t *testing.T) {
 	f.write(orders, Link{}, run(5, 6)...)
 	all := f.files()
 
-	f.must(f.Prune(t.Context()))
+	_, err := f.Prune(t.Context())
+	f.must(err)
 	f.equal("files left with no keep", f.files(), slices.DeleteFunc(all, func(path string) bool { return path == broken }))
 
 	f.Keep = 24 * time.Hour
-	f.must(f.Prune(t.Context()))
+	deleted, err := f.Prune(t.Context())
+	f.must(err)
+	f.equal("segments deleted", deleted, int64(2))
 	f.equal("files left", slices.Sorted(slices.Values(f.files())), slices.Sorted(slices.Values(append(foreign, young, rewritten, underWay, link))))
 	if _, err := os.Stat(filepath.Dir(alone)); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("the folder of a stream with no segment: %v", err)

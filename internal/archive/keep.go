@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"sync/atomic"
 	"time"
 )
 
-// Prune deletes the segments that are older than Keep, and what broken writes have left. It goes on past a file that it cannot delete.
-func (a *Archive) Prune(ctx context.Context) error {
+// Prune deletes the segments that are older than Keep, and what broken writes have left.
+// It goes on past a file that it cannot delete, and returns how many segments have expired.
+func (a *Archive) Prune(ctx context.Context) (int64, error) {
 	const longestWrite = time.Hour
+	var expired atomic.Int64
 	err := abandonable(ctx, func(ctx context.Context) error {
 		failure := a.Store.Tidy(time.Now().Add(-longestWrite))
 		if a.Keep == 0 {
@@ -18,23 +21,28 @@ func (a *Archive) Prune(ctx context.Context) error {
 		cutoff := time.Now().Add(-a.Keep)
 		for f, err := range a.Store.List(ctx, root) {
 			if _, ours := parseSegment(f); ours && f.Written.Before(cutoff) {
-				err = a.Store.DeleteOlder(ctx, f.Name, cutoff)
+				if err = a.Store.DeleteOlder(ctx, f.Name, cutoff); err == nil {
+					expired.Add(1)
+				}
 			}
 			failure = cmp.Or(failure, err)
 		}
 		return failure
 	})
 	if err != nil {
-		return Error{"prune", a.Store, err}
+		err = Error{"prune", a.Store, err}
 	}
-	return nil
+	return expired.Load(), err
 }
 
 // PruneRegularly prunes now, and then every tenth of Keep but at least hourly, until ctx ends.
 func (a *Archive) PruneRegularly(ctx context.Context, log *slog.Logger) {
 	pause := min(max(time.Second, cmp.Or(a.Keep/10, time.Hour)), time.Hour)
 	for failing := false; ; {
-		err := a.Prune(ctx)
+		expired, err := a.Prune(ctx)
+		if expired > 0 {
+			log.Info("segments older than keep were deleted", "count", expired)
+		}
 		if err != nil && !failing && ctx.Err() == nil {
 			log.Warn("old files stay in the archive", "error", err)
 		}

@@ -1,7 +1,9 @@
 package archive
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"math"
@@ -64,8 +66,12 @@ func (g Gap) Error() string {
 	return fmt.Sprintf("gap between %s and %s: entries left Redis with no copy, or their segment has been deleted", g.After, g.Before)
 }
 
+// load fails with a [Damage], or with an [Error] if another try may do better.
 func (a *Archive) load(ctx context.Context, s Segment) (c contents, err error) {
 	content, err := a.Store.Get(ctx, s.Name)
+	if ctx.Err() != nil || errors.Is(err, errUnavailable) {
+		return c, Error{"read", a.Store, cmp.Or(ctx.Err(), err)}
+	}
 	if err == nil {
 		c, err = s.decode(content)
 	}
@@ -84,14 +90,14 @@ type Reading struct {
 	Report func(error)                  // told of each [Damage] and [Gap] that touches the selection
 }
 
-// Read gives the entries in order, each once, and stops early if ctx ends. An entry counts as unfinished if any copy says so.
-// If a stream was made again, different entries may share an ID: then the one that was archived last comes last.
-func (a *Archive) Read(ctx context.Context, r Reading) iter.Seq[Entry] {
-	return func(yield func(Entry) bool) {
+// Read gives the entries in order, each once, and then an error if ctx has ended or the store is out of reach. An entry counts as
+// unfinished if any copy says so. If a stream was made again, different entries may share an ID: then the one that was archived last comes last.
+func (a *Archive) Read(ctx context.Context, r Reading) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
 		var window []version // that later segments may overlap
 		emit := func(n int) bool {
 			for _, v := range window[:n] {
-				if r.has(v.Entry) && !yield(v.Entry) {
+				if r.has(v.Entry) && !yield(v.Entry, nil) {
 					return false
 				}
 			}
@@ -105,7 +111,8 @@ func (a *Archive) Read(ctx context.Context, r Reading) iter.Seq[Entry] {
 				return
 			}
 			found, err := a.load(ctx, s)
-			if ctx.Err() != nil {
+			if _, passing := errors.AsType[Error](err); passing {
+				yield(Entry{}, err)
 				return
 			}
 			if gap, ok := c.add(s, found.link); ok && r.overlaps(retention.After(gap.After), retention.Before(gap.Before)) {

@@ -1,6 +1,8 @@
 package archive
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -122,4 +124,33 @@ func TestASegmentOfAnotherStreamIsNotGiven(t *testing.T) {
 	f.must(os.Rename(filepath.Dir(path), filepath.Join(f.dir, orders.folder())))
 	got, faults := f.read(orders, Everything)
 	f.equal("entries and faults", []int{len(got), len(faults)}, []int{0, 1})
+}
+
+// A flakyStore is out of reach for one file.
+type flakyStore struct {
+	Dir
+	name string
+}
+
+func (s flakyStore) Get(ctx context.Context, name string) ([]byte, error) {
+	if name == s.name {
+		return nil, errUnavailable
+	}
+	return s.Dir.Get(ctx, name)
+}
+
+// A restore could never fill the hole.
+func TestAnOutageEndsAReading(t *testing.T) {
+	f := start(t)
+	for first := uint64(1); first < 9; first += 3 {
+		f.write(orders, Link{}, run(first, first+2)...)
+	}
+	segments, err := f.Segments(t.Context(), orders)
+	f.must(err)
+	f.Store = flakyStore{Dir(f.dir), segments[1].Name}
+	var got []string
+	for e, err := range f.Read(t.Context(), Reading{Everything, segments, func(Segment, int) {}, func(err error) { t.Error(err) }}) {
+		got = append(got, fmt.Sprint(e.ID.Ms, errors.Is(err, errUnavailable)))
+	}
+	f.equal("entries and errors", got, []string{"1 false", "2 false", "3 false", "0 true"})
 }

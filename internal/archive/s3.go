@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"strings"
@@ -50,7 +51,11 @@ func (b *bucket) Get(ctx context.Context, name string) ([]byte, error) {
 		return nil, err
 	}
 	defer object.Close()
-	return io.ReadAll(object)
+	content, err := io.ReadAll(object)
+	if code := minio.ToErrorResponse(err).Code; err != nil && code != minio.NoSuchKey && code != minio.AccessDenied && code != "InvalidObjectState" {
+		err = fmt.Errorf("%w: %w", errUnavailable, err)
+	}
+	return content, err
 }
 
 func (b *bucket) List(ctx context.Context, folder string) iter.Seq2[File, error] {

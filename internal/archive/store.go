@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"time"
 )
@@ -10,6 +11,7 @@ import (
 type Store interface {
 	// Put returns once the file would outlast a crash. No reader ever sees a part of it.
 	Put(ctx context.Context, name string, content []byte) error
+	// Get fails with errUnavailable if the fault is not the file's.
 	Get(ctx context.Context, name string) ([]byte, error)
 	// List gives the files at any depth below a folder, which need not exist. An error ends it.
 	List(ctx context.Context, folder string) iter.Seq2[File, error]
@@ -22,6 +24,8 @@ type Store interface {
 	// String says where the store is, and holds no secret.
 	String() string
 }
+
+var errUnavailable = errors.New("the store is unavailable")
 
 // A File is what a [Store] lists.
 type File struct {

@@ -184,7 +184,8 @@ func (f *Forecast) fill(ctx context.Context, s *keyspace.Stream, server rules.Se
 		f.Warnings = append(f.Warnings, "it would be left at hard_maxlen or above, so XADDs would be refused")
 	}
 	if retention.RacesCeiling(s.Rule) && s.Length >= s.Rule.HardMaxLen {
-		f.Warnings = append(f.Warnings, "it is at hard_maxlen or above, so XADDs would drop entries with no copy; run weir sweep first")
+		f.Warnings = append(f.Warnings, "it is at hard_maxlen or above, so XADDs would drop entries with no copy, as would a sweep while the archive fails; "+
+			"run weir check --connect, and then weir sweep")
 	}
 	return err
 }

@@ -8,13 +8,11 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-
-	"github.com/redis/go-redis/v9"
+	"strings"
 
 	"weir/internal/archive"
 	"weir/internal/display"
 	"weir/internal/keyspace"
-	"weir/internal/retention"
 	"weir/rules"
 )
 
@@ -37,15 +35,18 @@ func (s *Skipped) add(id rules.ID) { s.Count, s.First = s.Count+1, cmp.Or(s.Firs
 
 // Run adds the entries, which are as [archive.Archive.Read] gives them, to a target that may not exist yet.
 // If the target holds any other entry, it writes nothing. The Result is true also beside an error.
-func Run(ctx context.Context, target *keyspace.Stream, entries iter.Seq[archive.Entry]) (r Result, err error) {
+func Run(ctx context.Context, target *keyspace.Stream, entries iter.Seq2[archive.Entry, error]) (r Result, err error) {
+	b := batch{target: target, added: &r.Added}
+	if err := b.tryTransaction(ctx); err != nil {
+		return r, err
+	}
 	next, stop := iter.Pull2(target.Entries(ctx))
 	defer stop()
 	has, err, more := next()
-	b := batch{target: target}
-	for e := range newest(entries, &r.Outdated) {
+	for e, unread := range newest(entries, &r.Outdated) {
 		switch {
-		case err != nil:
-			return r, err
+		case err != nil || unread != nil:
+			return r, brokenOff(cmp.Or(err, unread))
 		case more && has.ID == e.ID && slices.Equal(has.Fields, e.Fields):
 			r.Present++
 			has, err, more = next()
@@ -53,17 +54,29 @@ func Run(ctx context.Context, target *keyspace.Stream, entries iter.Seq[archive.
 			return r, errForeign(target, has)
 		case e.ID.Compare(target.Last) <= 0:
 			r.Passed.add(e.ID)
-		case b.add(e):
-			err = b.send(ctx, &r)
+		default:
+			err = b.add(ctx, e)
 		}
 	}
-	switch {
-	case err != nil || ctx.Err() != nil:
-		return r, cmp.Or(ctx.Err(), err)
-	case more:
+	if err == nil && more {
 		return r, errForeign(target, has)
 	}
-	return r, b.send(ctx, &r)
+	if err == nil {
+		err = b.send(ctx)
+	}
+	return r, brokenOff(err)
+}
+
+var errDenied = errors.New("weir's user may not write the stream; allow it with ACL SETUSER <user> +xadd +multi +exec, and the key's pattern")
+
+func brokenOff(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case strings.Contains(err.Error(), "NOPERM"): // also inside EXECABORT
+		return errDenied
+	}
+	return fmt.Errorf("the restore broke off, and goes on if it is run again: %s", display.Printable(err.Error()))
 }
 
 func errForeign(target *keyspace.Stream, e archive.Entry) error {
@@ -71,61 +84,23 @@ func errForeign(target *keyspace.Stream, e archive.Entry) error {
 }
 
 // newest leaves out all but the last of the entries that share an ID.
-func newest(entries iter.Seq[archive.Entry], outdated *Skipped) iter.Seq[archive.Entry] {
-	return func(yield func(archive.Entry) bool) {
+func newest(entries iter.Seq2[archive.Entry, error], outdated *Skipped) iter.Seq2[archive.Entry, error] {
+	return func(yield func(archive.Entry, error) bool) {
 		var last archive.Entry
-		for e := range entries {
-			if e.ID == last.ID {
+		for e, err := range entries {
+			switch {
+			case err != nil:
+				yield(e, err)
+				return
+			case e.ID == last.ID:
 				outdated.add(e.ID)
-			} else if !last.ID.IsZero() && !yield(last) {
+			case !last.ID.IsZero() && !yield(last, nil):
 				return
 			}
 			last = e
 		}
 		if !last.ID.IsZero() {
-			yield(last)
+			yield(last, nil)
 		}
 	}
-}
-
-// A batch is sent as a transaction. In a pipeline, an XADD could succeed after one that
-// a full Redis has refused, and no later run could add that one.
-type batch struct {
-	target   *keyspace.Stream
-	commands [][]any
-	bytes    int
-}
-
-// add reports whether the batch is full.
-func (b *batch) add(e archive.Entry) bool {
-	args := []any{"XADD", b.target.Key, e.ID.String()}
-	for _, text := range e.Fields {
-		args, b.bytes = append(args, text), b.bytes+len(text)
-	}
-	b.commands, b.bytes = append(b.commands, args), b.bytes+len(b.target.Key)
-	return len(b.commands) == retention.PageEntries || b.bytes >= retention.PageBytes
-}
-
-func (b *batch) send(ctx context.Context, r *Result) error {
-	db := b.target.DB
-	replies, err := db.Node.Client(db.Index).TxPipelined(ctx, func(tx redis.Pipeliner) error {
-		for _, args := range b.commands {
-			tx.Do(ctx, args...)
-		}
-		return nil
-	})
-	b.commands, b.bytes = nil, 0
-	var first error // says more than EXECABORT does
-	for _, reply := range replies {
-		if first = cmp.Or(first, reply.Err()); reply.Err() == nil {
-			r.Added++
-		}
-	}
-	switch err = cmp.Or(first, err); {
-	case err == nil:
-		return nil
-	case keyspace.CauseOf(err) == keyspace.Denied:
-		return errors.New("weir's user may not write the stream; allow it with ACL SETUSER <user> +xadd +multi +exec, and the key's pattern")
-	}
-	return fmt.Errorf("the restore broke off, and goes on if it is run again: %s", display.Printable(err.Error()))
 }

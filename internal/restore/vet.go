@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"slices"
 
 	"weir/internal/archive"
 	"weir/internal/keyspace"
@@ -13,21 +14,20 @@ import (
 
 // Vet returns an error if the target's rule could remove any of the entries as soon as they are back.
 // It reads them only if the target has a rule that is enforced.
-func Vet(target *keyspace.Stream, entries iter.Seq[archive.Entry]) error {
+func Vet(target *keyspace.Stream, entries iter.Seq2[archive.Entry, error]) error {
 	rule, server := target.Rule, target.DB.Server()
 	if !rule.Enforced() {
 		return nil
-	}
-	refuse := func(setting string) error {
-		return fmt.Errorf("rule %q would trim %s at once, for %s; restore into a key that no rule matches, or that one exempts",
-			rule.Name, keyspace.Name(target.Key).Clipped(), setting)
 	}
 	if server.Now == 0 && rule.Lacks(server) != rules.NoReason {
 		return fmt.Errorf("it is not known what rule %q would trim: %s", rule.Name, rule.Lacks(server))
 	}
 
 	s := retention.Stream{Nodes: 2, Groups: target.Groups, Level: 1} // a budget may leave it nothing
-	for e := range entries {
+	for e, err := range entries {
+		if err != nil {
+			return err
+		}
 		if e.ID != s.Last {
 			s.Length++
 		}
@@ -36,11 +36,12 @@ func Vet(target *keyspace.Stream, entries iter.Seq[archive.Entry]) error {
 	if rule.TotalBytes.IsZero() {
 		s.Level = 0
 	}
+	unread := len(s.Groups) == 0 || slices.ContainsFunc(s.Groups, func(g retention.Group) bool { return g.Delivered.Compare(target.Last) <= 0 })
 	for _, cut := range retention.Cuts(rule, &s, server.Now) {
-		if cut.Limit == retention.Size && s.Bytes <= cut.Bytes || cut.Protect && len(s.Groups) == 0 {
-			continue
+		if spares := cut.Limit == retention.Size && s.Bytes <= cut.Bytes || cut.Protect && unread; !spares {
+			return fmt.Errorf("rule %q would trim %s at once, for %s; restore into a key that no rule matches, or that one exempts",
+				rule.Name, keyspace.Name(target.Key).Clipped(), cut.Setting(rule))
 		}
-		return refuse(cut.Setting(rule))
 	}
 	return nil
 }

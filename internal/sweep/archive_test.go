@@ -57,9 +57,12 @@ func (f *fixture) archived(key string, selection archive.Selection) (entries []a
 	f.Helper()
 	segments, err := f.Archive.Segments(f.Context(), archive.Stream{Key: key})
 	f.must(err)
-	entries = slices.Collect(f.Archive.Read(f.Context(), archive.Reading{
+	for e, err := range f.Archive.Read(f.Context(), archive.Reading{
 		Selection: selection, Segments: segments, Opened: func(archive.Segment, int) {}, Report: func(fault error) { faults = append(faults, fault) },
-	}))
+	}) {
+		f.must(err)
+		entries = append(entries, e)
+	}
 	return entries, faults
 }
 

@@ -138,6 +138,9 @@ func (l *lossLog) write(line lossLine) {
 			list = append(list, attr[0], attr[1])
 		}
 	}
+	if line.removed.archived {
+		list = append(list, "archived", true)
+	}
 	if f.Earlier {
 		list = append(list, "when", "before weir first looked")
 	}
