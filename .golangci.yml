@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [monitoring, apps, dist]
+  build-tags: [monitoring, apps, dist, stores]
 
 linters:
   default: standard

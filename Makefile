@@ -11,7 +11,7 @@ VERSION ?= $(or $(shell git describe --tags --match 'v[0-9]*' --always --dirty=.
 	sed -E 's/^([0-9a-f]+(\.dirty)?)$$/0.0.0+g\1/; s/^v//; s/-([0-9]+)-g/+\1.g/; s/^([^+]*)\.dirty$$/\1+dirty/'),0.0.0)
 
 # The tests that need more than Go and Redis are behind these build tags.
-TAGS := monitoring,apps,dist
+TAGS := monitoring,apps,dist,stores
 
 NFPM    := .tools/nfpm-v2.48.0/nfpm
 SOURCES := $(wildcard cmd config dev internal proxy resp rules)
@@ -23,7 +23,7 @@ with_server = WEIR_TEST_SERVER=$$(.ci/find-server) && export WEIR_TEST_SERVER &&
 in_product = $(filter-out ./dev/% weir/dev/%,$(1))
 in_dev     = $(strip $(patsubst ./dev/%,./%,$(filter ./dev/% weir/dev/%,$(1))) $(if $(filter ./... weir/...,$(1)),./...))
 
-.PHONY: build demo test test-product test-dev test-tools apps soak fuzz bench lint dist test-dist clean
+.PHONY: build demo test test-product test-dev test-tools test-stores apps soak fuzz bench lint dist test-dist clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/weir ./cmd/weir
@@ -57,6 +57,12 @@ test-tools:
 	$(with_server) go test $(tool_flags) $(call in_product,$(tool_dirs))
 	$(with_server) go -C dev test $(tool_flags) $(call in_dev,$(tool_dirs))
 
+store_tests = $(shell grep -hoE '^func Test[[:alnum:]_]+' dev/e2e/stores_test.go | cut -c6- | paste -sd'|' -)
+
+test-stores:
+	$(if $(store_tests),,$(error dev/e2e/stores_test.go has no test))
+	$(with_server) go -C dev test -tags stores -count=1 $(TESTFLAGS) -run '^($(store_tests))$$' ./e2e
+
 apps: dev/apptest/testdata/node_modules
 	$(with_server) go -C dev test -tags apps -count=1 $(TESTFLAGS) ./apptest
 
@@ -66,6 +72,7 @@ dev/apptest/testdata/node_modules: dev/apptest/testdata/package-lock.json
 
 soak:
 	$(with_server) WEIR_SOAK=10m go -C dev test ./e2e -run TestFaults -v -timeout 20m
+	$(with_server) WEIR_SOAK=5m go -C dev test ./e2e -run TestArchiveLedger -v -timeout 20m
 
 # Go fuzzes one target of one package at a time.
 fuzz:
