@@ -96,7 +96,7 @@ func TestS3RoundTrip(t *testing.T) {
 	wantEntries(t, "Redis", inRedis(t, s.direct, "orders:eu"), entries[len(trimmed):])
 
 	out, _ := weir.want(t, 0, "archive", "list")
-	wantText(t, "list", out, `0 +orders:eu +3 .* `+trimmed[0].id+` +`+trimmed[len(trimmed)-1].id+` `)
+	wantText(t, "list", out, `\n3 .* `+trimmed[0].id+` +`+trimmed[len(trimmed)-1].id+` .* 0 +orders:eu\n`)
 	out, _ = weir.want(t, 0, "archive", "list", "orders:eu")
 	wantText(t, "list KEY", out, "2,099 entries, each counted once, in 3 segments")
 	wantEntries(t, "cat", weir.cat(t, "orders:eu"), trimmed)

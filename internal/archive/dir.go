@@ -27,14 +27,19 @@ func (d Dir) path(name string) string { return filepath.Join(string(d), filepath
 // Put implements [Store].
 func (d Dir) Put(_ context.Context, name string, content []byte) error {
 	target, top := d.path(name), nearestExisting(d.path(""))
-	if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
+	if err := os.MkdirAll(d.path(root), 0o700); err != nil {
 		return err
 	}
 	written, err := writeUnfinished(d.path(root), content)
 	if err != nil {
 		return err
 	}
-	if err := os.Rename(written, target); err != nil {
+	for range 2 { // DeleteOlder may take the folder while it is empty
+		if err = cmp.Or(os.MkdirAll(filepath.Dir(target), 0o700), os.Rename(written, target)); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	if err != nil {
 		return errors.Join(err, os.Remove(written))
 	}
 	// Also the folders that were there: whoever made them may not have synced them yet.

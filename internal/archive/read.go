@@ -172,6 +172,9 @@ type chain struct {
 
 // add returns the gap ahead of a segment, if the links prove one.
 func (c *chain) add(s Segment, link Link) (_ Gap, found bool) {
+	if link.Ahead {
+		return Gap{}, false
+	}
 	gap := Gap{c.last, s.First}
 	switch {
 	case s.First.Compare(c.last) <= 0:

@@ -21,11 +21,14 @@ import (
 const SegmentBytes = 8 << 20
 
 // A Link says how a segment lay in its stream, so that a reader can tell whether anything is missing between two.
-// The first line has Gone, and the last has all.
+// The first line has what is known by then, and the last has all.
 type Link struct {
 	Gone  *int64  `json:"gone"`  // how many entries had been removed, if it starts at the stream's first
 	Next  *string `json:"next"`  // the ID that followed its last entry; nil if none did
 	Added *int64  `json:"added"` // if none did: how many entries the stream had ever been given
+
+	// Ahead says that no trim was to follow, so the entries on either side may well be in Redis.
+	Ahead bool `json:"ahead"`
 }
 
 // A Builder compresses the entries of one segment as they come. It writes only to memory, so nothing in it can fail.
@@ -63,7 +66,7 @@ func (b *Builder) Add(e Entry) {
 	case b.first.IsZero():
 		b.first = e.ID
 	case b.last.ID == b.first: // tools that take the columns from the first lines would trip over the last
-		b.encodeLast(&Link{Gone: b.Link.Gone})
+		b.encodeLast(&Link{Gone: b.Link.Gone, Ahead: b.Link.Ahead})
 	default:
 		b.encodeLast(nil)
 	}

@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	comparedPerStep = 500 // entries, where a step must compare them with their copies
-	digestBytes     = 8
+	comparedPerStep     = 500 // entries, where a step must compare them with their copies
+	leastPendingPerStep = 20  // for each group
+	digestBytes         = 8
 
 	// sizeMargin is added to what a cut by size wants: memory is freed only with a whole node.
 	sizeMargin = 4096
@@ -26,6 +27,7 @@ const (
 type Wanted struct {
 	reaches []reach
 	stamp   stamp // from before they are read
+	ahead   bool  // of any trim
 }
 
 // A reach ends with whichever of its bounds comes first.
@@ -41,9 +43,21 @@ type stamp struct {
 	XAdds int64  `json:"xadds"`
 }
 
-// WantAll returns all the entries that the stream has now.
-func (s *Stream) WantAll() Wanted {
-	return Wanted{reaches: []reach{{below: retention.After(s.Last), entries: maxCounter}}}
+// WantAhead returns all the entries that the stream has now, for a copy that no trim is to follow.
+func (s *Stream) WantAhead() Wanted {
+	return Wanted{reaches: []reach{{below: retention.After(s.Last), entries: maxCounter}}, ahead: true}
+}
+
+// OldestNeeded returns the ID below which the groups have finished every entry.
+func (s *Stream) OldestNeeded(ctx context.Context, groups []retention.DeadGroup) (id rules.ID, err error) {
+	id = retention.After(s.Last)
+	for _, g := range groups {
+		id, err = (&Counter{Stream: s, Pages: 1}).oldestPending(ctx, g.Group, s.Start(), retention.Lower(id, retention.After(g.Delivered)))
+		if err != nil {
+			return id, err
+		}
+	}
+	return id, nil
 }
 
 // Any reports whether an entry is wanted.
@@ -92,6 +106,7 @@ func (c *Copy) Below(id rules.ID) int64 {
 // Copy reads wanted entries from an ID on, until a segment is full. There may be none left.
 func (s *Stream) Copy(ctx context.Context, from rules.ID, w Wanted) (*Copy, *archive.Builder, error) {
 	c, b := &Copy{stamp: w.stamp}, archive.NewBuilder(archive.Stream{DB: s.DB.Index, Key: s.Key})
+	b.Link.Ahead = w.ahead
 	for _, g := range s.Groups {
 		c.groups = append(c.groups, &groupCopy{Group: g, listed: g.Pending == 0})
 	}
@@ -226,9 +241,13 @@ func (c *Copy) request(s *Stream, most int64) *copyRequest {
 		i, _ := slices.BinarySearchFunc(g.pending, s.First, rules.ID.Compare)
 		return g.pending[i:]
 	}
+	var holders int
+	for _, g := range c.groups {
+		holders += min(1, len(pendingFrom(g)))
+	}
 	for _, g := range c.groups { // the script must list them too
-		if pending := pendingFrom(g); len(pending) > retention.PageEntries {
-			end = min(end, max(first+1, c.Below(pending[retention.PageEntries])))
+		if pending, share := pendingFrom(g), max(leastPendingPerStep, retention.PageEntries/max(1, holders)); len(pending) > share {
+			end = min(end, max(first+1, c.Below(pending[share])))
 		}
 	}
 	last := c.entries[end-1].id

@@ -33,9 +33,6 @@ func Vet(target *keyspace.Stream, entries iter.Seq2[archive.Entry, error]) error
 		}
 		s.First, s.Last, s.Bytes = cmp.Or(s.First, e.ID), e.ID, s.Bytes+mostBytes(e)
 	}
-	if rule.TotalBytes.IsZero() {
-		s.Level = 0
-	}
 	unread := len(s.Groups) == 0 || slices.ContainsFunc(s.Groups, func(g retention.Group) bool { return g.Delivered.Compare(target.Last) <= 0 })
 	for _, cut := range retention.Cuts(rule, &s, server.Now) {
 		if spares := cut.Limit == retention.Size && s.Bytes <= cut.Bytes || cut.Protect && unread; !spares {

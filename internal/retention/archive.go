@@ -14,8 +14,8 @@ const (
 // have come, so that a slow stream does not fill the archive with tiny segments.
 func MayWait(rule *rules.Rule, s *Stream, due int64) bool {
 	small := due < flushEntries && float64(due)*s.entrySize() < flushBytes
-	crowding := rule.HardMaxLen > 0 && due > (rule.HardMaxLen-(s.Length-due))/4 // of the room that the cut would leave
-	return small && !crowding && !MayRefuse(rule, s)
+	crowding := rule.HardMaxLen > 0 && 4*due >= rule.HardMaxLen-(s.Length-due) // the room that the cut would leave
+	return small && !crowding
 }
 
 // WithoutArchive returns what is left of a rule while its entries cannot be copied: its ceiling. hard_max_age

@@ -46,7 +46,7 @@ func BudgetSlack(budget int64) int64 {
 
 // SizeLimit returns the lower of max_bytes and the stream's Level; 0 if it has neither.
 func (s *Stream) SizeLimit(rule *rules.Rule) int64 {
-	if s.Level > 0 && (rule.MaxBytes == 0 || s.Level < rule.MaxBytes) {
+	if s.Level > 0 && !rule.TotalBytes.IsZero() && (rule.MaxBytes == 0 || s.Level < rule.MaxBytes) {
 		return s.Level
 	}
 	return rule.MaxBytes

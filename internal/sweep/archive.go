@@ -19,14 +19,39 @@ const (
 	// longestTurn is how long a visit in Run goes on copying. Then other streams get their turn.
 	longestTurn = 2 * time.Second
 
+	// mostInStore is how long a sweep in Run spends copying what prompt visits could. It takes one stream at a time.
+	mostInStore = 2 * time.Second
+
+	// overdueAfter is how long entries may wait for a prompt visit before the archive counts as behind.
+	overdueAfter = 10 * time.Second
+
 	// maxRetries bounds the copies that should each have been the last. A cut may need
 	// another if it has opened the way for the next, or the stream has changed under the copy.
 	maxRetries = 4
 )
 
+// A haste is how soon entries that are due must be archived.
+type haste uint8
+
+const (
+	unhurried haste = iota // a small excess may wait for flush_after
+	soon                   // by this visit or a prompt one
+	atOnce                 // no later visit could make the cut
+)
+
+func hasteOf(s *keyspace.Stream) haste {
+	switch {
+	case s.Released:
+		return atOnce
+	case s.Level > 0: // under total_bytes, many small excesses make a large one
+		return soon
+	}
+	return unhurried
+}
+
 // cutCopied has pass make cuts, which take only what has been copied and ask for more, until they
-// ask for no more. Each round writes one segment, for all cuts together. Unless it is urgent, a small excess may stay.
-func (v *visit) cutCopied(ctx context.Context, t *keyspace.Trimmer, urgent bool, pass func() error) error {
+// ask for no more. Each round writes one segment, for all cuts together.
+func (v *visit) cutCopied(ctx context.Context, t *keyspace.Trimmer, h haste, pass func() error) error {
 	s := v.stream
 	if v.Archive == nil {
 		return keyspace.Problem{Rule: s.Rule.Name, What: "there is no archive block"}
@@ -44,17 +69,17 @@ func (v *visit) cutCopied(ctx context.Context, t *keyspace.Trimmer, urgent bool,
 			retries++
 		}
 		switch {
-		case copied != nil && moved && s.Length > before.Length && s.Length > s.Rule.HardMaxLen && s.Rule.HardMaxLen > 0: // it gains on the copying
+		case copied != nil && !copied.Whole && moved && s.Rule.HardMaxLen > 0 && s.Length > max(before.Length, s.Rule.HardMaxLen): // it grows faster than it is copied
 			return v.cutUncopied(ctx, t)
 		case moved && (s.First.Compare(end) > 0 || copied != nil && copied.Whole && s.Last != end): // the rest is new, and for the next visit
 			v.flushes.forget(s)
 			_, err := v.leave(ctx)
 			return err
-		case retries > maxRetries || v.flushes != nil && !s.Released && time.Since(began) > longestTurn: // no later visit is released
+		case retries > maxRetries || v.flushes != nil && h != atOnce && time.Since(began) > longestTurn:
 			v.fallBehind()
 			return nil
-		case !urgent && (copied == nil || copied.Whole):
-			if postponed, err := v.postpone(ctx); postponed || err != nil {
+		case h != atOnce && (copied == nil || copied.Whole):
+			if postponed, err := v.postpone(ctx, h); postponed || err != nil {
 				return err
 			}
 		}
@@ -87,6 +112,7 @@ func (v *visit) copy(ctx context.Context, s *keyspace.Stream, from rules.ID, wan
 		failures.Inc()
 		return nil, err
 	}
+	defer func(began time.Time) { v.copying += time.Since(began) }(time.Now())
 	copied, segment, err := s.Copy(ctx, from, wanted)
 	if err != nil || copied.Len() == 0 {
 		return copied, err
@@ -137,35 +163,31 @@ func (v *visit) leave(ctx context.Context) (keyspace.Removal, error) {
 	return due, err
 }
 
-// postpone reports whether the copying is left to a later visit: a small excess waits for flush_after,
-// and a sweep, which takes one stream at a time, hands over to prompt visits whatever could slow it down.
-func (v *visit) postpone(ctx context.Context) (bool, error) {
+// postpone reports whether the copying is left to a later visit: a small excess waits
+// for flush_after, and a sweep hands over to prompt visits whatever could slow it down.
+func (v *visit) postpone(ctx context.Context, h haste) (bool, error) {
 	s := v.stream
-	if v.flushes == nil {
+	if v.flushes == nil || h == soon && !v.handsOver {
 		return false, nil
 	}
 	due, err := v.leave(ctx)
-	if err != nil || due.Expired {
+	if err != nil {
 		return false, err
 	}
-	small := retention.MayWait(s.Rule, &s.Stream, due.N) && !s.DB.Node.Status().Memory.NearlyFull()
-	flushAt := time.Now()
-	if small {
-		flushAt = v.flushes.waitingSince(s).Add(v.Archive.FlushAfter)
-	}
-	switch {
-	case time.Until(flushAt) > 0:
+	small := h == unhurried && !due.Expired && retention.MayWait(s.Rule, &s.Stream, due.N) && !s.DB.Node.Status().Memory.NearlyFull()
+	if flushAt := v.flushes.waitingSince(s).Add(v.Archive.FlushAfter); small && time.Until(flushAt) > 0 {
 		v.flushes.setBehind(s, false)
 		v.flushAt = flushAt
 		return true, nil
-	case !v.handsOver:
-		return false, nil
-	case v.flushes.isBehind(s) || v.Archive.Err() != nil:
-		v.fallBehind()
-	case !small:
+	}
+	unwell := v.flushes.isBehind(s) || v.Archive.Err() != nil
+	if !v.handsOver || !small && !unwell && v.copying < mostInStore {
 		return false, nil
 	}
-	v.flushAt, v.handedOver = flushAt, true
+	v.flushAt, v.handedOver = time.Now(), true
+	if waited := v.flushes.handOver(s); unwell || waited > overdueAfter {
+		v.fallBehind()
+	}
 	return true, nil
 }
 
@@ -174,7 +196,7 @@ func (v *visit) emptyIdle(ctx context.Context) (bool, error) {
 	s := v.stream
 	t := &keyspace.Trimmer{Stream: s, Scripts: true, Proceed: v.checkRule}
 	cut := retention.Cut{Limit: retention.Idle, Below: retention.After(s.Last), Exact: true, Protect: true, Archive: true}
-	err := v.cutCopied(ctx, t, true, func() (err error) {
+	err := v.cutCopied(ctx, t, atOnce, func() (err error) {
 		v.outcome, err = v.apply(ctx, t, cut)
 		return err
 	})
@@ -188,7 +210,7 @@ func (v *visit) emptyIdle(ctx context.Context) (bool, error) {
 // It serves groups that are being destroyed: by the time that the entries are trimmed, nothing shows that those needed them.
 func (v *visit) copyRest(ctx context.Context, s *keyspace.Stream, from rules.ID) (rules.ID, error) {
 	for from.Compare(s.Last) <= 0 {
-		copied, err := v.copy(ctx, s, from, s.WantAll())
+		copied, err := v.copy(ctx, s, from, s.WantAhead())
 		if isOfStore(err) {
 			v.unexpired = retention.Unarchived
 			return rules.ID{}, nil

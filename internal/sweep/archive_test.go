@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -301,6 +302,7 @@ func TestAFailedStoreLeavesOnlyTheCeiling(t *testing.T) {
 		left int64
 	}{
 		"no ceiling":           {rules.Rule{MaxLen: 10, MaxAge: day, MaxBytes: 2048, ExpireIdle: day}, 1000},
+		"total_bytes":          {rules.Rule{TotalBytes: rules.Budget{Bytes: 8192}, MaxAge: day}, 1000},
 		"hard_maxlen":          {rules.Rule{MaxLen: 10, HardMaxLen: 300, Exact: true}, 300},
 		"refuse":               {rules.Rule{MaxLen: 10, HardMaxLen: 300, OnFull: rules.Refuse}, 1000},
 		"hard_max_age":         {rules.Rule{MaxLen: 10, HardMaxAge: day}, 0},
@@ -313,7 +315,7 @@ func TestAFailedStoreLeavesOnlyTheCeiling(t *testing.T) {
 		report := f.sweep(c.rule)
 		equal(t, name+": length", f.length("s"), c.left)
 		equal(t, name+": unarchived", []int64{int64(f.metric("weir_unarchived_entries_total", "r")), report.Rules[0].Unarchived}, []int64{1000 - c.left, 1000 - c.left})
-		equal(t, name+": errors", f.metric("weir_archive_errors_total", "r"), 1)
+		equal(t, name+": errors", f.metric("weir_archive_errors_total", "r") >= 1, true)
 		equal(t, name+": streams held back", f.overLimit(retention.Unarchived), float64(min(1, c.left)))
 
 		rest := f.held("s")
@@ -365,17 +367,21 @@ func TestASmallExcessWaitsForFlushAfter(t *testing.T) {
 	f.fill("crowded", 1, 500, 20)
 	f.fill("held", 1, 500, 20)
 	f.group("held", "g", 5, 5)
+	f.fill("refusing", 1, 700, 20)
+	f.group("refusing", "g", 5, 5)
 	f.sweepOnceAndStay(
+		rules.Rule{Name: "refusing", Match: []string{"refusing"}, MaxLen: 10, HardMaxLen: 1000, OnFull: rules.Refuse, ProtectUnacked: true, Archive: true},
 		rules.Rule{Name: "ceiling", Match: []string{"crowded"}, MaxLen: 10, HardMaxLen: 1000, Archive: true},
 		rules.Rule{Name: "protected", Match: []string{"held"}, MaxLen: 10, ProtectUnacked: true, Archive: true},
 		rules.Rule{MaxLen: 10, Archive: true},
 	)
 	equal(t, "lengths", []int64{f.length("small"), f.length("many"), f.length("large"), f.length("crowded"), f.length("held")}, []int64{500, 10, 10, 10, 500})
 	equal(t, "segments", store.puts.Load(), 3)
-	over := f.Last().OverLimit
-	if len(over) != 1 || over[0].Key != "held" || over[0].Obstacle != retention.Unacked {
-		t.Errorf("over their limits: %+v", over)
+	var over []string
+	for _, s := range f.Last().OverLimit {
+		over = append(over, fmt.Sprint(s.Key, " ", s.Obstacle))
 	}
+	equal(t, "over their limits", over, []string{"refusing unacked", "held unacked"})
 }
 
 func TestSlowStreamsWriteOneSegmentForEachFlushAfter(t *testing.T) {
@@ -454,6 +460,62 @@ func TestADeadGroupsWorkIsArchivedUnderItsName(t *testing.T) {
 	redistest.Eventually(t, "the trim", func() bool { return f.length("s") == 50 })
 	equal(t, "groups", f.groups("s"), nil)
 	equal(t, "unfinished", f.unfinished("s", "dead"), upTo(uint64(old+10), uint64(old+500)))
+}
+
+func TestOnlyADeadGroupsWorkIsCopiedAhead(t *testing.T) {
+	t.Parallel()
+	f, _ := startArchiving(t)
+	old := ago(day)
+	f.fill("s", old, 500, 1)
+	f.group("s", "dead", 495, 490)
+	f.sweep(rules.Rule{MaxLen: 400, Archive: true})
+	outlive(brief)
+	f.sweep(rules.Rule{MaxLen: 400, ExpireGroups: brief, Archive: true})
+	entries, faults := f.archived("s", archive.Everything)
+	equal(t, "entries and faults", []int{len(entries), len(faults)}, []int{110, 0})
+	equal(t, "unfinished", f.unfinished("s", "dead"), upTo(uint64(old+490), uint64(old+499)))
+}
+
+// The first write takes a whole turn, and all the time that a sweep gives the store.
+func slowOnce(s *testStore) { s.once(func() { outlive(max(longestTurn, mostInStore)) }) }
+
+func TestOthersDoNotGiveForAStreamThatIsBeingArchived(t *testing.T) {
+	t.Parallel()
+	f, store := startArchiving(t)
+	slowOnce(store)
+	f.fill("large", 1, 300, 100_000)
+	for _, key := range []string{"a", "b", "c"} {
+		f.fill(key, 1, 1000, 100)
+	}
+	f.run(rules.Rule{TotalBytes: rules.Budget{Bytes: 2 << 20}, Archive: true})
+	redistest.Eventually(t, "the budget to hold", func() bool { return f.length("large") <= 20 })
+	f.sweepsFor(0)
+	equal(t, "the others' lengths", []int64{f.length("a"), f.length("b"), f.length("c")}, []int64{1000, 1000, 1000})
+}
+
+func TestASweepLeavesIdleStreamsToPromptVisitsIfTheStoreIsSlow(t *testing.T) {
+	t.Parallel()
+	const streams = 5
+	f, store := startArchiving(t)
+	released := make(chan struct{})
+	release := sync.OnceFunc(func() { close(released) })
+	defer release()
+	store.between = func(put int64) {
+		if put == 1 {
+			outlive(mostInStore)
+		} else {
+			<-released
+		}
+	}
+	for i := range streams {
+		f.fill(fmt.Sprint("s", i), ago(day), 3, 1)
+	}
+	set := setOf(rules.Rule{ExpireIdle: time.Hour, Archive: true})
+	f.background(func(ctx context.Context) { f.Run(ctx, settleTime, func() *rules.Set { return set }) })
+	redistest.Eventually(t, "the others to be written side by side", func() bool { return store.puts.Load() == streams })
+	release()
+	redistest.Eventually(t, "all to expire", func() bool { return f.expired("stream") == streams })
+	equal(t, "archived", f.metric("weir_archived_entries_total", "r"), 3*streams)
 }
 
 func TestAnIdleStreamGoesWithItsGroupsOnlyOnceArchived(t *testing.T) {

@@ -147,8 +147,11 @@ func (v *visit) clear(ctx context.Context, e *keyspace.Expirer, d due) error {
 // destroyCopied is destroyGroups once the archive has all that the groups have not finished, under their names.
 func (v *visit) destroyCopied(ctx context.Context, e *keyspace.Expirer, dead []retention.DeadGroup) (map[string]bool, error) {
 	rest := *v.stream
-	from, err := v.copyRest(ctx, &rest, rest.Start()) // from the start, or the archive would seem to have a gap
-	if from.IsZero() {
+	from, err := rest.OldestNeeded(ctx, dead)
+	if err == nil {
+		from, err = v.copyRest(ctx, &rest, from)
+	}
+	if err != nil || from.IsZero() {
 		return nil, err
 	}
 	gone, err := v.destroyGroups(ctx, e, dead)

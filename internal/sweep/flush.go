@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"hash/maphash"
 	"maps"
 	"sync"
@@ -22,6 +23,7 @@ type flushWatch struct {
 type waiting struct {
 	first  rules.ID      // once that has gone, be it by another weir, the wait starts again
 	since  time.Duration // after started
+	handed time.Duration // likewise, when a sweep first left it to a prompt visit; 0 if none has
 	behind bool          // the last visit that tried could not archive all that was due
 	missed uint8         // sweeps that have ended since it was last seen
 }
@@ -39,7 +41,7 @@ func (f *flushWatch) update(s *keyspace.Stream, change func(*waiting)) waiting {
 	key := maphash.Comparable(f.seed, keyOf(s))
 	w := f.streams[key]
 	if w.first != s.First {
-		w.first, w.since = s.First, time.Since(f.started)
+		w.first, w.since, w.handed = s.First, time.Since(f.started), 0
 	}
 	change(&w)
 	w.missed = 0
@@ -50,6 +52,12 @@ func (f *flushWatch) update(s *keyspace.Stream, change func(*waiting)) waiting {
 // waitingSince returns when the stream's oldest entry was first found to be due.
 func (f *flushWatch) waitingSince(s *keyspace.Stream) time.Time {
 	return f.started.Add(f.update(s, func(*waiting) {}).since)
+}
+
+// handOver returns how long ago the stream's oldest entry was first left to a prompt visit.
+func (f *flushWatch) handOver(s *keyspace.Stream) time.Duration {
+	now := time.Since(f.started)
+	return now - f.update(s, func(w *waiting) { w.handed = cmp.Or(w.handed, now) }).handed
 }
 
 func (f *flushWatch) isBehind(s *keyspace.Stream) bool { return f.update(s, func(*waiting) {}).behind }

@@ -34,16 +34,20 @@ func (s sighting) compare(other sighting) int { return cmp.Compare(s.key, other.
 
 func newIdleWatch() *idleWatch { return &idleWatch{seed: maphash.MakeSeed(), started: time.Now()} }
 
+// A growth is how far a stream has been written.
+type growth struct {
+	last  rules.ID
+	added int64
+}
+
+func growthOf(s *keyspace.Stream) growth { return growth{s.Last, s.Added} }
+
 // active notes the stream's state, and reports whether it may be in use. That is so until it
 // has stood still for settleTime or, once it has been seen to grow, for all of expire_idle.
 func (w *idleWatch) active(s *keyspace.Stream, now time.Time) bool {
-	type growth struct {
-		last  rules.ID
-		added int64
-	}
 	found := sighting{
 		key: maphash.Comparable(w.seed, keyOf(s)), since: now.Sub(w.started),
-		state: uint32(maphash.Comparable(w.seed, growth{s.Last, s.Added})),
+		state: uint32(maphash.Comparable(w.seed, growthOf(s))),
 	}
 	seen := w.findOrAdd(found)
 	if seen.state != found.state {

@@ -104,7 +104,7 @@ func (p *dispatcher) takeUpRules() {
 }
 
 // visit leaves to the sweep what it cannot do: reporting a failure, and
-// expire_idle, which needs a stream to be seen standing still.
+// expire_idle, which needs a stream to be seen standing still, unless the sweep has seen that.
 func (p *dispatcher) visit(ctx context.Context, key traffic.Key) {
 	r, node, ok := p.schedule.tryBegin(key, time.Now())
 	if !ok {
@@ -116,7 +116,7 @@ func (p *dispatcher) visit(ctx context.Context, key traffic.Key) {
 	}
 	s := &keyspace.Stream{DB: &keyspace.Database{Node: node, Index: key.DB, Pacer: p.pacer}, Key: key.Name}
 	s.Rule = p.current().Match([]byte(key.Name), key.DB)
-	v := &visit{Sweeper: p.Sweeper, stream: s, current: p.current, inUse: func(*keyspace.Stream) bool { return true }}
+	v := &visit{Sweeper: p.Sweeper, stream: s, current: p.current, inUse: func(s *keyspace.Stream) bool { return s.Last.IsZero() || growthOf(s) != r.idleAt }}
 	var next *nextVisit
 	if err := s.Inspect(ctx); err != nil {
 		p.noteAbsence(key, s.Rule, err)

@@ -59,6 +59,7 @@ type record struct {
 	assessedLook *loss.Look
 	assessedBy   *rules.Rule
 	reassess     time.Duration
+	idleAt       growth // where it stood still for expire_idle, if a sweep has handed it over to be archived
 	trend        retention.Trend
 	sent         int64 // what entries was when the visit began
 	turnedAway   int64 // and refused

@@ -55,6 +55,7 @@ func (v *visit) share(ctx context.Context, cut func() error) error {
 	}
 	switch {
 	case use.Entries <= s.Level:
+	case v.outcome.Obstacle == retention.Unarchived || v.handedOver: // it will give, so others must not give in its place
 	case v.outcome.Obstacle != "":
 		use.Fixed = use.Entries
 	case v.trimmed == trimmed: // the cut could not prove what was estimated

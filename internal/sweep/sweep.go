@@ -29,6 +29,7 @@ type sweep struct {
 	totals            map[string]*Totals // by rule name
 	backlogs, pending ratios
 	sharers           map[traffic.Key]sharer
+	copying           time.Duration // spent on copies for the archive
 	sawStream         bool
 	unreachable       bool
 }
@@ -129,9 +130,13 @@ func (w *sweep) visit(ctx context.Context, s *keyspace.Stream, err error) error 
 		err = v.run(ctx)
 	default:
 		r := w.schedule.begin(keyOf(s))
-		v.handsOver = len(s.Key) <= traffic.MaxKeyLen
+		v.handsOver, v.copying = len(s.Key) <= traffic.MaxKeyLen, w.copying
 		var next *nextVisit
 		next, err = v.runFor(ctx, r)
+		r.idleAt, w.copying = growth{}, v.copying
+		if v.handedOver && s.Rule.ExpireIdle > 0 && !s.Active {
+			r.idleAt = growthOf(s)
+		}
 		w.schedule.end(keyOf(s), r, next)
 	}
 	r := result{Stream: v.result(), unwatched: s.Unopened || err == nil && v.account == nil && len(s.Groups) > 0}

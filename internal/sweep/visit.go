@@ -43,6 +43,7 @@ type visit struct {
 	lost    map[keyspace.Name]int64 // by group
 
 	archived, unarchived int64
+	copying              time.Duration // spent on that, with what the sweep had spent before
 	handedOver           bool
 	flushAt              time.Time // when entries that it has left are to be archived; zero if it has left none
 
@@ -139,8 +140,8 @@ func (v *visit) enforce(ctx context.Context) (err error) {
 		return err
 	}
 	cut := pass
-	if inForce(s.Rule).Archive { // total_bytes cannot wait: many small excesses make a large one
-		cut = func() error { return v.cutCopied(ctx, &t, s.Level > 0 || s.Released, pass) }
+	if inForce(s.Rule).Archive {
+		cut = func() error { return v.cutCopied(ctx, &t, hasteOf(s), pass) }
 	}
 	err = cut()
 	if err == nil && s.Budgeted() {
