@@ -34,7 +34,7 @@ type Wanted struct {
 type reach struct {
 	below   rules.ID
 	entries int64
-	bytes   int64 // 0 for no such bound
+	bytes   int64
 }
 
 // A stamp lets trim.lua prove that a key has not been given another stream since. It is empty if there is none.
@@ -45,7 +45,7 @@ type stamp struct {
 
 // WantAhead returns all the entries that the stream has now, for a copy that no trim is to follow.
 func (s *Stream) WantAhead() Wanted {
-	return Wanted{reaches: []reach{{below: retention.After(s.Last), entries: maxCounter}}, ahead: true}
+	return Wanted{reaches: []reach{{below: retention.After(s.Last), entries: maxCounter, bytes: maxCounter}}, ahead: true}
 }
 
 // OldestNeeded returns the ID below which the groups have finished every entry.
@@ -64,18 +64,22 @@ func (s *Stream) OldestNeeded(ctx context.Context, groups []retention.DeadGroup)
 func (w *Wanted) Any() bool { return len(w.reaches) > 0 }
 
 func (w *Wanted) add(r *request, reply fields, s *Stream) {
-	next := reach{reply.id("want_below"), s.Length - r.Keep, reply.number("want_bytes", 0)}
-	if next.bytes > 0 {
-		next.bytes += sizeMargin
-	}
+	next := reach{reply.id("want_below"), s.Length - r.Keep, reply.number("want_bytes", maxCounter) + sizeMargin}
 	w.reaches, w.stamp = append(w.reaches, next), stamp{reply.byName["stamp"], reply.number("xadds", 0)}
 }
 
 // has reports whether an entry is wanted that follows so many others, of so many bytes.
 func (w *Wanted) has(id rules.ID, entries, bytes int64) bool {
-	return slices.ContainsFunc(w.reaches, func(r reach) bool {
-		return id.Compare(r.below) < 0 && entries < r.entries && (r.bytes == 0 || bytes < r.bytes)
-	})
+	return slices.ContainsFunc(w.reaches, func(r reach) bool { return id.Compare(r.below) < 0 && entries < r.entries && bytes < r.bytes })
+}
+
+// after returns what is wanted behind a copy.
+func (w *Wanted) after(c *Copy) Wanted {
+	rest := Wanted{stamp: w.stamp, ahead: w.ahead}
+	for _, r := range w.reaches {
+		rest.reaches = append(rest.reaches, reach{r.below, r.entries - c.Len(), r.bytes - c.bytes})
+	}
+	return rest
 }
 
 // A Copy is one segment's entries, as the script needs to know them. It must not be given to a [Trimmer] before the segment is durable.
@@ -86,7 +90,8 @@ type Copy struct {
 	entries []copied
 	groups  []*groupCopy
 	stamp   stamp
-	largest int // of the entries, in bytes
+	bytes   int64 // the least that they take in Redis
+	largest int   // of the entries, in bytes
 }
 
 type copied struct {
@@ -103,14 +108,12 @@ func (c *Copy) Below(id rules.ID) int64 {
 	return int64(i)
 }
 
-// Copy reads wanted entries from an ID on, until a segment is full. There may be none left.
-func (s *Stream) Copy(ctx context.Context, from rules.ID, w Wanted) (*Copy, *archive.Builder, error) {
+func (s *Stream) copy(ctx context.Context, from rules.ID, w Wanted) (*Copy, *archive.Builder, error) {
 	c, b := &Copy{stamp: w.stamp}, archive.NewBuilder(archive.Stream{DB: s.DB.Index, Key: s.Key})
 	b.Link.Ahead = w.ahead
 	for _, g := range s.Groups {
 		c.groups = append(c.groups, &groupCopy{Group: g, listed: g.Pending == 0})
 	}
-	var bytes int64
 	var packed []byte
 	var unfinished []string
 	entries := s.readFrom(from)
@@ -123,7 +126,7 @@ func (s *Stream) Copy(ctx context.Context, from rules.ID, w Wanted) (*Copy, *arc
 			c.Next, c.Whole = entries.unread, entries.unread.IsZero()
 			break
 		}
-		c.Whole = !w.has(e.id, c.Len(), bytes)
+		c.Whole = !w.has(e.id, c.Len(), c.bytes)
 		if c.Whole || b.Full() {
 			c.Next = e.id
 			break
@@ -143,7 +146,7 @@ func (s *Stream) Copy(ctx context.Context, from rules.ID, w Wanted) (*Copy, *arc
 		packed = e.pack(packed[:0])
 		digest := sha1.Sum(packed)
 		c.entries, c.largest = append(c.entries, copied{e.id, [digestBytes]byte(digest[:])}), max(c.largest, len(packed))
-		bytes += e.leastBytes()
+		c.bytes += e.leastBytes()
 	}
 	if !c.Next.IsZero() {
 		b.Link.Next = new(c.Next.String())

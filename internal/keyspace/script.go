@@ -110,7 +110,11 @@ func (t *Trimmer) step(ctx context.Context, r *request) (stepReply, error) {
 	s.Bytes, s.measured = f.number("bytes", s.Bytes), s.measured || f.byName["bytes"] != ""
 	early := f.number("measured_at", 0) // so many went before it measured
 	s.took(removed-early, before-early)
-	s.DB.Pacer.chargeWork(f.number("work", 0) + early)
+	work := f.number("work", 0)
+	if !r.Archive { // else the reading has paid for them
+		work += removed
+	}
+	s.DB.Pacer.chargeWork(work)
 	t.started, t.mark = true, f.byName["mark"]
 	r.Surplus, r.Resume, r.removed = f.number("surplus", 0), f.byName["resume"], r.removed+removed
 

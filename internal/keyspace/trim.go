@@ -118,7 +118,6 @@ func (t *Trimmer) proceed(ctx context.Context) error {
 
 // took accounts for entries that a step removed, of so many. It keeps the size roughly right without asking again.
 func (s *Stream) took(removed, of int64) {
-	s.DB.Pacer.chargeWork(removed)
 	s.measured = s.measured && removed == 0
 	s.Bytes -= int64(float64(s.Bytes) * min(1, float64(removed)/float64(max(1, of))))
 }

@@ -17,6 +17,7 @@ func (t *Trimmer) applyPlainly(ctx context.Context, cut retention.Cut) error {
 		}
 		before, first := s.Length, s.First
 		s.took(removed, before)
+		s.DB.Pacer.chargeWork(removed)
 		err = s.DB.describe(ctx, []*Stream{s}, func(_ *Stream, err error) error { return err })
 		t.Stepped(Step{Removed: removed, From: first})
 		if err != nil || removed == 0 || cut.Keep > 0 && before-removed <= cut.Keep {

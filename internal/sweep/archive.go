@@ -58,6 +58,9 @@ func (v *visit) cutCopied(ctx context.Context, t *keyspace.Trimmer, h haste, pas
 	}
 	began, end := time.Now(), s.Last
 	var copied *keyspace.Copy
+	var copier keyspace.Copier
+	reading, stop := context.WithCancel(ctx)
+	defer stop()
 	for retries := 0; ; {
 		before := s.Stream
 		if err := v.takeCopied(t, copied, pass); err != nil || !t.Wanted.Any() {
@@ -85,7 +88,7 @@ func (v *visit) cutCopied(ctx context.Context, t *keyspace.Trimmer, h haste, pas
 		}
 
 		var err error
-		if copied, err = v.copy(ctx, s, s.First, t.Wanted); isOfStore(err) {
+		if copied, err = v.copy(reading, &copier, s, s.First, t.Wanted); isOfStore(err) {
 			return v.cutUncopied(ctx, t)
 		} else if err != nil {
 			return err
@@ -106,14 +109,14 @@ func (v *visit) takeCopied(t *keyspace.Trimmer, copied *keyspace.Copy, pass func
 }
 
 // copy returns once a segment is durable. There is none if others have removed the entries first.
-func (v *visit) copy(ctx context.Context, s *keyspace.Stream, from rules.ID, wanted keyspace.Wanted) (*keyspace.Copy, error) {
+func (v *visit) copy(ctx context.Context, copier *keyspace.Copier, s *keyspace.Stream, from rules.ID, wanted keyspace.Wanted) (*keyspace.Copy, error) {
 	failures := v.counters.ArchiveErrors.WithLabelValues(s.Rule.Name)
 	if err := v.Archive.Stalled(); err != nil {
 		failures.Inc()
 		return nil, err
 	}
 	defer func(began time.Time) { v.copying += time.Since(began) }(time.Now())
-	copied, segment, err := s.Copy(ctx, from, wanted)
+	copied, segment, err := copier.Copy(ctx, s, from, wanted)
 	if err != nil || copied.Len() == 0 {
 		return copied, err
 	}
@@ -209,8 +212,11 @@ func (v *visit) emptyIdle(ctx context.Context) (bool, error) {
 // copyRest copies a stream from an ID on, and removes nothing. It returns the ID from which to go on, which is zero if the store has failed.
 // It serves groups that are being destroyed: by the time that the entries are trimmed, nothing shows that those needed them.
 func (v *visit) copyRest(ctx context.Context, s *keyspace.Stream, from rules.ID) (rules.ID, error) {
+	var copier keyspace.Copier
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	for from.Compare(s.Last) <= 0 {
-		copied, err := v.copy(ctx, s, from, s.WantAhead())
+		copied, err := v.copy(ctx, &copier, s, from, s.WantAhead())
 		if isOfStore(err) {
 			v.unexpired = retention.Unarchived
 			return rules.ID{}, nil
