@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"weir/config"
+	"weir/internal/archive"
 	"weir/internal/display"
 	"weir/internal/keyspace"
 	"weir/internal/metrics"
@@ -48,9 +49,9 @@ func (c *sweepCmd) Run(ctx context.Context, g *globals) error {
 		Journal: job.journal, Archive: job.archive, CommandsPerSecond: job.commandsPerSecond,
 	})
 	result := sweepResult{Streams: []sweep.Stream{}}
-	var unpruned error
-	if job.archive != nil && len(c.Rule)+len(c.Key)+len(c.DB) == 0 { // first, since it may make room
-		result.ExpiredSegments, unpruned = job.archive.Prune(ctx)
+	pruned := func() (int64, error) { return 0, nil }
+	if job.archive != nil && len(c.Rule)+len(c.Key)+len(c.DB) == 0 {
+		pruned = startPruning(ctx, job.archive)
 	}
 	advance, finish := startProgress("sweeping streams", -1)
 	var unarchived int64
@@ -72,11 +73,32 @@ func (c *sweepCmd) Run(ctx context.Context, g *globals) error {
 	if unarchived > 0 {
 		err = errors.Join(err, fmt.Errorf("%s could not be archived in full", display.Count(unarchived, "stream")), storeFailure)
 	}
+	var unpruned error
+	result.ExpiredSegments, unpruned = pruned()
 	err = errors.Join(err, unpruned, sweeper.Close())
 	if c.JSON {
 		return errors.Join(err, printJSON(result), errFailures(result.Failed))
 	}
 	return errors.Join(err, result.print(), errFailures(result.Failed))
+}
+
+// startPruning gets a head start, since it may make room in the store, and then goes on beside the sweep.
+func startPruning(ctx context.Context, a *archive.Archive) (wait func() (int64, error)) {
+	var expired int64
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		expired, err = a.Prune(ctx)
+	}()
+	select {
+	case <-done:
+	case <-time.After(a.Patience):
+	}
+	return func() (int64, error) {
+		<-done
+		return expired, err
+	}
 }
 
 func (r sweepResult) print() error {

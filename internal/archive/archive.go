@@ -80,8 +80,12 @@ func (a *Archive) Try(ctx context.Context) error { return a.within(ctx, a.Patien
 
 var errNoAnswer = errors.New("no answer")
 
+func noAnswer(in time.Duration) error {
+	return fmt.Errorf("%w in %s", errNoAnswer, in.Round(time.Second))
+}
+
 func (a *Archive) within(ctx context.Context, patience time.Duration, write func(context.Context) error) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("%w in %s", errNoAnswer, patience.Round(time.Second)))
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, noAnswer(patience))
 	defer cancel()
 	if err := abandonable(ctx, write); err != nil {
 		return Error{"write to", a.Store, err}

@@ -209,6 +209,21 @@ func (s *hungStore) Try(context.Context) error {
 	return nil
 }
 
+func (s *hungStore) Tidy(time.Time) error {
+	<-s.released
+	return nil
+}
+
+func TestPruningGivesUpOnAStalledStore(t *testing.T) {
+	f := start(t)
+	store := &hungStore{Dir: Dir(f.dir), released: make(chan struct{})}
+	defer close(store.released)
+	f.Store, f.Patience = store, 20*time.Millisecond
+	if _, err := f.Prune(t.Context()); !errors.Is(err, errNoAnswer) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAStalledStoreHoldsUpOnlyOneWrite(t *testing.T) {
 	f := start(t)
 	store := &hungStore{Dir: Dir(f.dir), released: make(chan struct{})}

@@ -9,9 +9,13 @@ import (
 )
 
 // Prune deletes the segments that are older than Keep, and what broken writes have left.
-// It goes on past a file that it cannot delete, and returns how many segments have expired.
+// It goes on past a file that it cannot delete, but not once the store has been silent for Patience. It returns how many segments have expired.
 func (a *Archive) Prune(ctx context.Context) (int64, error) {
 	const longestWrite = time.Hour
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(a.Patience, func() { cancel(noAnswer(a.Patience)) })
+	defer silence.Stop()
 	var expired atomic.Int64
 	err := abandonable(ctx, func(ctx context.Context) error {
 		failure := a.Store.Tidy(time.Now().Add(-longestWrite))
@@ -20,6 +24,7 @@ func (a *Archive) Prune(ctx context.Context) (int64, error) {
 		}
 		cutoff := time.Now().Add(-a.Keep)
 		for f, err := range a.Store.List(ctx, root) {
+			silence.Reset(a.Patience)
 			if _, ours := parseSegment(f); ours && f.Written.Before(cutoff) {
 				if err = a.Store.DeleteOlder(ctx, f.Name, cutoff); err == nil {
 					expired.Add(1)

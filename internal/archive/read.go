@@ -115,8 +115,10 @@ func (a *Archive) Read(ctx context.Context, r Reading) iter.Seq2[Entry, error] {
 				yield(Entry{}, err)
 				return
 			}
-			if gap, ok := c.add(s, found.link); ok && r.overlaps(retention.After(gap.After), retention.Before(gap.Before)) {
-				r.Report(gap)
+			for _, gap := range c.add(s, found.link) {
+				if r.overlaps(retention.After(gap.After), retention.Before(gap.Before)) {
+					r.Report(gap)
+				}
 			}
 			if err != nil && r.overlaps(s.First, s.Last) {
 				r.Report(err)
@@ -168,14 +170,12 @@ func (v *version) join(other version) {
 type chain struct {
 	last rules.ID // the highest so far
 	link Link     // of a segment that ends there
+	open []Gap    // before copies that were made ahead of the trims: Redis may still have those entries
 }
 
-// add returns the gap ahead of a segment, if the links prove one.
-func (c *chain) add(s Segment, link Link) (_ Gap, found bool) {
-	if link.Ahead {
-		return Gap{}, false
-	}
-	gap := Gap{c.last, s.First}
+// add returns the gaps before a segment that the links now prove.
+func (c *chain) add(s Segment, link Link) (gaps []Gap) {
+	var found bool
 	switch {
 	case s.First.Compare(c.last) <= 0:
 	case c.link.Next != nil:
@@ -184,8 +184,14 @@ func (c *chain) add(s Segment, link Link) (_ Gap, found bool) {
 	case c.link.Added != nil && link.Gone != nil:
 		found = *link.Gone > *c.link.Added
 	}
+	if found {
+		c.open = append(c.open, Gap{c.last, s.First})
+	}
 	if order := s.Last.Compare(c.last); order > 0 || order == 0 && link.Next != nil {
 		c.last, c.link = s.Last, link
 	}
-	return gap, found
+	if !link.Ahead {
+		gaps, c.open = c.open, nil
+	}
+	return gaps
 }

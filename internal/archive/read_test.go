@@ -76,6 +76,8 @@ func TestGaps(t *testing.T) {
 		"emptied, and all is there": {[]segment{{1, 3, Link{Added: count(3)}}, {10, 12, Link{Gone: count(3)}}}, Everything, nil},
 		"emptied, and some went":    {[]segment{{1, 3, Link{Added: count(3)}}, {10, 12, Link{Gone: count(4)}}}, Everything, []string{"3-0 and 10-0"}},
 		"copied ahead of the trims": {[]segment{{1, 3, next(4)}, {10, 12, Link{Ahead: true}}}, Everything, nil},
+		"a copy ahead fills it":     {[]segment{{1, 3, next(4)}, {4, 12, Link{Ahead: true}}, {8, 10, next(11)}}, Everything, nil},
+		"a copy ahead narrows it":   {[]segment{{1, 3, next(4)}, {6, 12, Link{Ahead: true}}, {8, 10, next(11)}}, Everything, []string{"3-0 and 6-0"}},
 		"made again":                {[]segment{{1, 3, Link{Added: count(3)}}, {10, 12, Link{Gone: count(0)}}}, Everything, nil},
 		"the selection is in it":    {[]segment{{1, 3, next(4)}, {10, 12, Link{}}}, between(5, 6), []string{"3-0 and 10-0"}},
 		"the selection is before":   {[]segment{{1, 3, next(4)}, {10, 12, Link{}}}, between(1, 3), nil},

@@ -8,10 +8,11 @@ import (
 )
 
 // A Copier makes the copies of one stream. While the caller stores and trims one, it
-// reads the next, until their context ends. The zero value is ready to use.
+// reads the next, so Stop must follow. The zero value is ready to use.
 type Copier struct {
 	from rules.ID // where the next starts
 	next chan copyResult
+	stop context.CancelFunc
 }
 
 type copyResult struct {
@@ -26,16 +27,26 @@ func (r *Copier) Copy(ctx context.Context, s *Stream, from rules.ID, w Wanted) (
 	if r.next != nil && r.from == from {
 		result = <-r.next
 	} else {
+		r.Stop()
 		result.copy, result.segment, result.err = s.copy(ctx, from, w)
 	}
-	r.next = nil
+	r.Stop()
 	if c := result.copy; result.err == nil && !c.Whole {
 		next, state, rest := make(chan copyResult, 1), *s, w.after(c)
-		r.from, r.next = c.Next, next
+		ctx, stop := context.WithCancel(ctx)
+		r.from, r.next, r.stop = c.Next, next, stop
 		go func() {
 			following, segment, err := state.copy(ctx, c.Next, rest)
 			next <- copyResult{following, segment, err}
 		}()
 	}
 	return result.copy, result.segment, result.err
+}
+
+// Stop gives up the copy that is being read ahead, if there is one.
+func (r *Copier) Stop() {
+	if r.stop != nil {
+		r.stop()
+	}
+	*r = Copier{}
 }

@@ -19,14 +19,13 @@ const (
 	// longestTurn is how long a visit in Run goes on copying. Then other streams get their turn.
 	longestTurn = 2 * time.Second
 
-	// mostInStore is how long a sweep in Run spends copying what prompt visits could. It takes one stream at a time.
+	// mostInStore is how long a sweep in Run spends copying what prompt visits could, or waiting for their copies.
 	mostInStore = 2 * time.Second
 
 	// overdueAfter is how long entries may wait for a prompt visit before the archive counts as behind.
 	overdueAfter = 10 * time.Second
 
-	// maxRetries bounds the copies that should each have been the last. A cut may need
-	// another if it has opened the way for the next, or the stream has changed under the copy.
+	// maxRetries bounds the copies that let no entry go, as when the stream keeps changing under them.
 	maxRetries = 4
 )
 
@@ -59,8 +58,7 @@ func (v *visit) cutCopied(ctx context.Context, t *keyspace.Trimmer, h haste, pas
 	began, end := time.Now(), s.Last
 	var copied *keyspace.Copy
 	var copier keyspace.Copier
-	reading, stop := context.WithCancel(ctx)
-	defer stop()
+	defer copier.Stop()
 	for retries := 0; ; {
 		before := s.Stream
 		if err := v.takeCopied(t, copied, pass); err != nil || !t.Wanted.Any() {
@@ -68,7 +66,7 @@ func (v *visit) cutCopied(ctx context.Context, t *keyspace.Trimmer, h haste, pas
 			return err
 		}
 		moved := s.First != before.First
-		if copied != nil && (copied.Whole || !moved) {
+		if copied != nil && !moved {
 			retries++
 		}
 		switch {
@@ -88,7 +86,7 @@ func (v *visit) cutCopied(ctx context.Context, t *keyspace.Trimmer, h haste, pas
 		}
 
 		var err error
-		if copied, err = v.copy(reading, &copier, s, s.First, t.Wanted); isOfStore(err) {
+		if copied, err = v.copy(ctx, &copier, s, s.First, t.Wanted); isOfStore(err) {
 			return v.cutUncopied(ctx, t)
 		} else if err != nil {
 			return err
@@ -194,6 +192,20 @@ func (v *visit) postpone(ctx context.Context, h haste) (bool, error) {
 	return true, nil
 }
 
+// passBy stands in for a sweep's visit while a prompt one is archiving the stream. It only finds how the stream stands.
+func (v *visit) passBy(ctx context.Context) error {
+	s := v.stream
+	v.account, v.flushAt = v.ledger.open(s), time.Now()
+	if err := v.takeUpRule(ctx); err != nil || !s.Limited() {
+		return err
+	}
+	_, err := v.leave(ctx)
+	if v.flushes.isBehind(s) || v.Archive.Err() != nil {
+		v.outcome = retention.Outcome{Obstacle: retention.Unarchived}
+	}
+	return err
+}
+
 // emptyIdle archives and removes the entries of a stream that is to be unlinked with its groups. It reports whether all have gone.
 func (v *visit) emptyIdle(ctx context.Context) (bool, error) {
 	s := v.stream
@@ -213,8 +225,7 @@ func (v *visit) emptyIdle(ctx context.Context) (bool, error) {
 // It serves groups that are being destroyed: by the time that the entries are trimmed, nothing shows that those needed them.
 func (v *visit) copyRest(ctx context.Context, s *keyspace.Stream, from rules.ID) (rules.ID, error) {
 	var copier keyspace.Copier
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
+	defer copier.Stop()
 	for from.Compare(s.Last) <= 0 {
 		copied, err := v.copy(ctx, &copier, s, from, s.WantAhead())
 		if isOfStore(err) {

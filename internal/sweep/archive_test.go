@@ -223,6 +223,44 @@ func TestAStreamThatIsMadeAgainIsCopiedAgain(t *testing.T) {
 	}
 }
 
+// The second segment has been read when the first is stored, and then no longer holds.
+func TestACopyThatWasReadAheadIsChecked(t *testing.T) {
+	const entries, size, odd = 200, 100_000, 120
+	for name, c := range map[string]struct {
+		command    string
+		unfinished []uint64
+	}{
+		"another stream": {"RENAME spare s", nil},
+		"a new group":    {"XGROUP CREATE s g 100-0", upTo(101, entries-1)},
+	} {
+		f, store := startArchiving(t)
+		f.fill("s", 1, entries, size)
+		f.fill("spare", 1, odd-1, size)
+		f.fill("spare", odd, 1, size+1)
+		f.fill("spare", odd+1, entries-odd, size)
+		f.do("CONFIG RESETSTAT")
+		var after []string
+		store.once(func() {
+			redistest.Eventually(t, "the reading to pass the odd entry", func() bool { return f.sentSinceReset() > (odd+10)*size })
+			f.do("%s", c.command)
+			after = f.held("s")
+		})
+		f.sweep(rules.Rule{Match: []string{"s"}, MaxLen: 1, Archive: true})
+		equal(t, name+": length", f.length("s"), 1)
+		f.keeps("s", after)
+		equal(t, name+": unfinished", f.unfinished("s", "g"), c.unfinished)
+	}
+}
+
+// It closes in on the limit with ever smaller copies.
+func TestALongCutBySizeIsFinished(t *testing.T) {
+	f, _ := startArchiving(t)
+	f.fill("s", 1, 100_000, 300)
+	report := f.sweep(rules.Rule{MaxBytes: 200 << 10, Archive: true})
+	equal(t, "streams over their limit", len(report.OverLimit), 0)
+	within(t, "memory", f.memory("s"), 150<<10, 200<<10)
+}
+
 func TestALongStreamIsNotReadTwice(t *testing.T) {
 	for permissions, compares := range map[string]bool{"~* +@all": false, "~* +@all -info": true} {
 		f, store := startArchiving(t)
@@ -556,4 +594,46 @@ func TestAStalledStoreHoldsUpNoOtherRule(t *testing.T) {
 	f.send("plain", 1, 1000, 100)
 	redistest.Eventually(t, "the other rule's trim", func() bool { return f.length("plain") < 100 })
 	store.broken.Store(true)
+}
+
+func TestSweepsPassByAStreamWhoseWriteHangs(t *testing.T) {
+	t.Parallel()
+	f, store := startArchiving(t)
+	released := make(chan struct{})
+	defer close(released)
+	store.between = func(int64) { <-released }
+	set := setOf(rules.Rule{Name: "plain", Match: []string{"plain"}, MaxLen: 10, Exact: true}, rules.Rule{MaxLen: 10, Archive: true})
+	current := f.sweepOnceAndStay(rules.Rule{MaxLen: 10, Archive: true})
+	f.send("s", 1, 200, 20)
+	f.group("s", "g", 5, 0)
+	redistest.Eventually(t, "the write to hang", func() bool { return store.puts.Load() == 1 })
+	f.fill("plain", 1, 100, 1)
+	first := f.Last()
+	current.Store(set)
+	redistest.Eventually(t, "the reload's sweep to end", func() bool { return f.Last() != first })
+	equal(t, "lengths", []int64{f.length("plain"), f.length("s")}, []int64{10, 200})
+	equal(t, "entries, pending ones, and streams not watched", []int64{f.Last().Rules[1].Entries, f.Last().Rules[1].Pending, int64(f.Last().Unwatched)}, []int64{200, 5, 0})
+	store.broken.Store(true)
+}
+
+func TestExpiriesThatWaitForASlowStoreAreSpreadOverSweeps(t *testing.T) {
+	t.Parallel()
+	f, store := startArchiving(t)
+	store.once(func() { outlive(2 * mostInStore) })
+	for _, key := range []string{"a", "b", "c"} {
+		f.fill(key, ago(2*day), 5, 1)
+		f.group(key, "finished", 5, 5)
+	}
+	var expired, waiting float64
+	slow := store.between
+	store.between = func(put int64) {
+		if slow(put); put == 2 {
+			expired, waiting = float64(f.Last().Rules[0].Expired), f.overLimit(retention.Unarchived)
+		}
+	}
+	stop := f.run(rules.Rule{ExpireIdle: day, ExpireGroups: brief, Archive: true})
+	redistest.Eventually(t, "all to expire", func() bool { return f.expired("stream") == 3 })
+	stop()
+	equal(t, "expired, and left waiting, by the slow sweep", []float64{expired, waiting}, []float64{1, 2})
+	equal(t, "archived", f.metric("weir_archived_entries_total", "r"), 15)
 }

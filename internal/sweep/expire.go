@@ -63,6 +63,10 @@ func (v *visit) expire(ctx context.Context) error {
 		return err
 	}
 	if d.takesGroups() {
+		if v.late && s.Rule.Archive && s.Length > 0 {
+			v.unexpired = retention.Unarchived
+			return nil
+		}
 		if err := e.Wake(ctx); err != nil {
 			return err
 		}

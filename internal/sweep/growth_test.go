@@ -17,6 +17,10 @@ import (
 func (f *fixture) bytesSent(act func()) float64 {
 	f.do("CONFIG RESETSTAT")
 	act()
+	return f.sentSinceReset()
+}
+
+func (f *fixture) sentSinceReset() float64 {
 	sent := regexp.MustCompile(`total_net_output_bytes:(\d+)`).FindStringSubmatch(f.redis.Info(f.Context(), "stats").Val())
 	n, err := strconv.ParseFloat(sent[1], 64)
 	f.must(err)

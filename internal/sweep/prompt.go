@@ -19,7 +19,7 @@ const (
 	tick       = 100 * time.Millisecond
 	maxPrompts = 24 // under way at once: one long cut must not hold up the others, and a busy Redis answers each only once a round
 
-	// The streams that archive have slots of their own, so that a slow store holds up no other. Each may hold a segment in memory.
+	// The streams that archive have slots of their own, so that a slow store holds up no other. Each may hold two segments in memory.
 	maxArchiving = 8
 )
 

@@ -207,6 +207,25 @@ func (s *schedule) begin(key traffic.Key) *record {
 	return s.take(key, time.Now())
 }
 
+// beginWithin is like begin, but returns nil if that would take longer.
+func (s *schedule) beginWithin(key traffic.Key, patience time.Duration) *record {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for deadline := time.Now().Add(patience); s.visiting[key]; {
+		if time.Until(deadline) <= 0 {
+			return nil
+		}
+		wake := time.AfterFunc(time.Until(deadline), func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.left.Broadcast()
+		})
+		s.left.Wait()
+		wake.Stop()
+	}
+	return s.take(key, time.Now())
+}
+
 // hold is like begin, for what is no visit. end must follow.
 func (s *schedule) hold(key traffic.Key) {
 	s.mu.Lock()

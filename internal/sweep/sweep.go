@@ -20,7 +20,8 @@ type sweep struct {
 	each    func(Stream)
 	still   *stillWatch
 
-	// These are nil for a sweep that stands alone.
+	// These are zero for a sweep that stands alone.
+	interval time.Duration
 	idle     *idleWatch
 	schedule *schedule
 
@@ -129,15 +130,7 @@ func (w *sweep) visit(ctx context.Context, s *keyspace.Stream, err error) error 
 	case w.schedule == nil:
 		err = v.run(ctx)
 	default:
-		r := w.schedule.begin(keyOf(s))
-		v.handsOver, v.copying = len(s.Key) <= traffic.MaxKeyLen, w.copying
-		var next *nextVisit
-		next, err = v.runFor(ctx, r)
-		r.idleAt, w.copying = growth{}, v.copying
-		if v.handedOver && s.Rule.ExpireIdle > 0 && !s.Active {
-			r.idleAt = growthOf(s)
-		}
-		w.schedule.end(keyOf(s), r, next)
+		err = w.runScheduled(ctx, v)
 	}
 	r := result{Stream: v.result(), unwatched: s.Unopened || err == nil && v.account == nil && len(s.Groups) > 0}
 	if err == nil && s.Limited() && !s.Unopened && !r.Expired {
@@ -162,6 +155,30 @@ func (w *sweep) visit(ctx context.Context, s *keyspace.Stream, err error) error 
 	if !w.putOff(v, &r, err) {
 		w.add(r)
 	}
+	return err
+}
+
+// runScheduled takes the stream from the schedule for the visit. A slow store holds the sweep up for a limited time.
+func (w *sweep) runScheduled(ctx context.Context, v *visit) error {
+	s, began := v.stream, time.Now()
+	var r *record
+	if inForce(s.Rule).Archive {
+		r = w.schedule.beginWithin(keyOf(s), mostInStore-w.copying)
+		w.copying += time.Since(began)
+	} else {
+		r = w.schedule.begin(keyOf(s))
+	}
+	if r == nil {
+		return v.passBy(ctx)
+	}
+	v.handsOver, v.copying = len(s.Key) <= traffic.MaxKeyLen, w.copying
+	v.late = w.copying > mostInStore+max(mostInStore, w.interval)
+	next, err := v.runFor(ctx, r)
+	r.idleAt, w.copying = growth{}, v.copying
+	if v.handedOver && s.Rule.ExpireIdle > 0 && !s.Active {
+		r.idleAt = growthOf(s)
+	}
+	w.schedule.end(keyOf(s), r, next)
 	return err
 }
 

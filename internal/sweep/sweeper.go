@@ -98,7 +98,7 @@ func (w *Sweeper) Run(ctx context.Context, interval time.Duration, current func(
 	for ctx.Err() == nil {
 		idle.beginSweep()
 		still.beginSweep()
-		_, _ = (&sweep{Sweeper: w, current: current, walk: walk, idle: idle, still: still, schedule: p.schedule}).run(ctx) // it fails only with ctx
+		_, _ = (&sweep{Sweeper: w, current: current, walk: walk, idle: idle, still: still, schedule: p.schedule, interval: interval}).run(ctx) // it fails only with ctx
 		reclaim := pacer.Lend(p.pacer)
 		select {
 		case <-time.After(interval):

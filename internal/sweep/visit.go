@@ -30,6 +30,7 @@ type visit struct {
 	still   *stillWatch                 // nil if the visit leaves the expiries to the sweep
 
 	handsOver bool // it can leave archiving to a prompt visit
+	late      bool // the sweep has no time left for an expiry that needs a copy
 
 	set  *rules.Set // that stream.Rule is from
 	able *keyspace.Abilities
@@ -112,22 +113,29 @@ func (v *visit) trim(ctx context.Context) error {
 	}
 }
 
-func (v *visit) enforce(ctx context.Context) (err error) {
+// takeUpRule gives the stream its rule of the moment. It fails if the server cannot serve that.
+func (v *visit) takeUpRule(ctx context.Context) (err error) {
 	s := v.stream
 	v.set = v.current()
 	s.Rule = v.set.Match([]byte(s.Key), s.DB.Index)
 	v.able, err = v.abilities.of(ctx, s.DB.Node, s.DB.Pacer, v.set)
-	if err != nil {
+	if err != nil || !s.Limited() {
 		return err
-	}
-	if !s.Limited() {
-		return nil
 	}
 	if err := v.able.Lacks(s); err != nil {
 		return err
 	}
 	v.now = s.DB.Server().Now
 	v.noteUse()
+	return nil
+}
+
+func (v *visit) enforce(ctx context.Context) error {
+	s := v.stream
+	err := v.takeUpRule(ctx)
+	if err != nil || !s.Limited() {
+		return err
+	}
 	s.Level = 0 // its own limits come first, since what they remove counts against no budget
 	if err := v.expire(ctx); err != nil || v.outcome.Expired {
 		return err
