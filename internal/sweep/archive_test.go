@@ -254,11 +254,13 @@ func TestACopyThatWasReadAheadIsChecked(t *testing.T) {
 
 // It closes in on the limit with ever smaller copies.
 func TestALongCutBySizeIsFinished(t *testing.T) {
-	f, _ := startArchiving(t)
-	f.fill("s", 1, 100_000, 300)
-	report := f.sweep(rules.Rule{MaxBytes: 200 << 10, Archive: true})
-	equal(t, "streams over their limit", len(report.OverLimit), 0)
-	within(t, "memory", f.memory("s"), 150<<10, 200<<10)
+	for size, entries := range map[int]int64{100: 150_000, 300: 200_000} {
+		f, _ := startArchiving(t)
+		f.fill("s", 1, entries, size)
+		report := f.sweep(rules.Rule{MaxBytes: 200 << 10, Archive: true})
+		equal(t, "streams over their limit", len(report.OverLimit), 0)
+		within(t, "memory", f.memory("s"), 150<<10, 200<<10)
+	}
 }
 
 func TestALongStreamIsNotReadTwice(t *testing.T) {
