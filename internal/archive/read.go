@@ -183,6 +183,8 @@ func (c *chain) add(s Segment, link Link) (gaps []Gap) {
 		found = err == nil && next.Compare(s.First) < 0
 	case c.link.Added != nil && link.Gone != nil:
 		found = *link.Gone > *c.link.Added
+	case c.link.Added != nil && link.Ahead: // it starts in mid-stream, so only the segment of a later trim can tell
+		return nil
 	}
 	if found {
 		c.open = append(c.open, Gap{c.last, s.First})

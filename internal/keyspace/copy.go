@@ -139,7 +139,7 @@ func (s *Stream) copy(ctx context.Context, from rules.ID, w Wanted) (*Copy, *arc
 				unfinished = append(unfinished, g.Name)
 			}
 		}
-		if c.Len() == 0 && from == s.First {
+		if c.Len() == 0 && from.Compare(s.First) <= 0 {
 			b.Link.Gone = s.goneBefore(e.id)
 		}
 		b.Add(archive.Entry{ID: e.id, Fields: e.fields, Unfinished: unfinished})

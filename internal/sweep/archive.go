@@ -27,6 +27,10 @@ const (
 
 	// maxRetries bounds the copies that let no entry go, as when the stream keeps changing under them.
 	maxRetries = 4
+
+	// maxWholeCopies bounds those that had all that was wanted. A cut by size needs a few to close in
+	// on its limit, but a consumer that keeps acknowledging would be chased with ever more.
+	maxWholeCopies = 8
 )
 
 // A haste is how soon entries that are due must be archived.
@@ -59,7 +63,7 @@ func (v *visit) cutCopied(ctx context.Context, t *keyspace.Trimmer, h haste, pas
 	var copied *keyspace.Copy
 	var copier keyspace.Copier
 	defer copier.Stop()
-	for retries := 0; ; {
+	for retries, whole := 0, 0; ; {
 		before := s.Stream
 		if err := v.takeCopied(t, copied, pass); err != nil || !t.Wanted.Any() {
 			v.flushes.forget(s)
@@ -68,13 +72,18 @@ func (v *visit) cutCopied(ctx context.Context, t *keyspace.Trimmer, h haste, pas
 		moved := s.First != before.First
 		if copied != nil && !moved {
 			retries++
+		} else if copied != nil && copied.Whole {
+			whole++
 		}
 		switch {
 		case copied != nil && !copied.Whole && moved && s.Rule.HardMaxLen > 0 && s.Length > max(before.Length, s.Rule.HardMaxLen): // it grows faster than it is copied
 			return v.cutUncopied(ctx, t)
-		case moved && (s.First.Compare(end) > 0 || copied != nil && copied.Whole && s.Last != end): // the rest is new, and for the next visit
+		case whole == maxWholeCopies, moved && s.First.Compare(end) > 0, moved && copied != nil && copied.Whole && s.Last != end: // the rest is new, and for the next visit
 			v.flushes.forget(s)
-			_, err := v.leave(ctx)
+			due, err := v.leave(ctx)
+			if err == nil && v.flushes != nil && time.Since(began) > longestTurn && isLarge(s, due) {
+				v.fallBehind()
+			}
 			return err
 		case retries > maxRetries || v.flushes != nil && h != atOnce && time.Since(began) > longestTurn:
 			v.fallBehind()
@@ -164,6 +173,10 @@ func (v *visit) leave(ctx context.Context) (keyspace.Removal, error) {
 	return due, err
 }
 
+func isLarge(s *keyspace.Stream, due keyspace.Removal) bool {
+	return due.N > 0 && !retention.MayWait(s.Rule, &s.Stream, due.N)
+}
+
 // postpone reports whether the copying is left to a later visit: a small excess waits
 // for flush_after, and a sweep hands over to prompt visits whatever could slow it down.
 func (v *visit) postpone(ctx context.Context, h haste) (bool, error) {
@@ -199,8 +212,15 @@ func (v *visit) passBy(ctx context.Context) error {
 	if err := v.takeUpRule(ctx); err != nil || !s.Limited() {
 		return err
 	}
-	_, err := v.leave(ctx)
-	if v.flushes.isBehind(s) || v.Archive.Err() != nil {
+	if s.Budgeted() {
+		use, err := v.measure(ctx)
+		if err != nil {
+			return err
+		}
+		v.note(use)
+	}
+	due, err := v.leave(ctx)
+	if isLarge(s, due) || v.flushes.isBehind(s) || v.Archive.Err() != nil {
 		v.outcome = retention.Outcome{Obstacle: retention.Unarchived}
 	}
 	return err

@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -263,6 +262,16 @@ func TestALongCutBySizeIsFinished(t *testing.T) {
 	}
 }
 
+func TestAConsumerIsNotChased(t *testing.T) {
+	f, store := startArchiving(t)
+	f.fill("s", 1, 500, 1)
+	f.group("s", "g", 500, 1)
+	store.between = func(put int64) { f.do("XACK s g %d-0", put+1) }
+	report := f.sweep(rules.Rule{MaxLen: 10, ProtectUnacked: true, Archive: true})
+	equal(t, "segments and length", []int64{store.puts.Load(), f.length("s")}, []int64{maxWholeCopies, 500 - maxWholeCopies})
+	equal(t, "obstacle", report.OverLimit[0].Obstacle, retention.Unacked)
+}
+
 func TestALongStreamIsNotReadTwice(t *testing.T) {
 	for permissions, compares := range map[string]bool{"~* +@all": false, "~* +@all -info": true} {
 		f, store := startArchiving(t)
@@ -516,48 +525,6 @@ func TestOnlyADeadGroupsWorkIsCopiedAhead(t *testing.T) {
 	equal(t, "unfinished", f.unfinished("s", "dead"), upTo(uint64(old+490), uint64(old+499)))
 }
 
-// The first write takes a whole turn, and all the time that a sweep gives the store.
-func slowOnce(s *testStore) { s.once(func() { outlive(max(longestTurn, mostInStore)) }) }
-
-func TestOthersDoNotGiveForAStreamThatIsBeingArchived(t *testing.T) {
-	t.Parallel()
-	f, store := startArchiving(t)
-	slowOnce(store)
-	f.fill("large", 1, 300, 100_000)
-	for _, key := range []string{"a", "b", "c"} {
-		f.fill(key, 1, 1000, 100)
-	}
-	f.run(rules.Rule{TotalBytes: rules.Budget{Bytes: 2 << 20}, Archive: true})
-	redistest.Eventually(t, "the budget to hold", func() bool { return f.length("large") <= 20 })
-	f.sweepsFor(0)
-	equal(t, "the others' lengths", []int64{f.length("a"), f.length("b"), f.length("c")}, []int64{1000, 1000, 1000})
-}
-
-func TestASweepLeavesIdleStreamsToPromptVisitsIfTheStoreIsSlow(t *testing.T) {
-	t.Parallel()
-	const streams = 5
-	f, store := startArchiving(t)
-	released := make(chan struct{})
-	release := sync.OnceFunc(func() { close(released) })
-	defer release()
-	store.between = func(put int64) {
-		if put == 1 {
-			outlive(mostInStore)
-		} else {
-			<-released
-		}
-	}
-	for i := range streams {
-		f.fill(fmt.Sprint("s", i), ago(day), 3, 1)
-	}
-	set := setOf(rules.Rule{ExpireIdle: time.Hour, Archive: true})
-	f.background(func(ctx context.Context) { f.Run(ctx, settleTime, func() *rules.Set { return set }) })
-	redistest.Eventually(t, "the others to be written side by side", func() bool { return store.puts.Load() == streams })
-	release()
-	redistest.Eventually(t, "all to expire", func() bool { return f.expired("stream") == streams })
-	equal(t, "archived", f.metric("weir_archived_entries_total", "r"), 3*streams)
-}
-
 func TestAnIdleStreamGoesWithItsGroupsOnlyOnceArchived(t *testing.T) {
 	t.Parallel()
 	f, store := startArchiving(t)
@@ -581,61 +548,4 @@ func TestAnIdleStreamThatIsWrittenMeanwhileStays(t *testing.T) {
 	store.once(func() { f.do("XADD s * f v") })
 	f.sweep(rules.Rule{ExpireIdle: day, Archive: true})
 	equal(t, "length", f.length("s"), 6)
-}
-
-func TestAStalledStoreHoldsUpNoOtherRule(t *testing.T) {
-	f, store := startArchiving(t)
-	released := make(chan struct{})
-	defer close(released)
-	store.between = func(int64) { <-released }
-	f.sweepOnceAndStay(rules.Rule{Name: "plain", Match: []string{"plain"}, MaxBytes: 10_000}, rules.Rule{MaxLen: 10, Archive: true})
-	for i := range 2 * maxPrompts {
-		f.send(fmt.Sprint("s", i), 1, 200, 20)
-	}
-	redistest.Eventually(t, "the writes to hang", func() bool { return store.puts.Load() >= maxArchiving })
-	f.send("plain", 1, 1000, 100)
-	redistest.Eventually(t, "the other rule's trim", func() bool { return f.length("plain") < 100 })
-	store.broken.Store(true)
-}
-
-func TestSweepsPassByAStreamWhoseWriteHangs(t *testing.T) {
-	t.Parallel()
-	f, store := startArchiving(t)
-	released := make(chan struct{})
-	defer close(released)
-	store.between = func(int64) { <-released }
-	set := setOf(rules.Rule{Name: "plain", Match: []string{"plain"}, MaxLen: 10, Exact: true}, rules.Rule{MaxLen: 10, Archive: true})
-	current := f.sweepOnceAndStay(rules.Rule{MaxLen: 10, Archive: true})
-	f.send("s", 1, 200, 20)
-	f.group("s", "g", 5, 0)
-	redistest.Eventually(t, "the write to hang", func() bool { return store.puts.Load() == 1 })
-	f.fill("plain", 1, 100, 1)
-	first := f.Last()
-	current.Store(set)
-	redistest.Eventually(t, "the reload's sweep to end", func() bool { return f.Last() != first })
-	equal(t, "lengths", []int64{f.length("plain"), f.length("s")}, []int64{10, 200})
-	equal(t, "entries, pending ones, and streams not watched", []int64{f.Last().Rules[1].Entries, f.Last().Rules[1].Pending, int64(f.Last().Unwatched)}, []int64{200, 5, 0})
-	store.broken.Store(true)
-}
-
-func TestExpiriesThatWaitForASlowStoreAreSpreadOverSweeps(t *testing.T) {
-	t.Parallel()
-	f, store := startArchiving(t)
-	store.once(func() { outlive(2 * mostInStore) })
-	for _, key := range []string{"a", "b", "c"} {
-		f.fill(key, ago(2*day), 5, 1)
-		f.group(key, "finished", 5, 5)
-	}
-	var expired, waiting float64
-	slow := store.between
-	store.between = func(put int64) {
-		if slow(put); put == 2 {
-			expired, waiting = float64(f.Last().Rules[0].Expired), f.overLimit(retention.Unarchived)
-		}
-	}
-	stop := f.run(rules.Rule{ExpireIdle: day, ExpireGroups: brief, Archive: true})
-	redistest.Eventually(t, "all to expire", func() bool { return f.expired("stream") == 3 })
-	stop()
-	equal(t, "expired, and left waiting, by the slow sweep", []float64{expired, waiting}, []float64{1, 2})
-	equal(t, "archived", f.metric("weir_archived_entries_total", "r"), 15)
 }

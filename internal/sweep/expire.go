@@ -50,6 +50,11 @@ type due struct {
 func (d due) takesGroups() bool { return len(d.groups) > 0 || d.stream && len(d.rest) > 0 }
 func (d due) any() bool         { return len(d.groups) > 0 || d.stream || len(d.consumers) > 0 }
 
+// hasExpiries reports whether a stream may have groups or consumers to expire, which only a sweep's visit does.
+func hasExpiries(s *keyspace.Stream) bool {
+	return len(s.Groups) > 0 && max(s.Rule.ExpireGroups, s.Rule.ExpireConsumers) > 0
+}
+
 // expire clears away the dead ahead of the cuts, which can then take what they held back. Prompt visits leave it to the sweep.
 func (v *visit) expire(ctx context.Context) error {
 	s := v.stream

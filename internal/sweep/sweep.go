@@ -162,7 +162,7 @@ func (w *sweep) visit(ctx context.Context, s *keyspace.Stream, err error) error 
 func (w *sweep) runScheduled(ctx context.Context, v *visit) error {
 	s, began := v.stream, time.Now()
 	var r *record
-	if inForce(s.Rule).Archive {
+	if inForce(s.Rule).Archive && !hasExpiries(s) {
 		r = w.schedule.beginWithin(keyOf(s), mostInStore-w.copying)
 		w.copying += time.Since(began)
 	} else {
