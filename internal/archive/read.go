@@ -105,17 +105,19 @@ func (a *Archive) Read(ctx context.Context, r Reading) iter.Seq2[Entry, error] {
 			return true
 		}
 		var c chain
+		var below int64 // entries before the segment in hand
 		for _, s := range r.Segments {
 			final, _ := slices.BinarySearchFunc(window, s.First, func(v version, id rules.ID) int { return v.ID.Compare(id) })
 			if !emit(final) {
 				return
 			}
+			below += int64(final)
 			found, err := a.load(ctx, s)
 			if _, passing := errors.AsType[Error](err); passing {
 				yield(Entry{}, err)
 				return
 			}
-			for _, gap := range c.add(s, found.link) {
+			for _, gap := range c.add(s, found.link, below) {
 				if r.overlaps(retention.After(gap.After), retention.Before(gap.Before)) {
 					r.Report(gap)
 				}
@@ -171,10 +173,17 @@ type chain struct {
 	last rules.ID // the highest so far
 	link Link     // of a segment that ends there
 	open []Gap    // before copies that were made ahead of the trims: Redis may still have those entries
+
+	// A copy made ahead may start in mid-stream. Behind a segment that emptied the stream, only a later trim's can tell what is missing.
+	loose      rules.ID // where the first such copy starts; zero if there is none
+	belowLoose int64
 }
 
-// add returns the gaps before a segment that the links now prove.
-func (c *chain) add(s Segment, link Link) (gaps []Gap) {
+// add returns the gaps before a segment that the links now prove. below is how many entries have been read before it.
+func (c *chain) add(s Segment, link Link, below int64) (gaps []Gap) {
+	if c.loose.IsZero() {
+		c.belowLoose = below
+	}
 	var found bool
 	switch {
 	case s.First.Compare(c.last) <= 0:
@@ -182,15 +191,16 @@ func (c *chain) add(s Segment, link Link) (gaps []Gap) {
 		next, err := rules.ParseID(*c.link.Next)
 		found = err == nil && next.Compare(s.First) < 0
 	case c.link.Added != nil && link.Gone != nil:
-		found = *link.Gone > *c.link.Added
-	case c.link.Added != nil && link.Ahead: // it starts in mid-stream, so only the segment of a later trim can tell
+		found = *link.Gone > *c.link.Added+below-c.belowLoose
+	case c.link.Added != nil && link.Ahead:
+		c.loose = cmp.Or(c.loose, s.First)
 		return nil
 	}
 	if found {
-		c.open = append(c.open, Gap{c.last, s.First})
+		c.open = append(c.open, Gap{c.last, cmp.Or(c.loose, s.First)})
 	}
 	if order := s.Last.Compare(c.last); order > 0 || order == 0 && link.Next != nil {
-		c.last, c.link = s.Last, link
+		c.last, c.link, c.loose = s.Last, link, rules.ID{}
 	}
 	if !link.Ahead {
 		gaps, c.open = c.open, nil

@@ -70,19 +70,21 @@ func TestGaps(t *testing.T) {
 		selection Selection
 		want      []string
 	}{
-		"sparse IDs":                 {[]segment{{1, 3, next(10)}, {10, 12, next(13)}}, Everything, nil},
-		"the next is missing":        {[]segment{{1, 3, next(4)}, {10, 12, next(20)}, {21, 22, Link{}}}, Everything, []string{"3-0 and 10-0", "12-0 and 21-0"}},
-		"another segment covers it":  {[]segment{{1, 11, next(12)}, {2, 3, next(4)}, {12, 13, Link{}}}, Everything, nil},
-		"emptied, and all is there":  {[]segment{{1, 3, Link{Added: count(3)}}, {10, 12, Link{Gone: count(3)}}}, Everything, nil},
-		"emptied, and some went":     {[]segment{{1, 3, Link{Added: count(3)}}, {10, 12, Link{Gone: count(4)}}}, Everything, []string{"3-0 and 10-0"}},
-		"copied ahead of the trims":  {[]segment{{1, 3, next(4)}, {10, 12, Link{Ahead: true}}}, Everything, nil},
-		"a copy ahead fills it":      {[]segment{{1, 3, next(4)}, {4, 12, Link{Ahead: true}}, {8, 10, next(11)}}, Everything, nil},
-		"a copy ahead narrows it":    {[]segment{{1, 3, next(4)}, {6, 12, Link{Ahead: true}}, {8, 10, next(11)}}, Everything, []string{"3-0 and 6-0"}},
-		"emptied, then copied ahead": {[]segment{{1, 3, Link{Added: count(3)}}, {10, 11, Link{Ahead: true}}, {10, 12, Link{Gone: count(4)}}}, Everything, []string{"3-0 and 10-0"}},
-		"made again":                 {[]segment{{1, 3, Link{Added: count(3)}}, {10, 12, Link{Gone: count(0)}}}, Everything, nil},
-		"the selection is in it":     {[]segment{{1, 3, next(4)}, {10, 12, Link{}}}, between(5, 6), []string{"3-0 and 10-0"}},
-		"the selection is before":    {[]segment{{1, 3, next(4)}, {10, 12, Link{}}}, between(1, 3), nil},
-		"the selection is after":     {[]segment{{1, 3, next(4)}, {10, 12, Link{}}}, between(10, 20), nil},
+		"sparse IDs":                         {[]segment{{1, 3, next(10)}, {10, 12, next(13)}}, Everything, nil},
+		"the next is missing":                {[]segment{{1, 3, next(4)}, {10, 12, next(20)}, {21, 22, Link{}}}, Everything, []string{"3-0 and 10-0", "12-0 and 21-0"}},
+		"another segment covers it":          {[]segment{{1, 11, next(12)}, {2, 3, next(4)}, {12, 13, Link{}}}, Everything, nil},
+		"emptied, and all is there":          {[]segment{{1, 3, Link{Added: count(3)}}, {10, 12, Link{Gone: count(3)}}}, Everything, nil},
+		"emptied, and some went":             {[]segment{{1, 3, Link{Added: count(3)}}, {10, 12, Link{Gone: count(4)}}}, Everything, []string{"3-0 and 10-0"}},
+		"copied ahead of the trims":          {[]segment{{1, 3, next(4)}, {10, 12, Link{Ahead: true}}}, Everything, nil},
+		"a copy ahead fills it":              {[]segment{{1, 3, next(4)}, {4, 12, Link{Ahead: true}}, {8, 10, next(11)}}, Everything, nil},
+		"a copy ahead narrows it":            {[]segment{{1, 3, next(4)}, {6, 12, Link{Ahead: true}}, {8, 10, next(11)}}, Everything, []string{"3-0 and 6-0"}},
+		"emptied, then copied ahead":         {[]segment{{1, 3, Link{Added: count(3)}}, {10, 11, Link{Ahead: true}}, {10, 12, Link{Gone: count(4)}}}, Everything, []string{"3-0 and 10-0"}},
+		"emptied, and a copy ahead has all":  {[]segment{{1, 3, Link{Added: count(3)}}, {4, 9, Link{Ahead: true}}, {10, 12, Link{Gone: count(9)}}}, Everything, nil},
+		"emptied, and a copy ahead has some": {[]segment{{1, 3, Link{Added: count(3)}}, {6, 9, Link{Ahead: true}}, {8, 12, Link{Gone: count(7)}}}, Everything, []string{"3-0 and 6-0"}},
+		"made again":                         {[]segment{{1, 3, Link{Added: count(3)}}, {10, 12, Link{Gone: count(0)}}}, Everything, nil},
+		"the selection is in it":             {[]segment{{1, 3, next(4)}, {10, 12, Link{}}}, between(5, 6), []string{"3-0 and 10-0"}},
+		"the selection is before":            {[]segment{{1, 3, next(4)}, {10, 12, Link{}}}, between(1, 3), nil},
+		"the selection is after":             {[]segment{{1, 3, next(4)}, {10, 12, Link{}}}, between(10, 20), nil},
 	} {
 		f := start(t)
 		for _, s := range c.segments {

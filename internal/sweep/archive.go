@@ -220,7 +220,7 @@ func (v *visit) passBy(ctx context.Context) error {
 		v.note(use)
 	}
 	due, err := v.leave(ctx)
-	if isLarge(s, due) || v.flushes.isBehind(s) || v.Archive.Err() != nil {
+	if isLarge(s, due) || hasExpiries(s) || v.flushes.isBehind(s) || v.Archive.Err() != nil {
 		v.outcome = retention.Outcome{Obstacle: retention.Unarchived}
 	}
 	return err

@@ -69,24 +69,41 @@ func TestAStalledStoreHoldsUpNoOtherRule(t *testing.T) {
 	store.broken.Store(true)
 }
 
+// The stream's excess over its own maxlen is more than the budget leaves, and must not make the other give.
 func TestSweepsPassByAStreamWhoseWriteHangs(t *testing.T) {
 	t.Parallel()
 	f, store := startArchiving(t)
 	released := make(chan struct{})
-	defer close(released)
-	store.between = func(int64) { <-released }
-	set := setOf(rules.Rule{Name: "plain", Match: []string{"plain"}, MaxLen: 10, Exact: true}, rules.Rule{MaxLen: 10, Archive: true})
-	current := f.sweepOnceAndStay(rules.Rule{MaxLen: 10, Archive: true})
-	f.send("s", 1, 200, 20)
+	release := sync.OnceFunc(func() { close(released) })
+	defer release()
+	store.once(func() { <-released })
+	rule := rules.Rule{MaxLen: 1000, Exact: true, TotalBytes: rules.Budget{Bytes: 4 << 20}, Archive: true}
+	f.fill("other", 1, 1000, 3000)
+	current := f.sweepOnceAndStay(rule)
+	f.send("s", 1, 25_000, 100)
 	f.group("s", "g", 5, 0)
 	redistest.Eventually(t, "the write to hang", func() bool { return store.puts.Load() == 1 })
 	f.fill("plain", 1, 100, 1)
 	first := f.Last()
-	current.Store(set)
+	current.Store(setOf(rules.Rule{Name: "plain", Match: []string{"plain"}, MaxLen: 10, Exact: true}, rule))
 	redistest.Eventually(t, "the reload's sweep to end", func() bool { return f.Last() != first })
-	equal(t, "lengths", []int64{f.length("plain"), f.length("s")}, []int64{10, 200})
-	equal(t, "entries, pending ones, and streams not watched", []int64{f.Last().Rules[1].Entries, f.Last().Rules[1].Pending, int64(f.Last().Unwatched)}, []int64{200, 5, 0})
-	store.broken.Store(true)
+	equal(t, "lengths", []int64{f.length("plain"), f.length("other"), f.length("s")}, []int64{10, 1000, 25_000})
+	totals := f.Last().Rules[1]
+	equal(t, "entries, pending ones, and streams not watched", []int64{totals.Entries, totals.Pending, int64(f.Last().Unwatched)}, []int64{26_000, 5, 0})
+	equal(t, "streams held back", f.overLimit(retention.Unarchived), 1)
+	equal(t, "budgets overrun", len(f.Last().OverBudget), 0)
+	outlive(3 * tick) // for the other's prompt visit, if it is given one
+	release()
+	redistest.Eventually(t, "the trim", func() bool { return f.length("s") == 1000 })
+	equal(t, "the other's length", f.length("other"), 1000)
+}
+
+func TestABudgetDoesNotWaitForFlushAfter(t *testing.T) {
+	f, _ := startArchiving(t)
+	f.Archive.FlushAfter = time.Hour
+	f.fill("s", 1, 5000, 100)
+	f.run(rules.Rule{MaxLen: 100, Exact: true, TotalBytes: rules.Budget{Bytes: 300 << 10}, Archive: true})
+	redistest.Eventually(t, "the trim", func() bool { return f.length("s") == 100 })
 }
 
 func TestExpiriesThatWaitForASlowStoreAreSpreadOverSweeps(t *testing.T) {

@@ -72,14 +72,18 @@ func (v *visit) note(use retention.Use) {
 	v.use, v.stream.Level = use, v.budgets.Level(v.stream)
 }
 
-// measure stands in for the cuts that a rule which only observes has not made.
+// measure stands in for the cuts to the stream's own limits that have not been made: since the
+// rule only observes, or since the archive is behind. What those will remove counts against no budget.
 func (v *visit) measure(ctx context.Context) (retention.Use, error) {
 	s := v.stream
 	c := &keyspace.Counter{Stream: s, Pages: 1}
-	if s.Rule.Enforced() {
-		return c.Use(ctx)
+	switch {
+	case !s.Rule.Enforced():
+		return c.ForecastUse(ctx, retention.WithoutHolds(s.Rule), v.now)
+	case s.Level == 0 && !v.flushAt.IsZero() && time.Until(v.flushAt) <= 0: // not what waits for flush_after, or the budget would not hold
+		return c.ForecastUse(ctx, s.Rule, v.now)
 	}
-	return c.ForecastUse(ctx, retention.WithoutHolds(s.Rule), v.now)
+	return c.Use(ctx)
 }
 
 // A sharer is a stream that a sweep has visited, and that may have to give more once the sweep has seen the rest of its budget's.

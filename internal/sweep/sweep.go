@@ -161,9 +161,14 @@ func (w *sweep) visit(ctx context.Context, s *keyspace.Stream, err error) error 
 // runScheduled takes the stream from the schedule for the visit. A slow store holds the sweep up for a limited time.
 func (w *sweep) runScheduled(ctx context.Context, v *visit) error {
 	s, began := v.stream, time.Now()
+	withExpiries := mostInStore + max(mostInStore, w.interval)
 	var r *record
-	if inForce(s.Rule).Archive && !hasExpiries(s) {
-		r = w.schedule.beginWithin(keyOf(s), mostInStore-w.copying)
+	if inForce(s.Rule).Archive {
+		allowed := mostInStore
+		if hasExpiries(s) {
+			allowed = withExpiries
+		}
+		r = w.schedule.beginWithin(keyOf(s), allowed-w.copying)
 		w.copying += time.Since(began)
 	} else {
 		r = w.schedule.begin(keyOf(s))
@@ -172,7 +177,7 @@ func (w *sweep) runScheduled(ctx context.Context, v *visit) error {
 		return v.passBy(ctx)
 	}
 	v.handsOver, v.copying = len(s.Key) <= traffic.MaxKeyLen, w.copying
-	v.late = w.copying > mostInStore+max(mostInStore, w.interval)
+	v.late = w.copying > withExpiries
 	next, err := v.runFor(ctx, r)
 	r.idleAt, w.copying = growth{}, v.copying
 	if v.handedOver && s.Rule.ExpireIdle > 0 && !s.Active {
