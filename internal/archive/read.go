@@ -8,6 +8,7 @@ import (
 	"iter"
 	"math"
 	"slices"
+	"sort"
 	"time"
 
 	"weir/internal/display"
@@ -57,13 +58,6 @@ type Damage struct {
 
 func (d Damage) Error() string {
 	return fmt.Sprintf("segment %s is damaged or cannot be read: %s", display.Printable(d.Segment.Name), display.Printable(d.Cause.Error()))
-}
-
-// A Gap lies between two entries of the archive. The stream had others between them.
-type Gap struct{ After, Before rules.ID }
-
-func (g Gap) Error() string {
-	return fmt.Sprintf("gap between %s and %s: entries left Redis with no copy, or their segment has been deleted", g.After, g.Before)
 }
 
 // load fails with a [Damage], or with an [Error] if another try may do better.
@@ -117,7 +111,9 @@ func (a *Archive) Read(ctx context.Context, r Reading) iter.Seq2[Entry, error] {
 				yield(Entry{}, err)
 				return
 			}
-			for _, gap := range c.add(s, found.link, below) {
+			window = merge(window, found.entries, s.Written)
+			through := below + int64(sort.Search(len(window), func(i int) bool { return window[i].ID.Compare(s.Last) > 0 }))
+			for _, gap := range c.add(s, found.link, below, through) {
 				if r.overlaps(retention.After(gap.After), retention.Before(gap.Before)) {
 					r.Report(gap)
 				}
@@ -126,7 +122,6 @@ func (a *Archive) Read(ctx context.Context, r Reading) iter.Seq2[Entry, error] {
 				r.Report(err)
 			}
 			r.Opened(s, len(found.entries))
-			window = merge(window, found.entries, s.Written)
 		}
 		emit(len(window))
 	}
@@ -166,44 +161,4 @@ func (v *version) join(other version) {
 	if other.written.After(v.written) {
 		v.written = other.written
 	}
-}
-
-// A chain finds the gaps between segments that are added in order.
-type chain struct {
-	last rules.ID // the highest so far
-	link Link     // of a segment that ends there
-	open []Gap    // before copies that were made ahead of the trims: Redis may still have those entries
-
-	// A copy made ahead may start in mid-stream. Behind a segment that emptied the stream, only a later trim's can tell what is missing.
-	loose      rules.ID // where the first such copy starts; zero if there is none
-	belowLoose int64
-}
-
-// add returns the gaps before a segment that the links now prove. below is how many entries have been read before it.
-func (c *chain) add(s Segment, link Link, below int64) (gaps []Gap) {
-	if c.loose.IsZero() {
-		c.belowLoose = below
-	}
-	var found bool
-	switch {
-	case s.First.Compare(c.last) <= 0:
-	case c.link.Next != nil:
-		next, err := rules.ParseID(*c.link.Next)
-		found = err == nil && next.Compare(s.First) < 0
-	case c.link.Added != nil && link.Gone != nil:
-		found = *link.Gone > *c.link.Added+below-c.belowLoose
-	case c.link.Added != nil && link.Ahead:
-		c.loose = cmp.Or(c.loose, s.First)
-		return nil
-	}
-	if found {
-		c.open = append(c.open, Gap{c.last, cmp.Or(c.loose, s.First)})
-	}
-	if order := s.Last.Compare(c.last); order > 0 || order == 0 && link.Next != nil {
-		c.last, c.link, c.loose = s.Last, link, rules.ID{}
-	}
-	if !link.Ahead {
-		gaps, c.open = c.open, nil
-	}
-	return gaps
 }

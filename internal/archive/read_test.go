@@ -65,6 +65,7 @@ func TestGaps(t *testing.T) {
 		link        Link
 	}
 	count := func(n int64) *int64 { return &n }
+	aroundACopyAhead := []segment{{1, 3, Link{Added: count(3)}}, {6, 9, Link{Ahead: true, Added: count(9)}}, {20, 22, Link{Gone: count(19)}}}
 	for name, c := range map[string]struct {
 		segments  []segment
 		selection Selection
@@ -81,6 +82,11 @@ func TestGaps(t *testing.T) {
 		"emptied, then copied ahead":         {[]segment{{1, 3, Link{Added: count(3)}}, {10, 11, Link{Ahead: true}}, {10, 12, Link{Gone: count(4)}}}, Everything, []string{"3-0 and 10-0"}},
 		"emptied, and a copy ahead has all":  {[]segment{{1, 3, Link{Added: count(3)}}, {4, 9, Link{Ahead: true}}, {10, 12, Link{Gone: count(9)}}}, Everything, nil},
 		"emptied, and a copy ahead has some": {[]segment{{1, 3, Link{Added: count(3)}}, {6, 9, Link{Ahead: true}}, {8, 12, Link{Gone: count(7)}}}, Everything, []string{"3-0 and 6-0"}},
+		"gaps around a copy ahead":           {aroundACopyAhead, Everything, []string{"3-0 and 6-0", "9-0 and 20-0"}},
+		"the later of them is selected":      {aroundACopyAhead, between(7, 30), []string{"9-0 and 20-0"}},
+		"a gap only behind a copy ahead":     {[]segment{{1, 3, Link{Added: count(3)}}, {4, 9, Link{Ahead: true, Added: count(9)}}, {20, 22, Link{Gone: count(19)}}}, Everything, []string{"9-0 and 20-0"}},
+		"a copy ahead with no count":         {[]segment{{1, 3, Link{Added: count(3)}}, {6, 9, Link{Ahead: true, Next: next(10).Next}}, {20, 22, Link{Gone: count(19)}}}, Everything, []string{"3-0 and 20-0"}},
+		"a copy ahead spans two trims":       {[]segment{{1, 3, Link{Added: count(3)}}, {6, 20, Link{Ahead: true}}, {8, 12, Link{Gone: count(7), Next: next(13).Next}}, {16, 22, Link{Gone: count(15)}}}, Everything, []string{"3-0 and 6-0"}},
 		"made again":                         {[]segment{{1, 3, Link{Added: count(3)}}, {10, 12, Link{Gone: count(0)}}}, Everything, nil},
 		"the selection is in it":             {[]segment{{1, 3, next(4)}, {10, 12, Link{}}}, between(5, 6), []string{"3-0 and 10-0"}},
 		"the selection is before":            {[]segment{{1, 3, next(4)}, {10, 12, Link{}}}, between(1, 3), nil},

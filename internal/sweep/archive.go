@@ -81,7 +81,8 @@ func (v *visit) cutCopied(ctx context.Context, t *keyspace.Trimmer, h haste, pas
 		case whole == maxWholeCopies, moved && s.First.Compare(end) > 0, moved && copied != nil && copied.Whole && s.Last != end: // the rest is new, and for the next visit
 			v.flushes.forget(s)
 			due, err := v.leave(ctx)
-			if err == nil && v.flushes != nil && time.Since(began) > longestTurn && isLarge(s, due) {
+			v.backlogged = isLarge(s, due)
+			if err == nil && v.flushes != nil && time.Since(began) > longestTurn && v.backlogged {
 				v.fallBehind()
 			}
 			return err
@@ -162,7 +163,7 @@ func (w *Sweeper) countUnarchived(ref keyspace.Ref, by removal, e loss.Entries) 
 }
 
 func (v *visit) fallBehind() {
-	v.outcome, v.flushAt = retention.Outcome{Obstacle: retention.Unarchived}, time.Now()
+	v.outcome, v.flushAt, v.backlogged = retention.Outcome{Obstacle: retention.Unarchived}, time.Now(), true
 	v.flushes.setBehind(v.stream, true)
 }
 
@@ -198,7 +199,7 @@ func (v *visit) postpone(ctx context.Context, h haste) (bool, error) {
 	if !v.handsOver || !small && !unwell && v.copying < mostInStore {
 		return false, nil
 	}
-	v.flushAt, v.handedOver = time.Now(), true
+	v.flushAt, v.handedOver, v.backlogged = time.Now(), true, true
 	if waited := v.flushes.handOver(s); unwell || waited > overdueAfter {
 		v.fallBehind()
 	}
@@ -208,7 +209,7 @@ func (v *visit) postpone(ctx context.Context, h haste) (bool, error) {
 // passBy stands in for a sweep's visit while a prompt one is archiving the stream. It only finds how the stream stands.
 func (v *visit) passBy(ctx context.Context) error {
 	s := v.stream
-	v.account, v.flushAt = v.ledger.open(s), time.Now()
+	v.account, v.flushAt, v.backlogged = v.ledger.open(s), time.Now(), true
 	if err := v.takeUpRule(ctx); err != nil || !s.Limited() {
 		return err
 	}
@@ -219,8 +220,11 @@ func (v *visit) passBy(ctx context.Context) error {
 		}
 		v.note(use)
 	}
+	if hasExpiries(s) {
+		v.unexpired = retention.Unarchived
+	}
 	due, err := v.leave(ctx)
-	if isLarge(s, due) || hasExpiries(s) || v.flushes.isBehind(s) || v.Archive.Err() != nil {
+	if isLarge(s, due) || v.flushes.isBehind(s) || v.Archive.Err() != nil {
 		v.outcome = retention.Outcome{Obstacle: retention.Unarchived}
 	}
 	return err

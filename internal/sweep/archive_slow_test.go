@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,6 +15,13 @@ import (
 
 // The first write takes a whole turn, and all the time that a sweep gives the store.
 func slowOnce(s *testStore) { s.once(func() { outlive(max(longestTurn, mostInStore)) }) }
+
+// hangOnce holds the first write until release is called or the test ends.
+func (s *testStore) hangOnce(t *testing.T) (release func()) {
+	ctx, release := context.WithCancel(t.Context())
+	s.once(func() { <-ctx.Done() })
+	return release
+}
 
 func TestOthersDoNotGiveForAStreamThatIsBeingArchived(t *testing.T) {
 	t.Parallel()
@@ -73,10 +81,7 @@ func TestAStalledStoreHoldsUpNoOtherRule(t *testing.T) {
 func TestSweepsPassByAStreamWhoseWriteHangs(t *testing.T) {
 	t.Parallel()
 	f, store := startArchiving(t)
-	released := make(chan struct{})
-	release := sync.OnceFunc(func() { close(released) })
-	defer release()
-	store.once(func() { <-released })
+	release := store.hangOnce(t)
 	rule := rules.Rule{MaxLen: 1000, Exact: true, TotalBytes: rules.Budget{Bytes: 4 << 20}, Archive: true}
 	f.fill("other", 1, 1000, 3000)
 	current := f.sweepOnceAndStay(rule)
@@ -96,6 +101,58 @@ func TestSweepsPassByAStreamWhoseWriteHangs(t *testing.T) {
 	release()
 	redistest.Eventually(t, "the trim", func() bool { return f.length("s") == 1000 })
 	equal(t, "the other's length", f.length("other"), 1000)
+}
+
+// By their IDs, the acknowledged entries of a burst look as if they were not.
+func TestOthersDoNotGiveForWhatOnlySeemsHeld(t *testing.T) {
+	t.Parallel()
+	f, store := startArchiving(t)
+	release := store.hangOnce(t)
+	rule := rules.Rule{ProtectUnacked: true, TotalBytes: rules.Budget{Bytes: 4 << 20}, Archive: true}
+	f.fill("other", 1, 1000, 1000)
+	f.group("other", "g", 1000, 1000)
+	current := f.sweepOnceAndStay(rule)
+	f.fill("s", 1, 25_000, 200)
+	f.group("s", "g", 25_000, 25_000)
+	f.send("s", 3_600_000, 10, 200)
+	redistest.Eventually(t, "the write to hang", func() bool { return store.puts.Load() == 1 })
+	first := f.Last()
+	current.Store(setOf(rules.Rule{Name: "new", Match: []string{"new"}, MaxLen: 10}, rule))
+	redistest.Eventually(t, "the reload's sweep to end", func() bool { return f.Last() != first })
+	equal(t, "budgets overrun", len(f.Last().OverBudget), 0)
+	outlive(3 * tick) // for the other's prompt visit, if it is given one
+	release()
+	redistest.Eventually(t, "the trim", func() bool { return f.length("s") < 25_000 })
+	equal(t, "the other's length", f.length("other"), 1000)
+}
+
+func TestOthersDoNotGiveForWhatArrivesDuringACopy(t *testing.T) {
+	t.Parallel()
+	f, store := startArchiving(t)
+	f.fill("other", 1, 1000, 3000)
+	store.once(func() { f.send("s", 25_001, 25_000, 100) })
+	f.sweepOnceAndStay(rules.Rule{MaxLen: 1000, Exact: true, TotalBytes: rules.Budget{Bytes: 4 << 20}, Archive: true})
+	f.send("s", 1, 25_000, 100)
+	redistest.Eventually(t, "both trims", func() bool { return store.puts.Load() > 1 && f.length("s") == 1000 })
+	outlive(3 * tick) // for the other's prompt visit, if it is given one
+	equal(t, "the other's length", f.length("other"), 1000)
+}
+
+// A reload lifts the limit, so only the expiries are left to report.
+func TestSweepsDoNotWaitForAHungWriteToExpireConsumers(t *testing.T) {
+	t.Parallel()
+	f, store := startArchiving(t)
+	store.hangOnce(t)
+	var current atomic.Pointer[rules.Set]
+	current.Store(setOf(rules.Rule{MaxLen: 1000, Exact: true, ExpireConsumers: time.Hour, Archive: true}))
+	f.background(func(ctx context.Context) { f.Run(ctx, time.Second, current.Load) })
+	redistest.Eventually(t, "a sweep", func() bool { return f.Last() != nil })
+	f.fill("s", 1, 10, 1)
+	f.group("s", "g", 5, 5)
+	f.send("s", 11, 25_000, 10)
+	redistest.Eventually(t, "the write to hang", func() bool { return store.puts.Load() == 1 })
+	current.Store(setOf(rules.Rule{MaxLen: 50_000, ExpireConsumers: time.Hour, Archive: true}))
+	redistest.Eventually(t, "a sweep to report it", func() bool { return f.overLimit(retention.Unarchived) == 1 && f.Last().Rules[0].Excess == 0 })
 }
 
 func TestABudgetDoesNotWaitForFlushAfter(t *testing.T) {

@@ -80,8 +80,12 @@ func (v *visit) measure(ctx context.Context) (retention.Use, error) {
 	switch {
 	case !s.Rule.Enforced():
 		return c.ForecastUse(ctx, retention.WithoutHolds(s.Rule), v.now)
-	case s.Level == 0 && !v.flushAt.IsZero() && time.Until(v.flushAt) <= 0: // not what waits for flush_after, or the budget would not hold
-		return c.ForecastUse(ctx, s.Rule, v.now)
+	case s.Level == 0 && v.backlogged:
+		use, err := c.ForecastUse(ctx, s.Rule, v.now)
+		if s.Nodes > 1 {
+			use.Fixed = 0 // others give for what is held, so only a cut may show it
+		}
+		return use, err
 	}
 	return c.Use(ctx)
 }
