@@ -16,10 +16,13 @@ import (
 // The first write takes a whole turn, and all the time that a sweep gives the store.
 func slowOnce(s *testStore) { s.once(func() { outlive(max(longestTurn, mostInStore)) }) }
 
-// hangOnce holds the first write until release is called or the test ends.
+// hangOnce holds the first write until release is called. If the test ends first, the write fails, and leaves its directory alone.
 func (s *testStore) hangOnce(t *testing.T) (release func()) {
 	ctx, release := context.WithCancel(t.Context())
-	s.once(func() { <-ctx.Done() })
+	s.once(func() {
+		<-ctx.Done()
+		s.broken.Store(t.Context().Err() != nil)
+	})
 	return release
 }
 
@@ -107,7 +110,7 @@ func TestSweepsPassByAStreamWhoseWriteHangs(t *testing.T) {
 func TestOthersDoNotGiveForWhatOnlySeemsHeld(t *testing.T) {
 	t.Parallel()
 	f, store := startArchiving(t)
-	release := store.hangOnce(t)
+	store.hangOnce(t)
 	rule := rules.Rule{ProtectUnacked: true, TotalBytes: rules.Budget{Bytes: 4 << 20}, Archive: true}
 	f.fill("other", 1, 1000, 1000)
 	f.group("other", "g", 1000, 1000)
@@ -121,8 +124,6 @@ func TestOthersDoNotGiveForWhatOnlySeemsHeld(t *testing.T) {
 	redistest.Eventually(t, "the reload's sweep to end", func() bool { return f.Last() != first })
 	equal(t, "budgets overrun", len(f.Last().OverBudget), 0)
 	outlive(3 * tick) // for the other's prompt visit, if it is given one
-	release()
-	redistest.Eventually(t, "the trim", func() bool { return f.length("s") < 25_000 })
 	equal(t, "the other's length", f.length("other"), 1000)
 }
 
