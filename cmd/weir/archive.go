@@ -36,7 +36,7 @@ func openArchive(g *globals) (*archive.Archive, error) {
 type archivedStream struct {
 	archive   *archive.Archive
 	selection archive.Selection
-	segments  []archive.Segment // that the selection needs
+	segments  []archive.Segment // all the stream's
 }
 
 func findArchived(ctx context.Context, a *archive.Archive, f *selectionFlags) (*archivedStream, error) {
@@ -48,15 +48,17 @@ func findArchived(ctx context.Context, a *archive.Archive, f *selectionFlags) (*
 		return nil, fmt.Errorf("the archive in %s has nothing of %s; weir archive list shows what it has",
 			display.Printable(a.Store.String()), describeStream(keyspace.NewRef(f.DB, string(f.Key), nil).Clipped()))
 	}
-	return &archivedStream{a, f.selection(), f.selection().Needs(segments)}, f.checkUnit(segments[0].First)
+	return &archivedStream{a, f.selection(), segments}, f.checkUnit(segments[0].First)
 }
+
+func (s *archivedStream) needed() int { return len(s.selection.Needs(s.segments)) }
 
 // entries adds to found as it reads. It shows its progress, unless doing is empty. opened may be nil.
 func (s *archivedStream) entries(ctx context.Context, doing string, found *faults, opened func(archive.Segment, int)) iter.Seq2[archive.Entry, error] {
 	return func(yield func(archive.Entry, error) bool) {
 		advance, finish := func() {}, func() {}
 		if doing != "" {
-			advance, finish = startProgress(doing+" segments", len(s.segments))
+			advance, finish = startProgress(doing+" segments", s.needed())
 		}
 		defer finish()
 		s.archive.Read(ctx, archive.Reading{

@@ -96,6 +96,6 @@ func (c *archiveListCmd) listSegments(ctx context.Context, w io.Writer, a *archi
 	}
 	table.end()
 	fmt.Fprintf(w, "\n%s, each counted once, in %s of %s.\n",
-		display.Count(entries, "entry"), display.Count(int64(len(s.segments)), "segment"), humanize.IBytes(uint64(bytes)))
+		display.Count(entries, "entry"), display.Count(int64(s.needed()), "segment"), humanize.IBytes(uint64(bytes)))
 	return nil
 }

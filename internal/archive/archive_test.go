@@ -69,7 +69,7 @@ func (f fixture) read(s Stream, selection Selection) (entries []Entry, faults []
 	segments, err := f.Segments(f.Context(), s)
 	f.must(err)
 	for e, err := range f.Read(f.Context(), Reading{
-		Selection: selection, Segments: selection.Needs(segments), Opened: func(Segment, int) {},
+		Selection: selection, Segments: segments, Opened: func(Segment, int) {},
 		Report: func(fault error) { faults = append(faults, fault.Error()) },
 	}) {
 		f.must(err)

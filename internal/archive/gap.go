@@ -2,6 +2,7 @@ package archive
 
 import (
 	"fmt"
+	"slices"
 
 	"weir/rules"
 )
@@ -48,6 +49,14 @@ func (c *chain) add(s Segment, link Link, below, through int64) (gaps []Gap) {
 		gaps, c.open = c.open, nil
 	}
 	return gaps
+}
+
+// undecided returns the stretches that a later segment may prove to be gaps.
+func (c *chain) undecided() []Gap {
+	if c.doubt == nil {
+		return c.open
+	}
+	return append(slices.Clip(c.open), c.doubt.Gap)
 }
 
 // cross judges a stretch that no segment covers.

@@ -29,6 +29,10 @@ func (s Selection) overlaps(first, last rules.ID) bool {
 	return first.Compare(s.To) <= 0 && last.Compare(s.From) >= 0
 }
 
+func (s Selection) touches(g Gap) bool {
+	return s.overlaps(retention.After(g.After), retention.Before(g.Before))
+}
+
 func (s Selection) has(e Entry) bool {
 	return s.overlaps(e.ID, e.ID) && (s.Group == nil || slices.Contains(e.Unfinished, *s.Group))
 }
@@ -78,10 +82,18 @@ func (a *Archive) load(ctx context.Context, s Segment) (c contents, err error) {
 // A Reading is one pass over some of a stream's entries.
 type Reading struct {
 	Selection
-	Segments []Segment // that the selection needs
+	Segments []Segment // all the stream's, in order
 
-	Opened func(s Segment, entries int) // told of each, with 0 if it is damaged
+	Opened func(s Segment, entries int) // told of each that the selection needs, with 0 if it is damaged
 	Report func(error)                  // told of each [Damage] and [Gap] that touches the selection
+}
+
+// beyond returns the segments after those needed. If those end with a copy made ahead, only a later trim's tells whether a gap precedes it.
+func (r Reading) beyond(needed []Segment) []Segment {
+	if len(needed) == 0 {
+		return nil
+	}
+	return r.Segments[slices.Index(r.Segments, needed[len(needed)-1])+1:]
 }
 
 // Read gives the entries in order, each once, and then an error if ctx has ended or the store is out of reach. An entry counts as
@@ -100,7 +112,11 @@ func (a *Archive) Read(ctx context.Context, r Reading) iter.Seq2[Entry, error] {
 		}
 		var c chain
 		var below int64 // entries before the segment in hand
-		for _, s := range r.Segments {
+		needed := r.Needs(r.Segments)
+		for i, s := range slices.Concat(needed, r.beyond(needed)) {
+			if i >= len(needed) && !slices.ContainsFunc(c.undecided(), r.touches) {
+				break
+			}
 			final, _ := slices.BinarySearchFunc(window, s.First, func(v version, id rules.ID) int { return v.ID.Compare(id) })
 			if !emit(final) {
 				return
@@ -114,14 +130,16 @@ func (a *Archive) Read(ctx context.Context, r Reading) iter.Seq2[Entry, error] {
 			window = merge(window, found.entries, s.Written)
 			through := below + int64(sort.Search(len(window), func(i int) bool { return window[i].ID.Compare(s.Last) > 0 }))
 			for _, gap := range c.add(s, found.link, below, through) {
-				if r.overlaps(retention.After(gap.After), retention.Before(gap.Before)) {
+				if r.touches(gap) {
 					r.Report(gap)
 				}
 			}
 			if err != nil && r.overlaps(s.First, s.Last) {
 				r.Report(err)
 			}
-			r.Opened(s, len(found.entries))
+			if i < len(needed) {
+				r.Opened(s, len(found.entries))
+			}
 		}
 		emit(len(window))
 	}

@@ -84,6 +84,8 @@ func TestGaps(t *testing.T) {
 		"emptied, and a copy ahead has some": {[]segment{{1, 3, Link{Added: count(3)}}, {6, 9, Link{Ahead: true}}, {8, 12, Link{Gone: count(7)}}}, Everything, []string{"3-0 and 6-0"}},
 		"gaps around a copy ahead":           {aroundACopyAhead, Everything, []string{"3-0 and 6-0", "9-0 and 20-0"}},
 		"the later of them is selected":      {aroundACopyAhead, between(7, 30), []string{"9-0 and 20-0"}},
+		"the earlier of them is selected":    {aroundACopyAhead, between(1, 4), []string{"3-0 and 6-0"}},
+		"selected, and in doubt":             {[]segment{{1, 3, Link{Added: count(3)}}, {6, 9, Link{Ahead: true}}, {8, 12, Link{Gone: count(7)}}}, between(1, 4), []string{"3-0 and 6-0"}},
 		"a gap only behind a copy ahead":     {[]segment{{1, 3, Link{Added: count(3)}}, {4, 9, Link{Ahead: true, Added: count(9)}}, {20, 22, Link{Gone: count(19)}}}, Everything, []string{"9-0 and 20-0"}},
 		"a copy ahead with no count":         {[]segment{{1, 3, Link{Added: count(3)}}, {6, 9, Link{Ahead: true, Next: next(10).Next}}, {20, 22, Link{Gone: count(19)}}}, Everything, []string{"3-0 and 20-0"}},
 		"a copy ahead spans two trims":       {[]segment{{1, 3, Link{Added: count(3)}}, {6, 20, Link{Ahead: true}}, {8, 12, Link{Gone: count(7), Next: next(13).Next}}, {16, 22, Link{Gone: count(15)}}}, Everything, []string{"3-0 and 6-0"}},

@@ -60,6 +60,7 @@ func (v *visit) cutCopied(ctx context.Context, t *keyspace.Trimmer, h haste, pas
 		return keyspace.Problem{Rule: s.Rule.Name, What: "there is no archive block"}
 	}
 	began, end := time.Now(), s.Last
+	v.cutShort = false
 	var copied *keyspace.Copy
 	var copier keyspace.Copier
 	defer copier.Stop()
@@ -81,7 +82,7 @@ func (v *visit) cutCopied(ctx context.Context, t *keyspace.Trimmer, h haste, pas
 		case whole == maxWholeCopies, moved && s.First.Compare(end) > 0, moved && copied != nil && copied.Whole && s.Last != end: // the rest is new, and for the next visit
 			v.flushes.forget(s)
 			due, err := v.leave(ctx)
-			v.backlogged = isLarge(s, due)
+			v.backlogged, v.cutShort = isLarge(s, due), true
 			if err == nil && v.flushes != nil && time.Since(began) > longestTurn && v.backlogged {
 				v.fallBehind()
 			}

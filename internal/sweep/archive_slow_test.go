@@ -127,6 +127,30 @@ func TestOthersDoNotGiveForWhatOnlySeemsHeld(t *testing.T) {
 	equal(t, "the other's length", f.length("other"), 1000)
 }
 
+func TestOthersGiveOnlyForWhatIsHeldOfWhatArrivesDuringACopy(t *testing.T) {
+	for name, c := range map[string]struct {
+		acked bool
+		other int64
+	}{"acknowledged": {true, 1000}, "pending": {false, 4}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f, store := startArchiving(t)
+			f.fill("other", 1, 1000, 1000)
+			f.group("other", "g", 1000, 1000)
+			f.fill("s", 1, 25_000, 200)
+			f.group("s", "g", 25_000, 25_000)
+			store.once(func() {
+				f.fill("s", 25_001, 25_000, 200)
+				f.read("s", "g", 1000, true)
+				f.read("s", "g", 24_000, c.acked)
+				f.fill("s", 3_600_000, 10, 200)
+			})
+			f.sweep(rules.Rule{ProtectUnacked: true, TotalBytes: rules.Budget{Bytes: 4 << 20}, Archive: true})
+			equal(t, "the other's length", f.length("other"), c.other)
+		})
+	}
+}
+
 func TestOthersDoNotGiveForWhatArrivesDuringACopy(t *testing.T) {
 	t.Parallel()
 	f, store := startArchiving(t)

@@ -56,6 +56,12 @@ func (v *visit) share(ctx context.Context, cut func() error) error {
 	switch {
 	case use.Entries <= s.Level:
 	case v.outcome.Obstacle == retention.Unarchived || v.handedOver: // it will give, so others must not give in its place
+	case v.outcome.Obstacle != "" && v.cutShort: // others give for what is held, so that is counted in full
+		counted, err := (&keyspace.Counter{Stream: s, Pages: keyspace.AllPages}).ForecastUse(ctx, s.Rule, v.now)
+		if err != nil {
+			return err
+		}
+		use.Fixed = min(counted.Fixed, use.Entries)
 	case v.outcome.Obstacle != "":
 		use.Fixed = use.Entries
 	case v.trimmed == trimmed: // the cut could not prove what was estimated
@@ -83,7 +89,7 @@ func (v *visit) measure(ctx context.Context) (retention.Use, error) {
 	case s.Level == 0 && v.backlogged:
 		use, err := c.ForecastUse(ctx, s.Rule, v.now)
 		if s.Nodes > 1 {
-			use.Fixed = 0 // others give for what is held, so only a cut may show it
+			use.Fixed = 0 // others give for what is held, so that is never guessed
 		}
 		return use, err
 	}

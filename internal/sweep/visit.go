@@ -46,6 +46,7 @@ type visit struct {
 	archived, unarchived int64
 	copying              time.Duration // spent on that, with what the sweep had spent before
 	handedOver           bool
+	cutShort             bool      // its last cuts left new entries to the next visit, so the outcome is an estimate
 	backlogged           bool      // it has left entries that are due, and not only to wait for flush_after
 	flushAt              time.Time // when entries that it has left are to be archived; zero if it has left none
 
