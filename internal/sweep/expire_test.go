@@ -370,6 +370,7 @@ func TestAPromotedReplicasIdleTimesProveNothing(t *testing.T) {
 	outlive(brief)
 	equal(t, "on the primary", f.plan(rule).Streams[0].DeadGroups[0].If == retention.Proven, f.seesPolls())
 	f.promote(replica)()
+	outlive(brief) // it may only just have been sent the read
 	equal(t, "on the replica", f.plan(rule).Streams[0].DeadGroups[0].If == retention.Proven, false)
 }
 
