@@ -117,7 +117,7 @@ func (a *Archive) Read(ctx context.Context, r Reading) iter.Seq2[Entry, error] {
 			if i >= len(needed) && !slices.ContainsFunc(c.undecided(), r.touches) {
 				break
 			}
-			final, _ := slices.BinarySearchFunc(window, s.First, func(v version, id rules.ID) int { return v.ID.Compare(id) })
+			final := countUpTo(window, retention.Before(s.First))
 			if !emit(final) {
 				return
 			}
@@ -128,7 +128,7 @@ func (a *Archive) Read(ctx context.Context, r Reading) iter.Seq2[Entry, error] {
 				return
 			}
 			window = merge(window, found.entries, s.Written)
-			through := below + int64(sort.Search(len(window), func(i int) bool { return window[i].ID.Compare(s.Last) > 0 }))
+			through := below + int64(countUpTo(window, s.Last))
 			for _, gap := range c.add(s, found.link, below, through) {
 				if r.touches(gap) {
 					r.Report(gap)
@@ -149,6 +149,10 @@ func (a *Archive) Read(ctx context.Context, r Reading) iter.Seq2[Entry, error] {
 type version struct {
 	Entry
 	written time.Time
+}
+
+func countUpTo(window []version, last rules.ID) int {
+	return sort.Search(len(window), func(i int) bool { return window[i].ID.Compare(last) > 0 })
 }
 
 // merge returns both lists in one, by ID and then by time, with the copies of an entry made one.

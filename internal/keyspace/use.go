@@ -61,24 +61,29 @@ func (c *Counter) ForecastUse(ctx context.Context, rule *rules.Rule, now int64) 
 	if err != nil {
 		return use, err
 	}
-	defer func(level int64) { c.Level = level }(c.Level)
-	leftAt := func(level int64) (int64, error) {
-		c.Level = level
-		r, err := c.DryRun(ctx, rule, now)
-		switch {
-		case r.Expired:
-			return 0, err
-		case c.Nodes <= 1:
-			return use.Entries, err
-		}
-		return max(use.Entries/c.Nodes, int64(float64(use.Entries)*float64(c.Length-r.N)/float64(max(1, c.Length)))), err
-	}
-	entries, err := leftAt(0)
+	entries, err := c.BytesLeft(ctx, rule, now, use.Entries, 0)
 	if err != nil {
 		return use, err
 	}
-	fixed, err := leftAt(1)
+	fixed, err := c.BytesLeft(ctx, rule, now, use.Entries, LowestLevel)
 	return retention.Use{Entries: entries, Fixed: min(fixed, entries), Records: use.Records}, err
+}
+
+// LowestLevel leaves a stream only what it cannot give.
+const LowestLevel = 1
+
+// BytesLeft estimates how many of the entries' bytes a rule would leave at a budget's level. At 0, only its other limits apply.
+func (c *Counter) BytesLeft(ctx context.Context, rule *rules.Rule, now, bytes, level int64) (int64, error) {
+	defer func(was int64) { c.Level = was }(c.Level)
+	c.Level = level
+	r, err := c.DryRun(ctx, rule, now)
+	switch {
+	case r.Expired:
+		return 0, err
+	case c.Nodes <= 1:
+		return bytes, err
+	}
+	return max(bytes/c.Nodes, int64(float64(bytes)*float64(c.Length-r.N)/float64(max(1, c.Length)))), err
 }
 
 // MostLengths is how many keys to give Lengths at once.

@@ -57,11 +57,10 @@ func (v *visit) share(ctx context.Context, cut func() error) error {
 	case use.Entries <= s.Level:
 	case v.outcome.Obstacle == retention.Unarchived || v.handedOver: // it will give, so others must not give in its place
 	case v.outcome.Obstacle != "" && v.cutShort: // others give for what is held, so that is counted in full
-		counted, err := (&keyspace.Counter{Stream: s, Pages: keyspace.AllPages}).ForecastUse(ctx, s.Rule, v.now)
-		if err != nil {
+		c := &keyspace.Counter{Stream: s, Pages: keyspace.AllPages}
+		if use.Fixed, err = c.BytesLeft(ctx, s.Rule, v.now, use.Entries, keyspace.LowestLevel); err != nil {
 			return err
 		}
-		use.Fixed = min(counted.Fixed, use.Entries)
 	case v.outcome.Obstacle != "":
 		use.Fixed = use.Entries
 	case v.trimmed == trimmed: // the cut could not prove what was estimated
@@ -83,17 +82,15 @@ func (v *visit) note(use retention.Use) {
 func (v *visit) measure(ctx context.Context) (retention.Use, error) {
 	s := v.stream
 	c := &keyspace.Counter{Stream: s, Pages: 1}
-	switch {
-	case !s.Rule.Enforced():
+	if !s.Rule.Enforced() {
 		return c.ForecastUse(ctx, retention.WithoutHolds(s.Rule), v.now)
-	case s.Level == 0 && v.backlogged:
-		use, err := c.ForecastUse(ctx, s.Rule, v.now)
-		if s.Nodes > 1 {
-			use.Fixed = 0 // others give for what is held, so that is never guessed
-		}
-		return use, err
 	}
-	return c.Use(ctx)
+	use, err := c.Use(ctx)
+	if err == nil && s.Level == 0 && v.backlogged { // others give for what is held, so that is never forecast
+		use.Entries, err = c.BytesLeft(ctx, s.Rule, v.now, use.Entries, 0)
+		use.Fixed = min(use.Fixed, use.Entries)
+	}
+	return use, err
 }
 
 // A sharer is a stream that a sweep has visited, and that may have to give more once the sweep has seen the rest of its budget's.
