@@ -15,20 +15,21 @@ import (
 // roomy rewrites every XADD and trims nothing, so that no reply may differ.
 var roomy = rules.Rule{Name: "r", Match: []string{"*"}, MaxLen: 1 << 40}
 
-// Commands for the differential tests. KEY becomes a client's own prefix, ID a rising number.
+// Commands for the differential tests. KEY becomes a client's own prefix, ID a rising number, and OLD an earlier one.
 var (
-	xaddForms = []string{
+	laneForms = []string{
 		"XADD KEYs ID f v", "xadd KEYs NOMKSTREAM ID a 1 b 2 c 3", "XADD KEYs MAXLEN ~ 99999 LIMIT 5 ID f v",
 		"XADD KEYs 1-1 f v", "XADD KEYk ID f v", "XADD KEYnone NOMKSTREAM ID f v",
+		"XLEN KEYs", "xlen KEYk", "XLEN", "XACK KEYs g OLD-0 1-0", "XACK KEYs g", "XDEL KEYs OLD-0", "XDEL KEYs x", "XACKDEL KEYs g ACKED IDS 2 OLD-0 1-0",
 	}
 	oneReplyForms = append([]string{
 		"XADD KEYs ID f", "XADD KEYs LIMIT 5 ID f v", "XADD KEYs ACKED ID f v", "XADD KEYs ID f LARGE",
-		"XLEN KEYs", "XREVRANGE KEYs + - COUNT 2", "XGROUP CREATE KEYs g 0", "XREADGROUP GROUP g c COUNT 2 STREAMS KEYs >",
+		"XREVRANGE KEYs + - COUNT 2", "XGROUP CREATE KEYs g 0", "XREADGROUP GROUP g c COUNT 2 STREAMS KEYs >",
 		"XREADGROUP GROUP g c COUNT 2 STREAMS KEYs 0", "XTRIM KEYs MAXLEN 2", "XAUTOCLAIM KEYs g d 0 0 COUNT 3",
 		"SET KEYk v", "GET KEYk", "INCR KEYk", "HSET KEYh a 1", "HGETALL KEYh", "ZINCRBY KEYz 1.5 a", "ECHO LARGE", "PING", "NOSUCH a",
 		"EVAL return{1,{'message',false},redis.error_reply('X')} 0", "SELECT 1", "SELECT 0", "SELECT 9999",
 		"MULTI", "EXEC", "EXEC", "DISCARD", "WATCH KEYk", "UNWATCH",
-	}, xaddForms...)
+	}, laneForms...)
 	anyForms = append([]string{
 		"SUBSCRIBE a b", "PSUBSCRIBE a*", "UNSUBSCRIBE", "PUNSUBSCRIBE", "PUBLISH a m", "RESET", "RESET", "HELLO 2", "HELLO 3",
 		"CLIENT REPLY SKIP", "CLIENT REPLY ON", "CLIENT TRACKING ON", "WAIT 0 1",
@@ -43,7 +44,7 @@ type script struct {
 
 func (s *script) next(forms []string) string {
 	s.id++
-	command := strings.NewReplacer("KEY", s.key, "ID", fmt.Sprint(s.id)).Replace(forms[s.IntN(len(forms))])
+	command := strings.NewReplacer("KEY", s.key, "IDS", "IDS", "ID", fmt.Sprint(s.id), "OLD", fmt.Sprint(1+s.IntN(s.id))).Replace(forms[s.IntN(len(forms))])
 	if strings.Contains(command, "LARGE") {
 		return encode(strings.Replace(command, "LARGE", strings.Repeat("x", s.IntN(1<<s.IntN(19))), 1))
 	}
@@ -114,17 +115,13 @@ func TestSameBytesAsDirectOnLanes(t *testing.T) {
 	for c := range clients {
 		wantSame(t, fmt.Sprint("client ", c), transcripts[1][c].String(), transcripts[0][c].String())
 	}
-	var onOwn uint64
-	for _, s := range r.allSessions() {
-		onOwn += s.tracker.State().Settled
-	}
-	if all := r.metric("weir_commands_total"); int(onOwn) > all*4/5 {
-		t.Errorf("%d of %d commands took no lane", onOwn, all)
+	if rode, all := r.metric("weir_lane_commands_total"), r.metric("weir_commands_total"); rode < all/5 {
+		t.Errorf("%d of %d commands took a lane", rode, all)
 	}
 	r.wantMetric(0, "weir_untracked_connections_total")
 }
 
-// converse sends short pipelines, mostly of XADDs, and reads each one's replies before the next.
+// converse sends short pipelines, mostly of what may take a lane, and reads each one's replies before the next.
 func converse(w *wire, s script) {
 	for range 200 {
 		var raw string
@@ -133,7 +130,7 @@ func converse(w *wire, s script) {
 			if s.IntN(5) == 0 {
 				raw += s.next(oneReplyForms)
 			} else {
-				raw += s.next(xaddForms)
+				raw += s.next(laneForms)
 			}
 		}
 		writeInPieces(w, raw, s.Rand)

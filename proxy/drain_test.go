@@ -17,9 +17,7 @@ func (r *rig) drain() <-chan error {
 	stopped := make(chan error, 1)
 	go func() { stopped <- r.Shutdown(r.t.Context()) }()
 	redistest.Eventually(r.t, "the drain to begin", func() bool {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		return r.draining.Load()
+		return r.draining.Load() && r.sessionsWhere(func(s *session) bool { return !s.retiring.Load() }) == nil
 	})
 	return stopped
 }
@@ -29,12 +27,12 @@ func TestDrain(t *testing.T) {
 	idle, blocked, inMulti, streaming := r.dial(), r.dial(), r.dial(), r.dial()
 	idle.do("SUBSCRIBE a")
 	inMulti.do("MULTI", "SET k v")
-	blocked.send("BLPOP list 0")
+	blocked.send("BLPOP list 0", "PING") // it is not only waiting
 	large := encode("SET large " + strings.Repeat("v", 1<<20))
 	streaming.write(large[:1<<19])
 	direct := r.direct()
 	direct.await("INFO clients", "blocked_clients:1")
-	r.awaitMetric(len(encode("SUBSCRIBE a", "MULTI", "SET k v", "BLPOP list 0"))+1<<19, "weir_bytes_total", "direction", "in")
+	r.awaitMetric(len(encode("SUBSCRIBE a", "MULTI", "SET k v", "BLPOP list 0", "PING"))+1<<19, "weir_bytes_total", "direction", "in")
 
 	stopped := r.drain()
 	idle.wantClosed()
@@ -47,7 +45,7 @@ func TestDrain(t *testing.T) {
 	streaming.write(large[1<<19:])
 	streaming.wantNext("+OK")
 	direct.do("LPUSH list x")
-	blocked.wantNext("[list x]")
+	blocked.wantNext("[list x]", "+PONG")
 	for _, w := range []*wire{idle, blocked, inMulti, streaming} {
 		w.wantClosed()
 		w.Close()

@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	clauseRoom = 256         // more than a rewrite adds
-	selectPoll = time.Second // between looks at whether a wait for SELECT may go on
+	clauseRoom  = 256                    // more than a rewrite adds
+	selectPoll  = time.Second            // between looks at whether a wait for SELECT may go on
+	lastReplies = 100 * time.Millisecond // see awaitLastReplies
 
 	// See forwardSteadily.
 	steadyBatches = 8
@@ -78,19 +79,50 @@ func (b *batch) addOwnWith(r *resp.Request, from int, arg string) {
 	b.bytes, b.ownOnly = r.AppendSpliced(b.buffer(), from, r.Argc, [][]byte{[]byte(arg)}), true
 }
 
+// fitsLane reports whether r is small, and framed so that no server closes the connection over it.
+func fitsLane(r *resp.Request) bool {
+	return r.Form == resp.Whole && !r.Irregular && len(r.Raw) <= lane.MaxCommand
+}
+
 func (f *forwarder) run(done chan<- struct{}) {
 	defer close(done)
 	defer f.sender.Leave()
 	retired := errors.Is(f.forwardAll(), errRetired)
+	cutShort := len(f.client.Input()) > 0
+	f.life.sending.start(uptime())
 	_ = f.sender.Await(&f.state) // an aborted session ends in the same way
 	if retired {
 		if done := f.tracker.Seal(); done {
-			sock.Bare(f.own).Close()
+			sock.Reset(f.own)
 		}
+		f.life.sealed.Store(true)
 	}
 	f.dropRest(!retired)
 	f.life.note(closedByClient)
-	sock.CloseWrite(f.own)
+	if !cutShort && f.awaitLastReplies() {
+		sock.Reset(f.own)
+	} else {
+		sock.CloseWrite(f.own) // Redis ends what is blocked, and answers the rest
+	}
+}
+
+// awaitLastReplies reports whether every request has its reply. It gives those that cannot block a moment for that.
+func (f *forwarder) awaitLastReplies() bool {
+	var overdue <-chan time.Time
+	for !f.tracker.State().Idle {
+		if f.life.hungUp.Load() || !f.tracker.Prompt() {
+			return false
+		}
+		if overdue == nil {
+			overdue = time.After(lastReplies)
+		}
+		select {
+		case <-f.paired:
+		case <-overdue:
+			return false
+		}
+	}
+	return true
 }
 
 // dropRest reads until the client leaves, which keeps one that writes before it reads
@@ -102,6 +134,7 @@ func (f *forwarder) dropRest(lostOne bool) {
 		}
 		lostOne = len(f.client.Input()) > 0
 	}
+	f.life.dropping.Store(true)
 	defer time.AfterFunc(linger, f.life.giveUp).Stop()
 	for err := error(nil); err == nil; err = f.read() {
 		f.client.Drop(len(f.client.Input()))
@@ -215,9 +248,6 @@ func (f *forwarder) handle(r *resp.Request) error {
 	switch {
 	case name.kind == pairing.Plain:
 		f.batch.addOwn(r.Raw)
-		if name.xack {
-			f.asker.noteAck(r, f.intent.likelyDB(&f.state))
-		}
 		if name.xgroup {
 			db := f.intent.likelyDB(&f.state)
 			f.xadds.noteGroup(r, db)
@@ -226,6 +256,12 @@ func (f *forwarder) handle(r *resp.Request) error {
 		}
 	case name.kind == pairing.XAdd && !name.erratic:
 		err = f.handleXAdd(r, &req)
+	case (name.kind == pairing.Removal || name.kind == pairing.XLen) && !name.erratic:
+		f.batch.bytes = append(f.batch.buffer(), r.Raw...)
+		f.batch.ownOnly = f.batch.ownOnly || !fitsLane(r) || name.kind == pairing.XLen && f.state.ReadOnly
+		if name.xack {
+			f.asker.noteAck(r, f.intent.likelyDB(&f.state))
+		}
 	case name.kind == pairing.Wait:
 		err = f.handleWait(r, &req)
 	case f.intent.inMulti && (name.kind == pairing.Exec || name.kind == pairing.Discard || name.kind == pairing.Reset):
@@ -417,6 +453,8 @@ func (f *forwarder) send(b *batch) error {
 			return err
 		}
 	}
+	f.life.sending.start(f.xadds.now)
+	defer f.life.sending.stop()
 	if err := f.sender.Await(&f.state); err != nil {
 		return err
 	}

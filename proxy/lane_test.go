@@ -16,27 +16,56 @@ import (
 
 // usesLane sends an XADD, and finds out from CLIENT LIST whether it took another
 // connection than the own one.
-func (w *wire) usesLane() bool {
+func (w *wire) usesLane() bool { w.t.Helper(); return w.rides("XADD s * f v", "1") }
+
+// rides is like usesLane for any command, whose reply must start with prefix.
+func (w *wire) rides(command, prefix string) bool {
 	w.t.Helper()
 	id := w.do("CLIENT ID")[1:]
-	w.want("XADD s * f v", "1")
-	return !strings.Contains(w.observer.do("CLIENT LIST ID "+id), "cmd=xadd")
+	w.want(command, prefix)
+	return strings.Contains(w.observer.do("CLIENT LIST ID "+id), " cmd=client")
 }
 
-// joinLane has w write until it uses a lane.
-func (w *wire) joinLane() {
-	w.t.Helper()
-	redistest.Eventually(w.t, "a lane", func() bool { return w.usesLane() })
+// client returns a client that can tell whether it uses a lane, and has sent those of setup that are not empty.
+func (r *rig) client(setup ...string) *wire {
+	r.t.Helper()
+	w := r.dial()
+	w.observer = r.direct()
+	for _, command := range setup {
+		if command != "" {
+			w.do(command)
+		}
+	}
+	return w
+}
+
+// joinLane has w write until it uses a lane. If none is open, a client that has
+// sent setup takes turns with it, and has gone by the end.
+func (r *rig) joinLane(w *wire, setup ...string) {
+	r.t.Helper()
+	for range 12 {
+		if w.usesLane() {
+			return
+		}
+	}
+	other := r.client(setup...)
+	id := other.do("CLIENT ID")[1:]
+	redistest.Eventually(r.t, "a lane", func() bool {
+		other.want("XADD s * f v", "1")
+		return w.usesLane()
+	})
+	other.Close()
+	redistest.Eventually(r.t, "the other client to go", func() bool {
+		return w.observer.do("CLIENT LIST ID "+id) == "" &&
+			!slices.ContainsFunc(r.allSessions(), func(s *session) bool { return s.conn.RemoteAddr().String() == other.LocalAddr().String() })
+	})
 }
 
 // onLane returns a client whose last XADD took a lane, after setup if there is one.
 func (r *rig) onLane(setup string) *wire {
 	r.t.Helper()
-	w := r.dial()
-	if w.observer = r.direct(); setup != "" {
-		w.do(setup)
-	}
-	w.joinLane()
+	w := r.client(setup)
+	r.joinLane(w, setup)
 	return w
 }
 
@@ -63,10 +92,9 @@ func TestClientsShareALane(t *testing.T) {
 
 func TestLanesCanBeTurnedOff(t *testing.T) {
 	r := newRigWith(t, redistest.Start(t), func(o *Options, _ *upstream.Config) { o.Lanes = false }, capped)
-	w := r.dial()
-	w.observer = r.direct()
+	a, b := r.client(), r.client()
 	for range 50 {
-		if w.usesLane() {
+		if a.usesLane() || b.usesLane() {
 			t.Fatal("an XADD took a lane")
 		}
 	}
@@ -127,13 +155,18 @@ func TestXAddDoesNotOvertakeABlockedCommand(t *testing.T) {
 }
 
 // Valkey closes the connection that such a command comes on.
-func TestIrregularXAddTakesNoLane(t *testing.T) {
+func TestIrregularCommandTakesNoLane(t *testing.T) {
 	r := newRig(t, capped)
-	other, w := r.onLane(""), r.onLane("")
+	other := r.onLane("")
 	lane := r.xaddingClients()[0]
-	w.write(strings.TrimSuffix(encode("XADD s * f v"), "\r\n") + "xx")
-	w.read()
-	other.want("CLIENT LIST ID "+lane, "id="+lane)
+	for _, command := range []string{"XADD s * f v", "XACK s g 1-0", "XLEN s"} {
+		w := r.onLane("")
+		before := r.metric("weir_lane_commands_total")
+		w.write(strings.TrimSuffix(encode(command), "\r\n") + "xx")
+		w.read()
+		other.want("CLIENT LIST ID "+lane, "id="+lane)
+		r.wantMetric(before, "weir_lane_commands_total")
+	}
 }
 
 func TestAskingAppliesToTheNextXAdd(t *testing.T) {
@@ -155,9 +188,10 @@ func TestLanesKeepUsersAndDatabasesApart(t *testing.T) {
 	var running sync.WaitGroup
 	for i := range 8 {
 		user, other, db := "ab"[i%2:][:1], "ba"[i%2:][:1], i/2%2
-		w := r.onLane(fmt.Sprintf("HELLO %d AUTH %s p%[2]s", 2+i/4, user))
-		w.do(fmt.Sprint("SELECT ", db))
-		w.joinLane()
+		login, selectDB := fmt.Sprintf("HELLO %d AUTH %s p%[2]s", 2+i/4, user), fmt.Sprint("SELECT ", db)
+		w := r.onLane(login)
+		w.do(selectDB)
+		r.joinLane(w, login, selectDB)
 		running.Go(func() {
 			for n := 1; n <= repeats; n++ {
 				key := fmt.Sprint(user, i)
@@ -205,12 +239,10 @@ func TestLanesFollowTheACL(t *testing.T) {
 
 func TestOwnConnectionServesIfALaneCannotLogIn(t *testing.T) {
 	r := newRig(t, capped)
-	w := r.dial()
-	w.want("PING", "+PONG")
-	w.observer = r.direct()
-	w.observer.do("CONFIG SET requirepass secret")
+	a, b := r.client("PING"), r.client("PING")
+	r.direct().do("CONFIG SET requirepass secret")
 	for range 50 {
-		if w.usesLane() {
+		if a.usesLane() || b.usesLane() {
 			t.Fatal("an XADD took a lane that is not logged in")
 		}
 	}
@@ -343,13 +375,13 @@ func TestKillingALane(t *testing.T) {
 		}
 	}
 	redistest.Eventually(t, "the lane's clients to be closed", func() bool { return r.metric("weir_connections_closed_total", "reason", "lane") > 0 })
-	bystander.joinLane()
+	r.joinLane(bystander)
 }
 
 func TestLaneClosesWithItsLastClient(t *testing.T) {
 	r := newRig(t, capped)
 	r.onLane("").Close()
-	redistest.Eventually(t, "the lane to close", func() bool { return r.lanes.Len() == 0 && len(r.xaddingClients()) == 0 })
+	redistest.Eventually(t, "the lane to close", func() bool { return r.metric("weir_lanes") == 0 && len(r.xaddingClients()) == 0 })
 }
 
 func TestPausedLaneStaysWithinTheQueryBufferLimit(t *testing.T) {

@@ -53,6 +53,16 @@ type lifetime struct {
 	reason   atomic.Uint32 // the first closeReason given
 	retiring atomic.Bool   // forward nothing after the current transaction
 	hungUp   atomic.Bool   // the own connection has ended, so forward nothing at all
+	sealed   atomic.Bool   // it is retiring, and has forwarded its last request
+	dropping atomic.Bool   // the client has sent more than that
+
+	// The forwarder's wait for Redis, during which it does not read from the client; and the relay's.
+	sending, listening stopwatch
+}
+
+// silence returns how long both directions have been waiting for Redis.
+func (l *lifetime) silence(now time.Duration) time.Duration {
+	return min(l.sending.elapsed(now), l.listening.elapsed(now))
 }
 
 // note records why the session ends, and reports whether that is the first reason.

@@ -122,7 +122,7 @@ func TestLaneClientIsRefusedInOrder(t *testing.T) {
 	w.wantNext(anID, refused, anID)
 	r.direct().do("DEL s")
 	w.await(xadd, "-0")
-	w.joinLane()
+	r.joinLane(w)
 }
 
 func TestFailedXAddsTakeNoRoom(t *testing.T) {

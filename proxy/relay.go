@@ -43,7 +43,10 @@ func (r *relay) run() {
 	var p pairing.Progress
 	r.reads.reader.Rest()
 	for !p.Done {
-		if err := r.own.Fill(); err != nil {
+		r.life.listening.start(uptime())
+		err := r.own.Fill()
+		r.life.listening.stop()
+		if err != nil {
 			break
 		}
 		r.reads.reader.Wake()

@@ -14,7 +14,6 @@ import (
 	"weir/internal/metrics"
 	"weir/internal/traffic"
 	"weir/internal/upstream"
-	"weir/proxy/internal/lane"
 	"weir/proxy/internal/pairing"
 	"weir/resp"
 	"weir/rules"
@@ -95,7 +94,7 @@ func (w *rewriter) add(b *batch, r *resp.Request, state *pairing.State, asked *i
 		}
 		b.bytes = append(b.buffer(), r.Raw...)
 	}
-	b.ownOnly = b.ownOnly || r.Form != resp.Whole || len(r.Raw) > lane.MaxCommand || d.Action == rules.Malformed
+	b.ownOnly = b.ownOnly || !fitsLane(r) || d.Action == rules.Malformed
 	w.count(r, db, state.Name)
 	w.streaming = r.Form == resp.Head
 	clear(d.Options) // they point into the input buffer

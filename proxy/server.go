@@ -3,8 +3,8 @@
 //
 // Each client has a session with an upstream connection of its own. A forwarder
 // sends its requests and adds them to a pairing.Tracker; a relay passes the replies
-// back, and acts on what pairing finds in them. Plain XADDs may take a lane instead,
-// which is an upstream connection shared between clients.
+// back, and acts on what pairing finds in them. Stream commands with small replies may
+// take a lane instead, which is an upstream connection shared between clients.
 package proxy
 
 import (
@@ -91,12 +91,13 @@ func Listen(o Options) (*Server, error) {
 		return nil, err
 	}
 	if o.Lanes {
-		s.lanes = lane.NewPool(o.Log, s.yielder, uptime, &s.background)
+		s.lanes = lane.NewPool(o.Log, o.Metrics, s.yielder, uptime, &s.background)
 	}
 
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.lengths = ceiling.NewTable(s.ctx, uptime, &s.background)
 	s.background.Go(func() { s.lengths.Watch(s.upstream, func() *rules.Set { return s.policy.Load().Set }) })
+	s.background.Go(s.watchLeavers)
 	for _, l := range s.listeners {
 		s.background.Go(l.serve)
 	}
@@ -122,16 +123,14 @@ func (s *Server) SetRules(set *rules.Set) { s.policy.Store(newPolicy(set, s.metr
 func (s *Server) Suspended() map[string]string { return s.lengths.Suspended() }
 
 // Shutdown stops accepting clients, and closes each one once it has its replies
-// and is outside a transaction. If ctx ends first, it closes the rest and returns
-// ctx's error. No goroutine of the server outlasts it.
+// and is outside a transaction, or is only waiting in a blocking read. If ctx ends first, it closes
+// the rest and returns ctx's error. No goroutine of the server outlasts it.
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.closeListeners()
 	s.mu.Lock()
 	s.draining.Store(true)
-	for session := range s.sessions {
-		session.retire(closedDrain)
-	}
 	s.mu.Unlock()
+	s.background.Go(func() { s.drain(s.ctx) })
 
 	var interrupted atomic.Bool
 	stop := context.AfterFunc(ctx, func() {
@@ -141,7 +140,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 			if !session.hungUp.Load() || sock.Undelivered(session.conn) {
 				interrupted.Store(true)
 			}
-			session.cancel()
+			session.abort(closedDrain)
 		}
 	})
 	s.serving.Wait()
@@ -173,7 +172,7 @@ func (s *Server) start(l *listener, conn net.Conn) {
 		return
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	session := &session{server: s, listener: l, lifetime: lifetime{conn: conn, ctx: ctx, cancel: cancel, draining: &s.draining}}
+	session := &session{server: s, listener: l, began: uptime(), lifetime: lifetime{conn: conn, ctx: ctx, cancel: cancel, draining: &s.draining}}
 	s.sessions[session] = struct{}{}
 	l.clients.Add(1)
 	s.metrics.Clients.Inc()
@@ -183,12 +182,23 @@ func (s *Server) start(l *listener, conn net.Conn) {
 
 func (s *Server) forget(session *session) {
 	s.metrics.Closed.WithLabelValues(closeReason(session.reason.Load()).String()).Inc()
-	s.metrics.Clients.Dec()
-	session.listener.clients.Add(-1)
+	session.vacate()
 	s.mu.Lock()
 	delete(s.sessions, session)
 	s.mu.Unlock()
 	s.serving.Done()
+}
+
+// sessionsWhere calls wanted under the lock.
+func (s *Server) sessionsWhere(wanted func(*session) bool) (found []*session) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for session := range s.sessions {
+		if wanted(session) {
+			found = append(found, session)
+		}
+	}
+	return found
 }
 
 // uptime is the clock for durations: cheaper to read and to store than a time.Time.

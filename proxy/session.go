@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"weir/internal/traffic"
@@ -25,7 +26,11 @@ const (
 	// replies that are still on their way.
 	linger = time.Second
 
-	deliveryPoll = 100 * time.Millisecond
+	// quietLinger takes its place in a drain, for a client that has all its replies and has
+	// sent nothing more. The next weir may be waiting for this one to exit.
+	quietLinger = 200 * time.Millisecond
+
+	deliveryPoll = 20 * time.Millisecond
 )
 
 var errNoNode = errors.New("no primary is known")
@@ -36,6 +41,9 @@ type session struct {
 	out      replyWriter
 	server   *Server
 	listener *listener
+	began    time.Duration // uptime
+	vacated  atomic.Bool   // it no longer counts as a client
+	released atomic.Bool   // a drain has asked Redis to unblock it
 
 	// Set by connect.
 	client, own *sock.Conn
@@ -81,12 +89,27 @@ func (s *session) run() {
 	sock.CloseWrite(s.client.Conn)
 	if s.draining.Load() {
 		s.awaitDelivery(forwarded)
+		defer time.AfterFunc(quietLinger, s.closeIfQuiet).Stop()
 	}
 	timer := time.AfterFunc(linger, s.cancel)
 	<-forwarded
 	timer.Stop()
 	s.tracker.Close(&r.events)
 	countUnseen(s.server.metrics, &r.events)
+}
+
+func (s *session) closeIfQuiet() {
+	if !s.dropping.Load() {
+		s.cancel()
+	}
+}
+
+// vacate frees the client's slot, unless that has been done.
+func (s *session) vacate() {
+	if already := s.vacated.Swap(true); !already {
+		s.listener.clients.Add(-1)
+		s.server.metrics.Clients.Dec()
+	}
 }
 
 // awaitDelivery waits until the client has taken all that was written to it, or has left.
@@ -157,11 +180,14 @@ func (s *session) dial() (conn net.Conn, err error) {
 }
 
 func (s *session) notePrimary()      { s.node.NotePrimary() }
-func (s *session) PeerHasLeft() bool { return s.client.PeerHasLeft() }
+func (s *session) PeerHasLeft() bool { return sock.PeerHasLeft(s.conn) }
 func (s *session) LaneBroke()        { s.abort(closedLane) }
 
 // EditError acts on an error reply, and keeps it from leading the client around weir; see [lane.Session].
 func (s *session) EditError(code string, text []byte) (with []byte, redirect bool) {
+	if code == "UNBLOCKED" && s.released.Load() {
+		return []byte{}, false // to the client it is a closed connection, which it knows how to handle
+	}
 	wantsLogin := code == "NOAUTH" || bytes.HasPrefix(text, []byte("ERR Protocol error: unauthenticated"))
 	if wantsLogin && s.node.Open() {
 		s.node.Suspect()

@@ -2,12 +2,10 @@ package proxy
 
 import (
 	"fmt"
-	"maps"
 	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -58,7 +56,7 @@ func TestHalfClose(t *testing.T) {
 		w.wantNext("1")
 		w.wantClosed()
 	}
-	r.awaitMetric(2, "weir_connections_closed_total", "reason", "client")
+	r.awaitMetric(3, "weir_connections_closed_total", "reason", "client") // one has helped to open the lane
 	r.awaitMetric(0, "weir_client_connections")
 }
 
@@ -87,9 +85,7 @@ func TestSteadyLaneClientThatLeaves(t *testing.T) {
 }
 
 func (r *rig) allSessions() []*session {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Collect(maps.Keys(r.sessions))
+	return r.sessionsWhere(func(*session) bool { return true })
 }
 
 func (r *rig) onlySession() *session { return r.allSessions()[0] }

@@ -54,9 +54,7 @@ func TestWaitCoversTheLane(t *testing.T) {
 	clients[5].closeWrite()
 	clients[5].wantClosed()
 	r.onLane("").want("EXISTS after", ":0") // others go on, and what follows WAIT does not
-	if n := r.lanes.Len(); n != 2 {
-		t.Errorf("%d lanes, want the sealed one and a new one", n)
-	}
+	r.awaitMetric(2, "weir_lanes")          // the sealed one and a new one
 
 	replica.Thaw()
 	clients[0].wantNext(":1", "+OK")

@@ -21,6 +21,8 @@ type Metrics struct {
 	Clients                  prometheus.Gauge
 	Untracked                prometheus.Counter
 	Closed                   *prometheus.CounterVec // by reason
+	Lanes                    prometheus.Gauge
+	LaneCommands             prometheus.Counter
 
 	UpstreamUp       prometheus.Gauge
 	MemoryRatio      *prometheus.GaugeVec // with no label; it has no series while there is no ratio
@@ -62,6 +64,8 @@ func New() *Metrics {
 		Clients:      gauge("weir_client_connections", "Open client connections.").WithLabelValues(),
 		Untracked:    counter("weir_untracked_connections_total", "Connections on which weir stopped pairing replies with requests.").WithLabelValues(),
 		Closed:       counter("weir_connections_closed_total", "Client connections closed or refused.", "reason"),
+		Lanes:        gauge("weir_lanes", "Open connections to Redis that clients share.").WithLabelValues(),
+		LaneCommands: counter("weir_lane_commands_total", "Commands that Redis has answered on a lane.").WithLabelValues(),
 
 		UpstreamUp:       gauge("weir_upstream_up", "1 if every primary answered its last probe, is not loading, and weir will carry clients to it.").WithLabelValues(),
 		MemoryRatio:      gauge("weir_redis_memory_ratio", "The fullest primary's share of maxmemory."),

@@ -1,5 +1,5 @@
-// Package lane sends many clients' XADDs over one connection, so that Redis reads and answers
-// them in batches. It keeps each client's commands in order, and its WAIT truthful.
+// Package lane sends many clients' small stream commands over one connection, so that Redis reads and
+// answers them in batches. It keeps each client's commands in order, and its WAIT truthful.
 package lane
 
 import (
@@ -14,10 +14,14 @@ import (
 	"weir/resp"
 )
 
-// MaxCommand is the largest XADD for a lane. A larger one gains little, and holds up others.
+// MaxCommand is the largest command for a lane. A larger one gains little, and holds up others.
 const MaxCommand = 16 << 10
 
 const (
+	// So many batches that could take a lane take the own connection first. Most clients
+	// that soon leave or WAIT have done so by then, and would only have cost a lane.
+	warmUp = 8
+
 	// A client goes back to its own connection when it has more than this on a lane.
 	maxInFlight  = 1024     // commands
 	maxUnwritten = 64 << 10 // bytes of replies that it has not read
@@ -71,8 +75,9 @@ type Client struct {
 	inFlight atomic.Int64  // commands on the lane whose replies have yet to be offered
 	answered chan struct{} // signalled when that falls to 0
 
-	lane      *lane
-	joinedAs  *pairing.Identity
+	seat
+	seatedAs  *pairing.Identity
+	batches   int    // of the warm-up
 	used      bool   // the lane has carried a command of this client
 	ownWrites uint64 // State.Writes when it last did
 	barred    bool   // the client has used WAIT
@@ -86,21 +91,28 @@ func NewClient(ctx context.Context, pool *Pool, session Session, out Writer, tar
 	return c
 }
 
-// Send puts XADDs on a lane, and returns their number. That is 0 if the client may not use
+// Send puts commands on a lane, and returns their number. That is 0 if the client may not use
 // a lane now, or none is open. state is that of the client's own connection.
 func (c *Client) Send(state *pairing.State, commands []byte, requests []pairing.Request[Counters]) (n int, err error) {
 	if c.pool == nil || !state.Shareable || c.barred || c.inFlight.Load() > maxInFlight || c.out.Unwritten() > maxUnwritten {
 		return 0, nil
 	}
-	if c.lane != nil && (c.joinedAs != state.Identity || c.lane.hasEnded()) {
+	if c.batches < warmUp {
+		c.batches++
+		return 0, nil
+	}
+	if c.group != nil && (c.seatedAs != state.Identity || c.lane != nil && c.lane.hasEnded()) {
 		// Another try with a stale password would only fill the ACL log.
-		if c.hasLatestWrite(state) || c.lane.refused.Load() && c.joinedAs == state.Identity {
+		if c.hasLatestWrite(state) || c.seatedAs == state.Identity && c.lane.refused.Load() {
 			return 0, nil
 		}
 		c.Leave()
 	}
+	if c.group == nil {
+		c.seat, c.seatedAs = c.pool.enter(route{c.target, c.own.conn.RemoteAddr().String(), *state.Identity}), state.Identity
+	}
 	if c.lane == nil {
-		c.lane, c.joinedAs = c.pool.join(route{c.target, c.own.conn.RemoteAddr().String(), *state.Identity}), state.Identity
+		c.pool.join(&c.seat)
 	}
 	if c.lane != nil {
 		n = c.lane.submit(c, commands, requests)
@@ -132,10 +144,10 @@ func (c *Client) SendOwn(commands []byte) error { return c.own.write(commands) }
 
 // Leave lets go of the lane, if there is one.
 func (c *Client) Leave() {
-	if c.lane != nil {
-		c.pool.leave(c.lane)
+	if c.group != nil {
+		c.pool.leave(c.seat)
 	}
-	c.lane, c.used = nil, false
+	c.seat, c.used = seat{}, false
 }
 
 func (c *Client) hasLatestWrite(state *pairing.State) bool {
@@ -153,7 +165,8 @@ func (c *Client) NoteWait(state *pairing.State, r *resp.Request) (call Wait, ask
 // Wait runs call on the lane, and returns the most that it can truthfully answer for the writes
 // there. With keepAlive, blank lines go down the client's own connection meanwhile.
 func (c *Client) Wait(call Wait, keepAlive bool) (bounds []int64, err error) {
-	c.lane.advance(sealed) // a WAIT there would hold up other clients' XADDs
+	l := c.pool.beginWait(c.lane)
+	defer c.pool.endWait(l)
 	if keepAlive {
 		c.own.waiting.Store(true)
 		defer c.own.waiting.Store(false)
@@ -176,7 +189,7 @@ func (c *Client) Wait(call Wait, keepAlive bool) (bounds []int64, err error) {
 		if call.Timeout > 0 {
 			limit = min(limit, time.Until(deadline))
 		}
-		q, joined := c.lane.ask(call, known, limit)
+		q, joined := l.ask(call, known, limit)
 		if ended, err := c.awaitQuery(q, overdue, poll.C); !ended {
 			return none, err
 		}

@@ -33,24 +33,28 @@ type phase uint32
 const (
 	opening phase = iota
 	accepting
-	sealed // takes no more XADDs, but still answers WAIT
+	sealed // takes no more commands, but still answers WAIT
 	closed
 )
 
-// A lane is an upstream connection that carries many clients' XADDs, so that Redis
+// A lane is an upstream connection that carries many clients' commands, so that Redis
 // reads and answers them in batches. Replies come in the order of its tickets.
 // Nothing on a lane ever waits for a client.
 type lane struct {
-	pool    *Pool
-	route   route
-	clients int // guarded by the pool's lock
-	ctx     context.Context
-	cancel  context.CancelFunc
-	state   atomic.Uint32 // a phase; changes under mu
-	wake    chan struct{} // tells the writer that unsent has grown
+	pool   *Pool
+	group  *group
+	ctx    context.Context
+	cancel context.CancelFunc
+	state  atomic.Uint32 // a phase; changes under mu
+	wake   chan struct{} // tells the writer that unsent has grown
 
-	refused    atomic.Bool  // Redis did not take the route's login
-	unanswered atomic.Int64 // bytes; grows under mu
+	// The pool's lock guards these.
+	clients, waiters int
+	merged           bool // its clients count as the witness's
+
+	history    atomic.Pointer[history] // nil until it has answered a WAIT
+	refused    atomic.Bool             // Redis did not take the route's login
+	unanswered atomic.Int64            // bytes; grows under mu
 
 	mu      sync.Mutex
 	unsent  []byte
@@ -65,6 +69,12 @@ type ticket struct {
 	client *Client
 	query  *waitQuery // in place of a client
 	bytes  int        // of the batch that it ends, if it does
+}
+
+func newLane(p *Pool, g *group) *lane {
+	l := &lane{pool: p, group: g, wake: make(chan struct{}, 1), queries: make(map[string]*waitQuery)}
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	return l
 }
 
 func (l *lane) is(state phase) bool { return phase(l.state.Load()) == state }
@@ -136,6 +146,8 @@ func (l *lane) run() {
 		l.advance(closed)
 		return
 	}
+	l.pool.metrics.Lanes.Inc()
+	defer l.pool.metrics.Lanes.Dec()
 	l.advance(accepting)
 
 	var workers sync.WaitGroup
@@ -147,20 +159,25 @@ func (l *lane) run() {
 	l.cancel()
 	r.abandon()
 	workers.Wait()
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.unsent, l.tickets = nil, nil // idle clients may refer to the lane for long
 }
 
 // open dials the route's server and takes on its identity.
 func (l *lane) open() (*sock.Conn, error) {
-	dialed, term, err := l.route.Node.Dial(l.ctx)
+	route := &l.group.route
+	dialed, term, err := route.Node.Dial(l.ctx)
 	if err != nil {
 		return nil, err
 	}
 	context.AfterFunc(l.ctx, func() { sock.Bare(dialed).Close() })
 	conn := sock.New(dialed, l.pool.yielder)
-	if term != l.route.Term || dialed.RemoteAddr().String() != l.route.peer {
+	if term != route.Term || dialed.RemoteAddr().String() != route.peer {
 		err = errors.New("the address now leads to another server")
 	} else {
-		err = logIn(conn, l.route.Identity)
+		err = logIn(conn, route.Identity)
 	}
 	if err != nil {
 		sock.Bare(dialed).Close()

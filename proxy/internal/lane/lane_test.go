@@ -49,7 +49,7 @@ func newFakeNode(t *testing.T) *fakeNode {
 	if err != nil {
 		t.Fatal(err)
 	}
-	n := &fakeNode{t, ln, NewPool(slog.New(slog.DiscardHandler), yielder, func() time.Duration { return 0 }, new(sync.WaitGroup))}
+	n := &fakeNode{t, ln, NewPool(slog.New(slog.DiscardHandler), metrics.New(), yielder, func() time.Duration { return 0 }, new(sync.WaitGroup))}
 	t.Cleanup(func() { n.pool.running.Wait(); yielder.Close(); ln.Close() })
 	return n
 }
@@ -91,12 +91,25 @@ func (p peer) answer(want, reply string) {
 // A fakeSession is a client, with the replies that it has been given.
 type fakeSession struct {
 	*Client
-	state   pairing.State
+	state  pairing.State
+	cancel context.CancelFunc
+
+	mu      sync.Mutex
 	replies string
-	cancel  context.CancelFunc
 }
 
-func (s *fakeSession) Offer(p []byte, _ bool)                  { s.replies += string(p) }
+func (s *fakeSession) Offer(p []byte, _ bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.replies += string(p)
+}
+
+func (s *fakeSession) delivered() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.replies
+}
+
 func (s *fakeSession) Unwritten() int64                        { return 0 }
 func (s *fakeSession) EditError(string, []byte) ([]byte, bool) { return nil, false }
 func (s *fakeSession) PeerHasLeft() bool                       { return false }
@@ -111,6 +124,7 @@ func (n *fakeNode) connect(id pairing.Identity) *fakeSession {
 	ctx, cancel := context.WithTimeout(n.t.Context(), time.Minute)
 	s := &fakeSession{state: pairing.State{Identity: &id, Shareable: true}, cancel: cancel}
 	s.Client = NewClient(ctx, n.pool, s, s, Target{n, term}, sock.New(own, n.pool.yielder))
+	s.batches = warmUp
 	n.t.Cleanup(func() { s.Leave(); cancel(); own.Close() })
 	return s
 }
@@ -121,10 +135,19 @@ func (s *fakeSession) send(key string) bool {
 	return n == 1
 }
 
+// dial has s take turns with another client, which starts a lane that has yet to log in.
+func (n *fakeNode) dial(s *fakeSession) peer {
+	other := n.connect(*s.state.Identity)
+	defer other.Leave()
+	if s.send("s") || other.send("s") || s.send("s") {
+		n.t.Fatal("a lane took a command before its login")
+	}
+	return n.accept()
+}
+
 // open has s open a lane, and send an XADD to "first" on it.
 func (n *fakeNode) open(s *fakeSession) peer {
-	s.send("first") // refused, since the lane has yet to log in
-	p := n.accept()
+	p := n.dial(s)
 	p.answer("HELLO 2", "*0\r\n")
 	redistest.Eventually(n.t, "the lane to open", func() bool { return s.send("first") })
 	p.answer("XADD first", "+first\r\n")
@@ -137,8 +160,8 @@ func TestEachClientGetsItsOwnReplies(t *testing.T) {
 	n := newFakeNode(t)
 	a, b := n.connect(plain), n.connect(plain)
 	p := n.open(a)
-	if !b.send("b") || !a.send("a") || n.pool.Len() != 1 {
-		t.Fatalf("two clients have %d lanes", n.pool.Len())
+	if !b.send("b") || !a.send("a") {
+		t.Fatal("the lane takes no commands")
 	}
 	p.answer("XADD b", "$1\r")
 	p.answer("XADD a", "\nb\r\n+a\r\n")
@@ -148,6 +171,24 @@ func TestEachClientGetsItsOwnReplies(t *testing.T) {
 	b.state.Shareable = false
 	if b.send("b") {
 		t.Error("the lane took a command from a client in a special state")
+	}
+}
+
+// A push on the client's own connection could otherwise get between the parts.
+func TestOnlyWholeRepliesAreDelivered(t *testing.T) {
+	n := newFakeNode(t)
+	a := n.connect(plain)
+	p := n.open(a)
+	a.send("1")
+	a.send("2")
+	p.answer("XADD 1", ":1\r\n*2\r\n:1\r\n")
+	redistest.Eventually(t, "the first reply", func() bool { return a.inFlight.Load() == 1 && a.delivered() != "+first\r\n" })
+	if got := a.delivered(); got != "+first\r\n:1\r\n" {
+		t.Errorf("the client has %q", got)
+	}
+	p.answer("XADD 2", ":2\r\n")
+	if err := a.Await(&a.state); err != nil || a.delivered() != "+first\r\n:1\r\n*2\r\n:1\r\n:2\r\n" {
+		t.Errorf("the client has %q; error: %v", a.delivered(), err)
 	}
 }
 
@@ -165,8 +206,7 @@ func TestBrokenLaneClosesOnlyThoseWithCommandsOnIt(t *testing.T) {
 func TestLaneTakesOnTheIdentity(t *testing.T) {
 	n := newFakeNode(t)
 	s := n.connect(pairing.Identity{Login: string(appendCommand(nil, "AUTH", "p")), DB: 4, Protocol: 3})
-	s.send("s")
-	p := n.accept()
+	p := n.dial(s)
 	p.answer("AUTH p", "")
 	p.answer("HELLO 3", "")
 	p.answer("SELECT 4", "-WRONGPASS\r\n")

@@ -7,13 +7,16 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
+	"weir/internal/metrics"
 	"weir/internal/upstream"
 	"weir/proxy/internal/pairing"
 	"weir/proxy/internal/sock"
 )
 
 const (
-	maxLanes   = 256
+	maxLanes   = 256             // that take commands; one that WAIT has sealed takes no place
 	retryAfter = 5 * time.Second // between attempts to open a lane that could not be opened
 )
 
@@ -29,68 +32,165 @@ type Target struct {
 	Term context.Context
 }
 
-// A route is all that an XADD's outcome depends on, besides the command itself.
+// A route is all that the outcome of a command on a lane depends on, besides the command itself.
 type route struct {
 	Target
 	peer string // the address that the node's name led to
 	pairing.Identity
 }
 
-// A Pool holds a lane for each route in use. A lane lasts as long as it has clients.
+// A group is the clients of one route, and their lanes. The pool's lock guards it.
+type group struct {
+	route   route
+	clients int
+	turns   uint64 // batches that have found no lane
+	current *lane  // takes new clients; may be nil
+	witness *lane  // the sealed lane that answers WAIT for the merged ones; may be nil
+}
+
+// A seat is one client's place in a group.
+type seat struct {
+	group *group
+	lane  *lane  // nil until it has joined one
+	turn  uint64 // its latest; 0 before the first
+}
+
+// A Pool holds a lane for each route that clients share. A lane lasts as long as it has clients.
 type Pool struct {
 	log     *slog.Logger
+	metrics *metrics.Metrics
 	yielder *sock.Yielder
 	clock   func() time.Duration
 	running *sync.WaitGroup
+	fullLog rate.Sometimes
 
 	mu      sync.Mutex
-	byRoute map[route]*lane // the lanes that take new clients
-	count   int             // sealed ones included
+	groups  map[route]*group
+	current int // groups that have a current lane
 }
 
 // NewPool returns an empty pool. clock is the one that requests are stamped with.
 // running is done once every client has left, and the lanes' goroutines have ended.
-func NewPool(log *slog.Logger, yielder *sock.Yielder, clock func() time.Duration, running *sync.WaitGroup) *Pool {
-	return &Pool{log: log, yielder: yielder, clock: clock, running: running, byRoute: make(map[route]*lane)}
-}
-
-// Len returns the number of lanes that have clients.
-func (p *Pool) Len() int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.count
-}
-
-// join returns the lane for a route, which may still be opening; nil if there
-// are too many. The caller must leave it.
-func (p *Pool) join(r route) *lane {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	l := p.byRoute[r]
-	if l == nil || l.hasEnded() {
-		if p.count == maxLanes {
-			return nil
-		}
-		l = &lane{pool: p, route: r, wake: make(chan struct{}, 1), queries: make(map[string]*waitQuery)}
-		l.ctx, l.cancel = context.WithCancel(context.Background())
-		p.byRoute[r] = l
-		p.count++
-		p.running.Go(l.run)
+func NewPool(log *slog.Logger, m *metrics.Metrics, yielder *sock.Yielder, clock func() time.Duration, running *sync.WaitGroup) *Pool {
+	return &Pool{
+		log: log, metrics: m, yielder: yielder, clock: clock, running: running,
+		fullLog: rate.Sometimes{Interval: time.Hour}, groups: make(map[route]*group),
 	}
-	l.clients++
+}
+
+// enter returns a seat in a route's group. The caller must leave it.
+func (p *Pool) enter(r route) seat {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	g := p.groups[r]
+	if g == nil {
+		g = &group{route: r}
+		p.groups[r] = g
+	}
+	g.clients++
+	return seat{group: g}
+}
+
+// join gives a seat that has a batch to send its group's lane, which may still be opening.
+// If there is none, it opens one once clients take turns: a lane gains nothing for one at a time.
+func (p *Pool) join(s *seat) {
+	if full := p.tryJoin(s); full {
+		p.fullLog.Do(func() {
+			p.log.Warn("every lane is taken, so further users and databases get none, and cost Redis more", "lanes", maxLanes)
+		})
+	}
+}
+
+func (p *Pool) tryJoin(s *seat) (full bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	g := s.group
+	if g.current != nil && g.current.hasEnded() {
+		p.displace(g.current)
+	}
+	if g.current == nil {
+		shared := s.turn != 0 && s.turn != g.turns && g.clients > 1
+		g.turns++
+		s.turn = g.turns
+		if !shared || p.current == maxLanes {
+			return shared
+		}
+		g.current = newLane(p, g)
+		p.current++
+		p.running.Go(g.current.run)
+	}
+	s.lane = g.current
+	s.lane.clients++
+	return false
+}
+
+func (p *Pool) leave(s seat) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s.lane != nil {
+		l := s.lane.standIn()
+		l.clients--
+		p.closeIfUnused(l)
+	}
+	s.group.clients--
+	if s.group.clients == 0 {
+		delete(p.groups, s.group.route)
+	}
+}
+
+// beginWait returns the sealed lane that answers WAIT for the writes on l. It stays open until endWait.
+func (p *Pool) beginWait(l *lane) *lane {
+	l.advance(sealed) // a WAIT there would hold up other clients' commands
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.displace(l)
+	l = l.standIn()
+	l.waiters++
 	return l
 }
 
-func (p *Pool) leave(l *lane) {
+// endWait keeps sealed lanes from piling up under idle clients, any of which may WAIT again.
+// Of two such lanes, the one that wrote later can answer for both.
+func (p *Pool) endWait(l *lane) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	l.clients--
-	if l.clients > 0 {
+	l.waiters--
+	switch g := l.group; {
+	case l.merged || l == g.witness || l.history.Load() == nil:
+	case g.witness == nil:
+		g.witness = l
+	case l.covers(g.witness):
+		earlier := g.witness
+		g.witness = l
+		p.merge(earlier)
+	case g.witness.covers(l):
+		p.merge(l)
+	}
+	p.closeIfUnused(l)
+}
+
+// merge hands l's clients to its group's witness.
+func (p *Pool) merge(l *lane) {
+	l.group.witness.clients += l.clients
+	l.clients, l.merged = 0, true
+	p.closeIfUnused(l)
+}
+
+// displace makes room for another lane, if l is its group's current one.
+func (p *Pool) displace(l *lane) {
+	if l.group.current == l {
+		l.group.current = nil
+		p.current--
+	}
+}
+
+func (p *Pool) closeIfUnused(l *lane) {
+	if l.clients > 0 || l.waiters > 0 {
 		return
 	}
-	if p.byRoute[l.route] == l {
-		delete(p.byRoute, l.route)
+	p.displace(l)
+	if l.group.witness == l {
+		l.group.witness = nil
 	}
-	p.count--
 	l.cancel()
 }

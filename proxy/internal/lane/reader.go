@@ -17,6 +17,7 @@ type reader struct {
 	scanner resp.Scanner
 	token   resp.Token
 	now     time.Duration // when the input was read
+	history history
 
 	due     []ticket // taken over from the lane; due[next] gets the next reply
 	next    int
@@ -25,6 +26,7 @@ type reader struct {
 	// Consecutive replies for one client go out in one write.
 	client     *Client
 	replies    []byte
+	whole      int // bytes of them; a part of a reply waits, or a push could get into it
 	count      int64
 	redirected bool // one of them is a redirect, which the client's Writer has to rewrite
 }
@@ -89,7 +91,9 @@ func (r *reader) collect(ticket *ticket, p []byte) {
 	}
 	if t := &r.token; t.Kind == resp.Error {
 		code := pairing.ErrorCode(t.Text)
-		ticket.Tag.XAdds.Failed(code)
+		if xadds := ticket.Tag.XAdds; xadds != nil {
+			xadds.Failed(code)
+		}
 		with, redirect := ticket.client.session.EditError(code, t.Text)
 		if with != nil && !t.Open {
 			p = with
@@ -99,6 +103,9 @@ func (r *reader) collect(ticket *ticket, p []byte) {
 			r.lane.advance(sealed) // the address may lead to the new primary by now
 		}
 	}
+	if ticket.Kind.Wrote(&r.token) {
+		r.history.wroteAfter = ticket.Sent
+	}
 	r.replies = append(r.replies, p...)
 }
 
@@ -106,7 +113,9 @@ func (r *reader) complete(ticket *ticket) {
 	if ticket.client != nil {
 		r.untimed++
 		r.count++
+		r.whole, r.history.answeredBy = len(r.replies), r.now
 	} else {
+		r.lane.history.Store(new(r.history))
 		close(ticket.query.done)
 	}
 	ticket.Count--
@@ -130,14 +139,16 @@ func (r *reader) observe() {
 }
 
 func (r *reader) deliver() {
-	if r.client == nil {
+	if r.count == 0 {
 		return
 	}
-	r.client.out.Offer(r.replies, r.redirected)
+	r.lane.pool.metrics.LaneCommands.Add(float64(r.count))
+	r.client.out.Offer(r.replies[:r.whole], r.redirected)
 	if left := r.client.inFlight.Add(-r.count); left == 0 {
 		sock.Signal(r.client.answered)
 	}
-	r.client, r.replies, r.count, r.redirected = nil, r.replies[:0], 0, false
+	r.replies = r.replies[:copy(r.replies, r.replies[r.whole:])]
+	r.client, r.count, r.redirected = nil, 0, false
 }
 
 // abandon closes the clients that have commands on a closed lane. Whether those

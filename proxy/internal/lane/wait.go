@@ -106,3 +106,22 @@ func (q *waitQuery) abandon() {
 	q.abandoned = true
 	close(q.done)
 }
+
+// A history places a sealed lane's commands in time, by the pool's clock.
+type history struct {
+	wroteAfter time.Duration // one that was sent at this time changed data; 0 if none is known to have
+	answeredBy time.Duration // all had their replies
+}
+
+// covers reports whether a replica that has l's writes also has the other lane's.
+func (l *lane) covers(other *lane) bool {
+	return !l.is(closed) && l.history.Load().wroteAfter > other.history.Load().answeredBy
+}
+
+// standIn returns the lane that has l's clients. The caller holds the pool's lock.
+func (l *lane) standIn() *lane {
+	if l.merged {
+		return l.group.witness
+	}
+	return l
+}

@@ -9,10 +9,12 @@ import (
 
 var kindsByName = map[string]Kind{
 	"xadd": XAdd, "xautoclaim": XAutoClaim, "xclaim": xclaim, "xreadgroup": XReadGroup,
+	"xack": Removal, "xdel": Removal, "xackdel": Removal, "xlen": XLen, "xread": xread,
+	"blpop": pop, "brpop": pop, "blmpop": pop, "blmove": pop, "brpoplpush": pop, "bzpopmin": pop, "bzpopmax": pop, "bzmpop": pop,
 	"wait": Wait, "waitaof": Wait, "quit": Quit,
 	"auth": auth, "hello": hello, "reset": Reset, "select": Select,
 	"multi": Multi, "exec": Exec, "discard": Discard, "watch": Watch, "unwatch": Unwatch,
-	"asking": asking, "monitor": monitor, "sync": syncData, "psync": syncData,
+	"asking": asking, "readonly": readOnly, "monitor": monitor, "sync": syncData, "psync": syncData,
 	"subscribe": subscribe, "psubscribe": psubscribe, "ssubscribe": ssubscribe,
 	"unsubscribe": unsubscribe, "punsubscribe": punsubscribe, "sunsubscribe": sunsubscribe,
 

@@ -38,7 +38,7 @@ type EventType uint8
 const (
 	Answered         EventType = iota // Request, which may be a run, has its reply; see Accepted
 	Failed                            // the error Text answers Request, which is zero if Redis spoke first
-	FirstWrite                        // an XADD has added an entry, so the server is a primary
+	FirstWrite                        // a write has succeeded, so the server is a primary
 	Claimed                           // Claims is complete; an annotation goes in at From
 	NodeList                          // the reply to Request lists a cluster's nodes
 	NotificationsOff                  // the server has agreed to what was sent for AskNotifications

@@ -273,7 +273,7 @@ func (r *Reader[T]) beginReply(req Request[T], token *resp.Token) {
 			r.held = r.tokenStart()
 		}
 		return
-	case req.Kind == Wait && req.Detail != nil:
+	case req.Kind == Removal, req.Kind == Wait && req.Detail != nil:
 		return
 	case req.Kind.listsNodes() && t.cluster:
 		r.held = r.tokenStart()
@@ -284,8 +284,8 @@ func (r *Reader[T]) beginReply(req Request[T], token *resp.Token) {
 func (r *Reader[T]) succeeded(req *Request[T], token *resp.Token) {
 	t := r.tracker
 	switch k := req.Kind; {
-	case k == XAdd && token.Kind == resp.Bulk && t.Writes == 0:
-		r.emit(Event[T]{Type: FirstWrite})
+	case k.Wrote(token):
+		r.noteWrite()
 	case k == Wait && req.Detail != nil:
 		r.lowerWait(req.Detail.Bounds, 0, token)
 	case k == AskNotifications:
@@ -297,6 +297,13 @@ func (r *Reader[T]) succeeded(req *Request[T], token *resp.Token) {
 	}
 	if known := t.apply(req.Kind, req.Detail, token); !known {
 		t.lose()
+	}
+}
+
+func (r *Reader[T]) noteWrite() {
+	r.tracker.Writes++
+	if r.tracker.Writes == 1 {
+		r.emit(Event[T]{Type: FirstWrite})
 	}
 }
 
@@ -314,7 +321,9 @@ func (r *Reader[T]) continueReply(token *resp.Token) {
 		r.endClaims(NoEdit)
 	case k.reads():
 		r.claims.take(&r.scanner, reply.elements, token)
-	case token.Kind != resp.End: // every other reply has been skipped
+	case k.Wrote(token):
+		r.noteWrite()
+	case k == Wait && token.Kind != resp.End:
 		r.lowerWait(reply.request.Detail.Bounds, reply.elements-1, token)
 	}
 }

@@ -1,6 +1,10 @@
 package pairing
 
-import "time"
+import (
+	"time"
+
+	"weir/resp"
+)
 
 // A Request is what is kept of one command, or of a run of like ones, until its reply.
 type Request[T comparable] struct {
@@ -49,9 +53,13 @@ const (
 	Blank      // not a command; it has no reply, but uses up a CLIENT REPLY SKIP
 	XAdd
 	XAddIdempotent
+	Removal // XACK, XDEL or XACKDEL
+	XLen
 	XAutoClaim
 	xclaim
 	XReadGroup
+	xread
+	pop // one that can block, such as BLPOP
 	Wait
 	ClusterSlots
 	ClusterShards
@@ -76,6 +84,7 @@ const (
 	Watch
 	Unwatch
 	asking
+	readOnly
 	customize // changes the connection in a way that a lane would not share
 	monitor
 
@@ -96,6 +105,14 @@ const (
 
 // LogsIn reports whether a command of this kind can change the login.
 func (k Kind) LogsIn() bool { return k == auth || k == hello || k == Reset }
+
+// Wrote reports whether t, a token of the reply to a command of this kind, proves that the command has changed data.
+func (k Kind) Wrote(t *resp.Token) bool {
+	return k == XAdd && t.Kind == resp.Bulk || k == Removal && t.Kind == resp.Integer && len(t.Text) > 0 && t.Text[0] > '0'
+}
+
+// isPrompt reports whether a command of this kind is known to have one reply, and never to block.
+func (k Kind) isPrompt() bool { return k >= XAdd && k <= xclaim || k >= auth && k <= readOnly }
 
 func (k Kind) changesState() bool  { return k >= auth }
 func (k Kind) breaksPairing() bool { return k >= ReplyOn }

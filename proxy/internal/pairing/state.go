@@ -26,10 +26,11 @@ type State struct {
 	*Identity          // a new pointer after each AUTH, HELLO or SELECT
 	Name        string
 	LoggedIn    bool   // false means not proven
-	Writes      uint64 // XADDs that added an entry
+	ReadOnly    bool   // a cluster's replica answers its reads, where it would redirect a lane's
+	Writes      uint64 // rises when a reply proves a write; see [Kind.Wrote]
 	Idle        bool   // every request has its reply
 	UnsureLogin bool   // a login's reply may have gone missing
-	Shareable   bool   // it is idle, and another connection with its Identity would run an XADD just as it would
+	Shareable   bool   // it is idle, and another connection with its Identity would run a write just as it would
 }
 
 // An Identity is what a lane must have in common with its clients. It never changes.
@@ -52,7 +53,7 @@ type connState struct {
 	channels, patterns, shards    int64 // subscriptions
 
 	customized bool // it differs from a lane in a way that only RESET undoes
-	proven     bool // an XADD has succeeded since the identity was last set
+	proven     bool // a command that may take a lane has succeeded since the identity was last set
 }
 
 // apply records what a command that succeeded did to the connection; t starts its reply.
@@ -62,9 +63,8 @@ func (s *connState) apply(k Kind, d *Detail, t *resp.Token) (known bool) {
 	switch k {
 	case XAdd, XAddIdempotent:
 		s.proven = s.proven || t.Kind == resp.Bulk
-		if k == XAdd && t.Kind == resp.Bulk {
-			s.Writes++
-		}
+	case Removal, XLen:
+		s.proven = true
 	case auth:
 		s.newIdentity().Login = encodeAuth(d.Args)
 	case hello:
@@ -93,6 +93,8 @@ func (s *connState) apply(k Kind, d *Detail, t *resp.Token) (known bool) {
 		s.watching = k == Watch
 	case asking:
 		s.proven = false // the next command must follow on the same connection
+	case readOnly:
+		s.ReadOnly = true
 	case customize:
 		s.customized = true
 	case monitor:

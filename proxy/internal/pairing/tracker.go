@@ -7,6 +7,7 @@ package pairing
 
 import (
 	"bytes"
+	"slices"
 	"sync"
 
 	"weir/resp"
@@ -90,6 +91,39 @@ func (t *Tracker[T]) Seal() (done bool) {
 	defer t.mu.Unlock()
 	t.sealed = true
 	return t.idle() || t.broken()
+}
+
+// Prompt reports whether Redis will answer all that is unanswered without blocking.
+func (t *Tracker[T]) Prompt() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.Tracking == Tracked && !slices.ContainsFunc(t.pending.all(), func(r Request[T]) bool { return !r.Kind.isPrompt() })
+}
+
+// A LastRead says whether all that a sealed connection waits for is one read that can block.
+type LastRead uint8
+
+// The kinds of read differ in what becomes of an entry whose reply is lost.
+const (
+	NoLastRead   LastRead = iota
+	KeepingRead           // the entry stays in its stream, or pending in its group
+	RemovingRead          // the entry is gone
+)
+
+// LastRead is [NoLastRead] until Seal has been called.
+func (t *Tracker[T]) LastRead() LastRead {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.sealed || t.midReply || t.pending.len() != 1 || t.pending.front().Count != 1 {
+		return NoLastRead
+	}
+	switch r := t.pending.front(); {
+	case r.Kind == pop, r.Kind == XReadGroup && r.Detail.Read.NoAck:
+		return RemovingRead
+	case r.Kind == xread, r.Kind == XReadGroup:
+		return KeepingRead
+	}
+	return NoLastRead
 }
 
 // Close reports the requests that still have no reply as unseen.

@@ -267,14 +267,14 @@ func (c *Conn) writeFD(fd uintptr) (done bool) {
 }
 
 // PeerHasLeft reports, without reading, whether the other end has stopped writing.
-func (c *Conn) PeerHasLeft() bool { return c.poll(pollHangUp) }
+func PeerHasLeft(conn net.Conn) bool { return poll(conn, pollHangUp) }
 
 // Readable reports, without reading, whether more input or its end has arrived.
-func (c *Conn) Readable() bool { return c.poll(unix.POLLIN) }
+func (c *Conn) Readable() bool { return poll(c.Conn, unix.POLLIN) }
 
 // poll reports whether one of the events has occurred, or the connection is broken.
-func (c *Conn) poll(events int16) (occurred bool) {
-	raw := rawConn(Bare(c.Conn))
+func poll(conn net.Conn, events int16) (occurred bool) {
+	raw := rawConn(Bare(conn))
 	if raw == nil {
 		return true
 	}
@@ -291,6 +291,16 @@ func Bare(conn net.Conn) net.Conn {
 		return secured.NetConn()
 	}
 	return conn
+}
+
+// Reset closes conn, and discards what is still on its way. Unlike an orderly close,
+// it does not leave the local port taken for a minute.
+func Reset(conn net.Conn) {
+	conn = Bare(conn)
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.SetLinger(0) // it fails only if conn is closed
+	}
+	conn.Close()
 }
 
 // CloseWrite tells the peer that nothing more will come.

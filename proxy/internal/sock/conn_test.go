@@ -83,7 +83,7 @@ func TestTrySendLeavesWhatWouldWait(t *testing.T) {
 
 func TestReadableConsumesNothing(t *testing.T) {
 	c, peer := connect(t, false)
-	if c.Readable() || c.PeerHasLeft() {
+	if c.Readable() || PeerHasLeft(c.Conn) {
 		t.Fatal("a quiet connection shows an event")
 	}
 	_, _ = io.WriteString(peer, "x")
@@ -92,8 +92,8 @@ func TestReadableConsumesNothing(t *testing.T) {
 			t.Fatal("the input does not show")
 		}
 	}
-	if err := c.Fill(); err != nil || string(c.Input()) != "x" || c.PeerHasLeft() {
-		t.Errorf("read %q, and the peer has left: %t; error: %v", c.Input(), c.PeerHasLeft(), err)
+	if err := c.Fill(); err != nil || string(c.Input()) != "x" || PeerHasLeft(c.Conn) {
+		t.Errorf("read %q, and the peer has left: %t; error: %v", c.Input(), PeerHasLeft(c.Conn), err)
 	}
 }
 

@@ -1,0 +1,131 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"regexp"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/time/rate"
+
+	"weir/internal/upstream"
+	"weir/proxy/internal/pairing"
+	"weir/proxy/internal/sock"
+)
+
+const (
+	drainPoll = 25 * time.Millisecond
+
+	unblockTimeout = time.Second // for each round of questions to a server
+
+	// hangUpAfter is how long a read that cannot be unblocked has to end by itself.
+	// On a busy stream, where hanging up could cross an entry, it will have.
+	hangUpAfter = time.Second
+)
+
+// newcomerGrace is how long a client is served in any case. One that connects for a
+// few commands would otherwise be as good as refused. Tests change it.
+var newcomerGrace = 500 * time.Millisecond
+
+var errUnlisted = errors.New("CLIENT LIST does not show weir's address, as behind NAT or on a Unix socket")
+
+// A drain retires the sessions, and releases those that are then only waiting in a blocking read.
+//
+// Closing such a connection is not safe: Redis may hand it an entry in the same moment, and then drops
+// the reply. CLIENT UNBLOCK is: the read has either its entry or an error, which the client does not get.
+type drain struct {
+	server  *Server
+	blocked map[*session]*blockedRead
+	failLog rate.Sometimes
+}
+
+type blockedRead struct {
+	since time.Duration
+	id    string // Redis's for the connection; empty until known
+	stuck bool   // it cannot be unblocked
+}
+
+// drain returns when ctx ends.
+func (s *Server) drain(ctx context.Context) {
+	d := drain{server: s, blocked: make(map[*session]*blockedRead), failLog: rate.Sometimes{First: 1}}
+	for ctx.Err() == nil {
+		d.step(ctx, uptime())
+		select {
+		case <-time.After(drainPoll):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (d *drain) step(ctx context.Context, now time.Duration) {
+	byNode := make(map[*upstream.Node][]*session)
+	for _, s := range d.server.sessionsWhere(func(s *session) bool { return now-s.began >= newcomerGrace }) {
+		s.retire(closedDrain)
+		if !s.sealed.Load() || s.hungUp.Load() {
+			continue
+		}
+		switch kind, read := s.tracker.LastRead(), d.blocked[s]; {
+		case kind == pairing.NoLastRead:
+		case read == nil: // most reads do not block, and have ended by the next step
+			d.blocked[s] = &blockedRead{since: now}
+		case !read.stuck:
+			byNode[s.node] = append(byNode[s.node], s)
+		case kind == pairing.KeepingRead && now-read.since >= hangUpAfter:
+			sock.CloseWrite(sock.Bare(s.own.Conn)) // a reply that Redis has sent still arrives
+		}
+	}
+	for node, sessions := range byNode {
+		if err := d.unblock(ctx, node.Client(0), sessions); errors.As(err, new(redis.Error)) {
+			d.giveUp(err, sessions...)
+		}
+	}
+}
+
+// unblock leaves a read that has not blocked yet to the next step.
+func (d *drain) unblock(ctx context.Context, client *redis.Client, sessions []*session) error {
+	ctx, cancel := context.WithTimeout(ctx, unblockTimeout)
+	defer cancel()
+	var ids map[string]string
+	pipe := client.Pipeline()
+	for _, s := range sessions {
+		read := d.blocked[s]
+		if read.id == "" && ids == nil {
+			list, err := client.ClientList(ctx).Result()
+			if err != nil {
+				return err
+			}
+			ids = idsByAddress(list)
+		}
+		read.id = cmp.Or(read.id, ids[s.own.LocalAddr().String()])
+		if read.id == "" {
+			d.giveUp(errUnlisted, s)
+			continue
+		}
+		s.released.Store(true)
+		pipe.Do(ctx, "CLIENT", "UNBLOCK", read.id, "ERROR") // TIMEOUT would crash some servers while they are paused
+	}
+	_, err := pipe.Exec(ctx)
+	return err
+}
+
+var listedClient = regexp.MustCompile(`(?m)^id=(\d+) addr=(\S+) `)
+
+func idsByAddress(list string) map[string]string {
+	ids := make(map[string]string)
+	for _, match := range listedClient.FindAllStringSubmatch(list, -1) {
+		ids[match[2]] = match[1]
+	}
+	return ids
+}
+
+func (d *drain) giveUp(cause error, sessions ...*session) {
+	for _, s := range sessions {
+		d.blocked[s].stuck = true
+	}
+	d.failLog.Do(func() {
+		d.server.log.Warn("cannot unblock waiting consumers, so the drain takes longer", "error", cause,
+			"fix", "give weir's Redis user a working login, +client|list and +client|unblock")
+	})
+}
