@@ -47,9 +47,7 @@ func (t trial) archiveBlock(flushAfter time.Duration) (hcl, dir string) {
 func archiveBacklog(renames bool) func(trial) ([]float64, error) {
 	const entries, left = 5_000_000, 1000
 	return func(t trial) ([]float64, error) {
-		const add = `local h = redis.sha1hex
-			redis.call('XADD', ARGV[1], '*', 'f', h(i) .. h(-i) .. h(i + 0.5):sub(1, 20))`
-		if err := t.forEach(entries, add, sweptKey); err != nil {
+		if err := t.fillRandom(entries); err != nil {
 			return nil, err
 		}
 		plain, err := t.pageThrough()
@@ -72,6 +70,12 @@ func archiveBacklog(renames bool) func(trial) ([]float64, error) {
 		return []float64{archived, read, archived / read, figures[1], figures[4], float64(bytes) / 1e6},
 			errors.Join(err, t.expectLength(left, left), t.expectArchived(filepath.Join(t.dir, "proxy.hcl"), entries-left))
 	}
+}
+
+func (l *lab) fillRandom(entries int64) error {
+	const add = `local h = redis.sha1hex
+		redis.call('XADD', ARGV[1], '*', 'f', h(i) .. h(-i) .. h(i + 0.5):sub(1, 20))`
+	return l.forEach(entries, add, sweptKey)
 }
 
 // pageThrough returns how long go-redis takes to read the stream, a thousand entries at a time.

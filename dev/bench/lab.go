@@ -25,6 +25,7 @@ type lab struct {
 	dir      string
 	redis    *redistest.Server
 	client   *redis.Client
+	cert     redistest.Certificate
 	cleanups []func()
 }
 
@@ -32,12 +33,17 @@ type lab struct {
 type target struct {
 	name     string
 	addr     string
-	pid      int  // the proxy's; 0 for none
-	rewrites bool // if not, the load carries the trim clause itself
+	tlsAddr  string // a proxy's, which ends TLS
+	pid      int    // the proxy's; 0 for none
+	rewrites bool   // if not, the load carries the trim clause itself
 }
 
 // newLab starts an empty Redis. dir is for the files of the programs that the lab runs.
 func newLab(ctx context.Context, dir string) (*lab, error) {
+	cert, err := redistest.SelfSigned(dir)
+	if err != nil {
+		return nil, err
+	}
 	server, err := redistest.Launch("--maxclients", "11000", "--enable-debug-command", "local")
 	if err != nil { // Redis 6.2 has no such setting, and allows DEBUG anyway
 		server, err = redistest.Launch("--maxclients", "11000")
@@ -45,7 +51,7 @@ func newLab(ctx context.Context, dir string) (*lab, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &lab{ctx: ctx, dir: dir, redis: server, cleanups: []func(){server.Close}}
+	l := &lab{ctx: ctx, dir: dir, redis: server, cert: cert, cleanups: []func(){server.Close}}
 	l.client = l.connect(server.Addr)
 	return l, nil
 }
@@ -78,29 +84,42 @@ func (l *lab) closeFrom(n int) {
 	l.cleanups = l.cleanups[:n]
 }
 
-// startWeir starts a weir with default settings, metrics, a sweeper, and prefix
+// startWeir starts a weir with default settings, metrics, a sweeper, and
 // rules of which the last matches the loads' stream. variant ends the target's name.
 func (l *lab) startWeir(b build, variant string, lanes bool, rules int) (target, error) {
-	var hcl strings.Builder
-	hcl.WriteString(defaultSweeper)
-	for i := rules - 1; i >= 0; i-- {
-		hcl.WriteString(rule(fmt.Sprint("app", i), fmt.Sprint("maxlen = ", maxLen)))
-	}
-	d, err := l.startDaemon(b, lanes, hcl.String())
+	tlsAddr, err := redistest.FreeAddr()
 	if err != nil {
 		return target{}, err
 	}
-	return target{b.name + variant, d.addr, d.PID(), true}, nil
+	secure := fmt.Sprintf("listen {\naddress = %q\ntls {\ncert_file = %q\nkey_file = %q\n}\n}\n", tlsAddr, l.cert.CertFile, l.cert.KeyFile)
+	d, err := l.startDaemon(b, lanes, secure+defaultSweeper+suffixRules(rules, maxLen))
+	if err != nil {
+		return target{}, err
+	}
+	return target{b.name + variant, d.addr, tlsAddr, d.PID(), true}, nil
+}
+
+// suffixRules returns n rules, of which the last matches the loads' stream.
+func suffixRules(n, limit int) string {
+	var hcl strings.Builder
+	for i := 1; i < n; i++ {
+		fmt.Fprintf(&hcl, "rule \"r%d\" {\nmatch = \"*:events%[1]d\"\nmaxlen = %d\n}\n", i, limit)
+	}
+	fmt.Fprintf(&hcl, "rule \"events\" {\nmatch = \"*:events\"\nmaxlen = %d\n}\n", limit)
+	return hcl.String()
 }
 
 func (l *lab) startHAProxy() (target, error) {
-	addr, err := redistest.FreeAddr()
-	if err != nil {
+	addr, err1 := redistest.FreeAddr()
+	tlsAddr, err2 := redistest.FreeAddr()
+	cert, err3 := os.ReadFile(l.cert.CertFile)
+	key, err4 := os.ReadFile(l.cert.KeyFile)
+	path, pair := filepath.Join(l.dir, "haproxy.cfg"), filepath.Join(l.dir, "haproxy.pem")
+	if err := errors.Join(err1, err2, err3, err4, os.WriteFile(pair, append(cert, key...), 0o600)); err != nil {
 		return target{}, err
 	}
-	path := filepath.Join(l.dir, "haproxy.cfg")
 	config := fmt.Sprintf("global\n maxconn 2000\ndefaults\n mode tcp\n timeout connect 5s\n timeout client 1m\n timeout server 1m\n"+
-		"listen redis\n bind %s\n server redis %s\n", addr, l.redis.Addr)
+		"listen redis\n bind %s\n bind %s ssl crt %s\n server redis %s\n", addr, tlsAddr, pair, l.redis.Addr)
 	if err := os.WriteFile(path, []byte(config), 0o600); err != nil {
 		return target{}, err
 	}
@@ -115,7 +134,7 @@ func (l *lab) startHAProxy() (target, error) {
 	})
 	for range 500 {
 		if conn, err := net.Dial("tcp", addr); err == nil {
-			return target{"HAProxy", addr, cmd.Process.Pid, false}, conn.Close()
+			return target{"HAProxy", addr, tlsAddr, cmd.Process.Pid, false}, conn.Close()
 		}
 		time.Sleep(10 * time.Millisecond)
 	}

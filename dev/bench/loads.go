@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	stream = "app0:events"
+	stream = "app:events"
 
 	// redis-benchmark puts a number of 12 digits in the place of this word.
 	randomWord, firstRandom = "__rand_int__", "000000000000"
@@ -21,15 +21,21 @@ const (
 
 var smallValue = strings.Repeat("v", 100)
 
-// A load is one invocation of redis-benchmark.
+// A load is one invocation of redis-benchmark, unless it has a run of its own.
 type load struct {
 	name                        string
 	clients, pipeline, requests int
 	command                     func(target) []string
-	streams                     int  // if set, each command goes to one of so many, at random
-	manyRules                   bool // also run against a weir with 1,000 rules
-	flooded                     bool // one more client sends the command without waiting for replies
+	run                         func(*lab, load, target) (sample, error)
+
+	streams   int  // if set, each command goes to one of so many, at random
+	manyRules bool // also run against a weir with that many
+	flooded   bool // one more client sends the command without waiting for replies
+	secure    bool // clients speak TLS to a proxy, though not to Redis itself
+	reconnect bool // for each command
 }
+
+const manyRules = 10_000
 
 var loads = []load{
 	{name: "XADD, 50 clients", clients: 50, pipeline: 1, requests: 100_000, command: xadd(smallValue), manyRules: true},
@@ -37,7 +43,11 @@ var loads = []load{
 	{name: "XADD, 50 clients, pipelines of 32", clients: 50, pipeline: 32, requests: 640_000, command: xadd(smallValue), manyRules: true},
 	{name: "XADD, pipelines of 32, to 250 streams", clients: 50, pipeline: 32, requests: 640_000, command: xadd(smallValue), streams: 250},
 	{name: "XADD, 1 client", clients: 1, pipeline: 1, requests: 6_000, command: xadd(smallValue)},
-	{name: "XADD, 1 client beside a flood", clients: 1, pipeline: 1, requests: 1_200, command: xadd(smallValue), flooded: true},
+	{name: "XADD, 1 client beside a flood", clients: 1, pipeline: 1, requests: 3_000, command: xadd(smallValue), flooded: true},
+	{name: "XADD over TLS, 50 clients", clients: 50, pipeline: 1, requests: 60_000, command: xadd(smallValue), secure: true},
+	{name: "Connect, XADD and close, 50 clients", clients: 50, pipeline: 1, requests: 6_000, command: xadd(smallValue), reconnect: true},
+	{name: "XACK, 50 clients", clients: 50, pipeline: 1, requests: 100_000, run: (*lab).runAcks},
+	{name: "A work queue, 25 producers and 25 consumers", clients: 50, requests: 60_000, run: (*lab).runQueue},
 	{name: "SET, 50 clients", clients: 50, pipeline: 1, requests: 50_000, command: always("SET", "key", smallValue)},
 	{name: "GET, 50 clients", clients: 50, pipeline: 1, requests: 50_000, command: always("GET", "key")},
 	{name: "XRANGE of 1,000, 50 clients", clients: 50, pipeline: 1, requests: 1_000, command: always("XRANGE", "history", "-", "+")},

@@ -26,23 +26,25 @@ func (l *lab) measureSpeed(builds []build, wanted *regexp.Regexp, runs int) erro
 		return err
 	}
 	usual := []target{{name: "direct", addr: l.redis.Addr}, haproxy}
-	var withManyRules []target
 	for _, b := range builds {
 		lanes, err1 := l.startWeir(b, "", true, 1)
 		noLanes, err2 := l.startWeir(b, ", no lanes", false, 1)
-		manyRules, err3 := l.startWeir(b, ", 1,000 rules", true, 1000)
-		if err := errors.Join(err1, err2, err3); err != nil {
+		if err := errors.Join(err1, err2); err != nil {
 			return err
 		}
-		usual, withManyRules = append(usual, lanes, noLanes), append(withManyRules, manyRules)
+		usual = append(usual, lanes, noLanes)
 	}
 
 	fmt.Println("| Load | Through | Commands/s | Of direct | Of HAProxy | p50 µs | p99 µs | Redis CPU µs | Proxy CPU µs | Client CPU µs |")
 	fmt.Println("|---|---|--:|--:|--:|--:|--:|--:|--:|--:|")
 	for _, ld := range chosen {
-		targets := usual
+		targets, started := usual, len(l.cleanups)
 		if ld.manyRules {
-			targets = slices.Concat(usual, withManyRules)
+			t, err := l.startWeir(builds[0], ", 10,000 rules", true, manyRules)
+			if err != nil {
+				return err
+			}
+			targets = append(slices.Clone(usual), t)
 		}
 		samples := make([][]sample, len(targets))
 		for i := range turns(runs, len(targets)) {
@@ -52,6 +54,7 @@ func (l *lab) measureSpeed(builds []build, wanted *regexp.Regexp, runs int) erro
 			}
 			samples[i] = append(samples[i], s)
 		}
+		l.closeFrom(started)
 		direct, plainProxy, name := median(samples[0]), median(samples[1]), ld.name
 		for i, t := range targets {
 			m := median(samples[i])
@@ -79,6 +82,9 @@ func (l *lab) seed() error {
 }
 
 func (l *lab) runLoad(ld load, t target) (_ sample, err error) {
+	if ld.run != nil {
+		return ld.run(l, ld, t)
+	}
 	if ld.flooded {
 		stop, floodErr := flood(t, ld.command(t))
 		if floodErr != nil {
@@ -89,10 +95,16 @@ func (l *lab) runLoad(ld load, t target) (_ sample, err error) {
 	var flags []string
 	command, checked := ld.command(t), stream
 	if ld.streams > 0 {
-		flags, command[1], checked = []string{"-r", strconv.Itoa(ld.streams)}, stream+randomWord, stream+firstRandom
+		flags, command[1], checked = []string{"-r", strconv.Itoa(ld.streams)}, randomWord+stream, firstRandom+stream
+	}
+	if ld.secure && t.tlsAddr != "" {
+		flags, t.addr = []string{"--tls", "--insecure"}, t.tlsAddr
+	}
+	if ld.reconnect {
+		flags = []string{"-k", "0"}
 	}
 	const deleteAll = "for _, key in ipairs(redis.call('KEYS', ARGV[1])) do redis.call('DEL', key) end return 0"
-	if err := l.client.Eval(l.ctx, deleteAll, nil, stream+"*").Err(); err != nil {
+	if err := l.client.Eval(l.ctx, deleteAll, nil, "*"+stream).Err(); err != nil {
 		return sample{}, err
 	}
 	s, err1 := l.benchmark(t, ld, append(flags, command...))
@@ -113,26 +125,37 @@ func (l *lab) benchmark(t target, ld load, args []string) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
+	return l.withCPU(t, ld.requests, func() (sample, error) {
+		out, err := cmd.Output()
+		if err != nil {
+			return sample{}, err
+		}
+		s, err := parseReport(out)
+		s.clientCPU = micros(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()) / float64(ld.requests)
+		return s, err
+	})
+}
+
+// withCPU adds Redis's and the proxy's CPU time to what run measures of so many commands.
+func (l *lab) withCPU(t target, commands int, run func() (sample, error)) (sample, error) {
 	redisBefore, err1 := cpuTime(l.redis.PID())
 	proxyBefore, err2 := cpuTime(t.pid)
-	out, err3 := cmd.Output()
+	s, err3 := run()
 	redisAfter, err4 := cpuTime(l.redis.PID())
 	proxyAfter, err5 := cpuTime(t.pid)
-	if err := errors.Join(err1, err2, err3, err4, err5); err != nil {
-		return sample{}, err
-	}
-
-	s, err := parseReport(out)
-	perCommand := func(d time.Duration) float64 { return d.Seconds() * 1e6 / float64(ld.requests) }
-	s.redisCPU, s.proxyCPU = perCommand(redisAfter-redisBefore), perCommand(proxyAfter-proxyBefore)
-	s.clientCPU = perCommand(cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime())
-	return s, err
+	s.redisCPU, s.proxyCPU = micros(redisAfter-redisBefore)/float64(commands), micros(proxyAfter-proxyBefore)/float64(commands)
+	return s, errors.Join(err1, err2, err3, err4, err5)
 }
+
+func micros(d time.Duration) float64 { return d.Seconds() * 1e6 }
 
 // parseReport reads redis-benchmark's CSV: test, rps, then the average, minimum,
 // p50, p95, p99 and maximum latency in milliseconds.
 func parseReport(out []byte) (sample, error) {
-	rows, err := csv.NewReader(bytes.NewReader(out)).ReadAll()
+	_, report, _ := bytes.Cut(out, []byte(`"test",`)) // a warning may come first
+	reader := csv.NewReader(bytes.NewReader(report))
+	reader.FieldsPerRecord = -1
+	rows, err := reader.ReadAll()
 	if err != nil || len(rows) != 2 || len(rows[1]) != 8 {
 		return sample{}, fmt.Errorf("redis-benchmark printed %.200q", out)
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 var sweeperTables = []table{trimTable, groupsTable, steadyTable, floodTable, reloadTable, keysTable, quietTable, overshootTable, roomTable,
-	archiveBacklogTable, archiveBusyTable, archiveSlowTable}
+	archiveBacklogTable, archiveBusyTable, archiveSlowTable, besideTable, rulesTable}
 
 // A table is the sweeper's rows that report the same figures.
 type table struct {

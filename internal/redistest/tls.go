@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"net"
 	"os"
 	"path/filepath"
@@ -62,28 +63,37 @@ func (ca *CA) ClientConfig(present ...Certificate) *tls.Config {
 	return config
 }
 
-// issue has signer sign the template, or the new key itself if signer is nil.
+// SelfSigned writes a certificate that no one vouches for into dir.
+func SelfSigned(dir string) (Certificate, error) {
+	return sign(dir, nil, &x509.Certificate{Subject: pkix.Name{CommonName: "localhost"}})
+}
+
 func issue(t testing.TB, signer *Certificate, template *x509.Certificate) Certificate {
 	t.Helper()
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	cert, err := sign(t.TempDir(), signer, template)
 	must(t, err)
+	return cert
+}
+
+// sign has signer sign the template, or the new key itself if signer is nil.
+func sign(dir string, signer *Certificate, template *x509.Certificate) (Certificate, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return Certificate{}, err
+	}
 	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
 	parent := tls.Certificate{Leaf: template, PrivateKey: key}
 	if signer != nil {
 		parent = signer.Certificate
 	}
-	certDER, err := x509.CreateCertificate(rand.Reader, template, parent.Leaf, key.Public(), parent.PrivateKey)
-	must(t, err)
-	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
+	certDER, err1 := x509.CreateCertificate(rand.Reader, template, parent.Leaf, key.Public(), parent.PrivateKey)
+	keyDER, err2 := x509.MarshalPKCS8PrivateKey(key)
 
-	dir := t.TempDir()
 	cert := Certificate{CertFile: filepath.Join(dir, "cert.pem"), KeyFile: filepath.Join(dir, "key.pem")}
-	must(t, os.WriteFile(cert.CertFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), 0o600))
-	must(t, os.WriteFile(cert.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
+	err3 := os.WriteFile(cert.CertFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), 0o600)
+	err4 := os.WriteFile(cert.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600)
 	cert.Certificate, err = tls.LoadX509KeyPair(cert.CertFile, cert.KeyFile)
-	must(t, err)
-	return cert
+	return cert, errors.Join(err1, err2, err3, err4, err)
 }
 
 // StartTLS starts a server that speaks only TLS. It demands a client certificate from ca,
