@@ -69,10 +69,10 @@ func (s *Set) distinctDBs(key []byte, dbs []int) []int {
 		}
 	}
 	var distinct []int
-	var seen []*Rule
+	seen := make(map[*Rule]bool)
 	for _, db := range dbs {
-		if r := s.Match(key, db); !slices.Contains(seen, r) {
-			distinct, seen = append(distinct, db), append(seen, r)
+		if r := s.Match(key, db); !seen[r] {
+			distinct, seen[r] = append(distinct, db), true
 		}
 	}
 	return distinct

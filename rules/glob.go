@@ -1,60 +1,100 @@
 package rules
 
-// A glob is a compiled Redis pattern.
-type glob struct {
-	prefix string // the literal bytes that every match starts with
-	rest   []atom // what follows them
-	empty  bool   // whether the empty key matches
-}
+// A glob is a compiled Redis pattern. No two stars in it are neighbours, and no two texts.
+type glob []atom
 
-// An atom matches any run of bytes, or one byte of a set.
+// An atom is a text, one byte of a class or, if it is neither, a star.
 type atom struct {
-	star bool
-	set  [4]uint64
+	text  string
+	class *byteSet
 }
 
-func (a *atom) add(c byte)      { a.set[c/64] |= 1 << (c % 64) }
-func (a *atom) has(c byte) bool { return a.set[c/64]&(1<<(c%64)) != 0 }
+func (a atom) isStar() bool { return a.text == "" && a.class == nil }
 
-func (a *atom) invert() {
-	for i := range a.set {
-		a.set[i] = ^a.set[i]
+// width returns the number of bytes that an atom other than a star matches.
+func (a atom) width() int { return max(1, len(a.text)) }
+
+// starts reports whether key starts with an atom other than a star.
+func (a atom) starts(key []byte) bool {
+	if a.class != nil {
+		return len(key) > 0 && a.class.has(key[0])
+	}
+	return len(key) >= len(a.text) && string(key[:len(a.text)]) == a.text
+}
+
+// starts reports whether key starts with a glob that has no star.
+func (g glob) starts(key []byte) bool {
+	for _, a := range g {
+		if !a.starts(key) {
+			return false
+		}
+		key = key[a.width():]
+	}
+	return true
+}
+
+type byteSet [4]uint64
+
+var anyByte = byteSet{1<<64 - 1, 1<<64 - 1, 1<<64 - 1, 1<<64 - 1}
+
+func (s *byteSet) add(c byte)      { s[c/64] |= 1 << (c % 64) }
+func (s *byteSet) has(c byte) bool { return s[c/64]&(1<<(c%64)) != 0 }
+
+func (s *byteSet) invert() {
+	for i := range s {
+		s[i] = ^s[i]
+	}
+}
+
+// addStarts adds the bytes with which an atom other than a star can start.
+func (s *byteSet) addStarts(a atom) {
+	if a.class == nil {
+		s.add(a.text[0])
+		return
+	}
+	for i := range s {
+		s[i] |= a.class[i]
 	}
 }
 
 // compileGlob cannot fail: Redis gives every byte string a meaning.
-func compileGlob(pattern string) glob {
-	g := glob{empty: pattern == "" || pattern == "*"}
-	var prefix []byte
+func compileGlob(pattern string) (g glob) {
+	var text []byte
+	endText := func() {
+		if len(text) > 0 {
+			g, text = append(g, atom{text: string(text)}), text[:0]
+		}
+	}
 	for pattern != "" {
 		c := pattern[0]
 		pattern = pattern[1:]
-		var a atom
 		switch c {
 		case '*':
-			a.star = true
+			endText()
+			if len(g) == 0 || !g[len(g)-1].isStar() {
+				g = append(g, atom{})
+			}
 		case '?':
-			a.invert()
+			endText()
+			g = append(g, atom{class: &anyByte})
 		case '[':
-			a, pattern = compileClass(pattern)
+			endText()
+			var class byteSet
+			class, pattern = compileClass(pattern)
+			g = append(g, atom{class: &class})
 		default:
 			if c == '\\' && pattern != "" {
 				c, pattern = pattern[0], pattern[1:]
 			}
-			if len(g.rest) == 0 {
-				prefix = append(prefix, c)
-				continue
-			}
-			a.add(c)
+			text = append(text, c)
 		}
-		g.rest = append(g.rest, a)
 	}
-	g.prefix = string(prefix)
+	endText()
 	return g
 }
 
 // compileClass reads what follows a "[". The end of the pattern closes a class too.
-func compileClass(p string) (a atom, rest string) {
+func compileClass(p string) (a byteSet, rest string) {
 	negated := p != "" && p[0] == '^'
 	if negated {
 		p = p[1:]
@@ -80,36 +120,4 @@ func compileClass(p string) (a atom, rest string) {
 		a.invert()
 	}
 	return a, p[min(1, len(p)):]
-}
-
-// matches reports whether key, which starts with g.prefix, matches. It backs up
-// only to the last star, so it takes at most len(key) * len(g.rest) steps.
-func (g *glob) matches(key []byte) bool {
-	if len(key) == 0 {
-		return g.empty
-	}
-	atoms := g.rest
-	a, k := 0, len(g.prefix)
-	retryAtom, retryKey := -1, 0
-	for k < len(key) {
-		switch {
-		case a < len(atoms) && atoms[a].star:
-			if a++; a == len(atoms) {
-				return true
-			}
-			retryAtom, retryKey = a, k
-		case a < len(atoms) && atoms[a].has(key[k]):
-			a++
-			k++
-		case retryAtom >= 0:
-			retryKey++
-			a, k = retryAtom, retryKey
-		default:
-			return false
-		}
-	}
-	for a < len(atoms) && atoms[a].star {
-		a++
-	}
-	return a == len(atoms)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"sync"
 )
 
 // UnknownDB stands for a database that is not certain.
@@ -13,52 +14,35 @@ const UnknownDB = -1
 // A Set is an ordered list of rules, of which the first that matches wins. It
 // never changes, and is safe for concurrent use.
 type Set struct {
-	rules []*Rule
-	root  node
-}
+	rules  []*Rule
+	root   node
+	empty  *owners       // of the patterns that match the empty key, or nil
+	naming map[int][]int // by database, the rules that list it, in order
 
-// A node is part of a trie of the patterns' literal prefixes, so that a lookup
-// tries only the patterns that start as the key does.
-type node struct {
-	patterns []pattern // those whose prefix ends here, in rule order
-	edges    []byte
-	children []*node // one for each edge
-}
-
-type pattern struct {
-	glob
-	rule int
+	hashOnce sync.Once
+	hash     string
 }
 
 // NewSet returns the set of the given rules, which must not change afterwards.
 func NewSet(list []Rule) *Set {
-	s := new(Set)
-	for i, rule := range list {
-		s.rules = append(s.rules, &rule)
+	s := &Set{naming: make(map[int][]int)}
+	list = slices.Clone(list)
+	edges := make(wildEdges)
+	for i := range list {
+		rule := &list[i]
+		s.rules = append(s.rules, rule)
+		for _, db := range rule.Databases {
+			s.naming[db] = append(s.naming[db], i)
+		}
 		for _, text := range rule.Match {
-			s.root.insert(pattern{compileGlob(text), i})
+			end := s.root.insert(compileGlob(text), i, edges)
+			end.owners = end.owners.with(i, rule)
+			if text == "" || text == "*" { // in Redis, "**" does not match the empty key
+				s.empty = s.empty.with(i, rule)
+			}
 		}
 	}
 	return s
-}
-
-func (n *node) insert(p pattern) {
-	for _, c := range []byte(p.prefix) {
-		next := n.child(c)
-		if next == nil {
-			next = new(node)
-			n.edges, n.children = append(n.edges, c), append(n.children, next)
-		}
-		n = next
-	}
-	n.patterns = append(n.patterns, p)
-}
-
-func (n *node) child(c byte) *node {
-	if i := slices.Index(n.edges, c); i >= 0 {
-		return n.children[i]
-	}
-	return nil
 }
 
 // Rules returns the rules in order. The caller must not change them.
@@ -67,46 +51,39 @@ func (s *Set) Rules() []*Rule { return s.rules }
 // Match returns the rule that wins for key in database db, or nil. In
 // [UnknownDB] it returns the first rule that might.
 func (s *Set) Match(key []byte, db int) *Rule {
-	if i := s.find(key, db, 0); i < len(s.rules) {
-		return s.rules[i]
+	q := search{set: s, key: key, db: db}
+	q.run()
+	if q.best < len(s.rules) {
+		return s.rules[q.best]
 	}
 	return nil
 }
 
 // Matching returns the rule that wins, followed by those that it shadows.
 func (s *Set) Matching(key []byte, db int) []*Rule {
+	var all []int
+	q := search{set: s, key: key, db: db, all: &all}
+	q.run()
+	slices.Sort(all)
 	var found []*Rule
-	for i := s.find(key, db, 0); i < len(s.rules); i = s.find(key, db, i+1) {
-		found = append(found, s.rules[i])
+	for _, i := range slices.Compact(all) {
+		if db == UnknownDB || s.rules[i].Covers(db) {
+			found = append(found, s.rules[i])
+		}
 	}
 	return found
-}
-
-// find returns the lowest index, at or after from, of a rule that matches, or len(s.rules).
-func (s *Set) find(key []byte, db, from int) int {
-	best := len(s.rules)
-	for n, depth := &s.root, 0; n != nil; n, depth = n.child(key[depth]), depth+1 {
-		for i := range n.patterns {
-			p := &n.patterns[i]
-			if p.rule >= best {
-				break
-			}
-			if p.rule >= from && (db == UnknownDB || s.rules[p.rule].Covers(db)) && p.matches(key) {
-				best = p.rule
-			}
-		}
-		if depth == len(key) {
-			break
-		}
-	}
-	return best
 }
 
 // Hash identifies the rules and their order, whatever the layout of the file
 // that they came from.
 func (s *Set) Hash() string {
+	s.hashOnce.Do(func() { s.hash = hashOf(s.rules) })
+	return s.hash
+}
+
+func hashOf(list []*Rule) string {
 	h := sha256.New()
-	for _, r := range s.rules {
+	for _, r := range list {
 		limit := int64(-1)
 		if r.Limit != nil {
 			limit = *r.Limit
