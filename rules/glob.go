@@ -19,7 +19,20 @@ func (a atom) starts(key []byte) bool {
 	if a.class != nil {
 		return len(key) > 0 && a.class.has(key[0])
 	}
-	return len(key) >= len(a.text) && string(key[:len(a.text)]) == a.text
+	return hasPrefix(key, a.text)
+}
+
+// hasPrefix compares in line: most texts are too short to pay for a call.
+func hasPrefix(key []byte, text string) bool {
+	if len(key) < len(text) {
+		return false
+	}
+	for i := range len(text) {
+		if key[i] != text[i] {
+			return false
+		}
+	}
+	return true
 }
 
 // starts reports whether key starts with a glob that has no star.

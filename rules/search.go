@@ -1,6 +1,9 @@
 package rules
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // A search takes one key through a set's trie.
 //
@@ -48,7 +51,13 @@ func (q *search) walk(n *node, k int) {
 		if k == len(q.key) {
 			q.accept(n.owners)
 		}
-		next := n.textChild(q.key[k:])
+		var next *node
+		if k < len(q.key) {
+			i := slices.Index(n.initials, q.key[k])
+			if i >= 0 && hasPrefix(q.key[k:], n.texts[i].text) {
+				next = n.texts[i]
+			}
+		}
 		for i, w := range n.wild {
 			q.steps++
 			if next != nil && next.first < min(w.first, q.best) {
@@ -59,6 +68,8 @@ func (q *search) walk(n *node, k int) {
 				break
 			}
 			switch {
+			case w.wins && q.all == nil:
+				q.best = w.first
 			case w.star != nil:
 				q.enter(w, k)
 			case k == len(q.key) || !w.class.has(q.key[k]):

@@ -37,6 +37,7 @@ func NewSet(list []Rule) *Set {
 		for _, text := range rule.Match {
 			end := s.root.insert(compileGlob(text), i, edges)
 			end.owners = end.owners.with(i, rule)
+			end.wins = end.star != nil && end.owners.everywhere == end.first
 			if text == "" || text == "*" { // in Redis, "**" does not match the empty key
 				s.empty = s.empty.with(i, rule)
 			}

@@ -12,6 +12,7 @@ type node struct {
 	first  int     // the lowest rule that has a pattern through this node
 	owners *owners // of the pattern that ends here, or nil
 	star   *star   // nil unless the atom is one
+	wins   bool    // the star ends a pattern of the rule first, in every database: no search need go further
 
 	texts    []*node // the children with a text
 	initials []byte  // the first byte of each, no two alike
@@ -96,18 +97,6 @@ func (n *node) addText(text string, rule int) *node {
 		n, text = n.texts[i], text[shared:]
 	}
 	return n
-}
-
-// textChild returns the child with whose text key starts, or nil.
-func (n *node) textChild(key []byte) *node {
-	if len(key) == 0 {
-		return nil
-	}
-	i := slices.Index(n.initials, key[0])
-	if i < 0 || len(n.texts[i].text) > 1 && !n.texts[i].starts(key) {
-		return nil
-	}
-	return n.texts[i]
 }
 
 // owners are the rules that have one pattern.
