@@ -7,12 +7,15 @@ import (
 
 // A condenser prepares a file for HCL's lexer, which keeps 100 bytes for each token, be it a comment or
 // an empty line, and cannot be stopped. The condenser empties comments, makes one comment of each run
-// of empty lines, and counts the tokens that are left. Every other token keeps its line and column.
+// of empty lines, and counts the rules, and the tokens that are left. Every other token keeps its line and column.
 type condenser struct {
 	rest   string // still to be read
 	out    strings.Builder
 	quoted []bool // for each open quote and brace, whether it is a quote
 	tokens int    // about as many as the lexer will make of out
+
+	rules  int  // blocks of that type at the top level
+	inRule bool // in the header of one
 
 	// broken is set where a quote, comment or heredoc leaves it unclear what follows. The output ends there.
 	broken *refusal
@@ -20,7 +23,7 @@ type condenser struct {
 
 func condense(text string) *condenser {
 	c := &condenser{rest: text, quoted: []bool{false}}
-	for c.rest != "" && c.broken == nil && c.tokens <= maxTokens {
+	for c.rest != "" && c.broken == nil && c.tokens <= maxTokens && c.rules <= maxRules {
 		if c.quoted[len(c.quoted)-1] {
 			c.readQuoted()
 		} else {
@@ -82,6 +85,9 @@ func (c *condenser) readUnquoted() {
 	case c.at(" "), c.at("\t"):
 		c.out.WriteString(c.take(1))
 	case c.at(`"`), c.at("{"):
+		if c.inRule && c.at("{") {
+			c.rules, c.inRule = c.rules+1, false
+		}
 		c.quoted = append(c.quoted, c.at(`"`))
 		c.keep(1)
 	case c.at("}"):
@@ -90,7 +96,9 @@ func (c *condenser) readUnquoted() {
 	case c.at("\r\n"):
 		c.take(1)
 	default:
-		c.keep(max(1, span(c.rest, isWordByte)))
+		word := c.rest[:span(c.rest, isWordByte)]
+		c.inRule = c.inRule || word == "rule" && len(c.quoted) == 1
+		c.keep(max(1, len(word)))
 	}
 }
 

@@ -63,7 +63,7 @@ func TestUnreasonableFiles(t *testing.T) {
 		"operators in for": {"a = {\nfor a in b : a => " + strings.Repeat("!\n", 5000), deep},
 		"long number":      {"a = " + strings.Repeat("9", 5<<20), "longer than 100 bytes"},
 		"long name":        {"a = " + strings.Repeat("a", 5<<20), "longer than 100 bytes"},
-		"many tokens":      {strings.Repeat("@", 10<<20), "more than 400,000 tokens"},
+		"many tokens":      {strings.Repeat("@", 10<<20), "more than 500,000 tokens"},
 		"many addresses":   {minimal + strings.Repeat("listen { address = \"[::1]:0\" }\n", 999), "more than 1000 addresses"},
 		"long pattern":     {minimal + ruleWith(`match = "`+strings.Repeat("a", 3<<20)+`"`), "beyond 1 MiB"},
 		"many databases":   {minimal + ruleWith("match = \"a\"\ndatabases = ["+strings.Repeat("1, ", 1025)+"]"), "more than 1024"},

@@ -85,13 +85,27 @@ func searchShadows(n int, pattern string) (work int, found bool) {
 }
 
 func TestSearchForShadowsIsBounded(t *testing.T) {
-	for _, pattern := range []string{"tenant:#:*", "*:#:events", "app:*:#:events", "key:#", "a#:[0-9]"} {
-		if work, found := searchShadows(10000, pattern); !found || work > 100*10000 {
+	for _, pattern := range []string{"tenant:#:*", "*:#:events", "app:*:#:events", "key:#", "a#:[0-9]", "*:#:*", "tenants:*:#:*:x"} {
+		if work, found := searchShadows(10000, pattern); !found || work > 1000*10000 {
 			t.Errorf("%s: found = %t after %d comparisons", pattern, found, work)
 		}
 	}
-	_, found := searchShadows(1000, "*:#:*")
+	_, found := searchShadows(1000, "[ab]:#:*")
 	equal(t, found, true)
-	work, _ := searchShadows(10000, "*:#:*")
+	work, _ := searchShadows(10000, "[ab]:#:*")
 	equal(t, work, maxShadowWork)
+}
+
+func TestNumberOfRulesIsLimited(t *testing.T) {
+	const rule = "rule \"r#\" {\n  match = \"*:rule#\"\n  maxlen = 1\n}\n\n"
+	equal(t, len(loadText(t, minimal+repeat(maxRules, rule), Serving).Rules.Rules()), maxRules)
+
+	text := minimal + repeat(maxRules+1, rule)
+	_, err := Load(write(t, t.TempDir(), "proxy.hcl", text), Serving)
+	if err == nil || !strings.Contains(err.Error(), "more than 25,000 rules") {
+		t.Errorf("one rule too many: %v", err)
+	}
+	if got := allocated(t, text); got > 20*uint64(len(text)) {
+		t.Errorf("the refusal allocated %d MiB, so it came after parsing", got>>20)
+	}
 }

@@ -1,7 +1,9 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,12 +13,12 @@ import (
 )
 
 const (
-	maxAnchor     = 32          // bytes of a pattern's start or end by which it is indexed
+	maxAnchor     = 32          // bytes of a pattern's literal text by which it is indexed
 	maxShadowWork = 200_000_000 // comparisons of bytes and databases, at worst
 )
 
 // warnOfShadows reports each rule that earlier ones leave no key to. It is never wrong. It can miss a case
-// that involves "?" or a class, and it gives up on thousands of patterns that only their middles tell apart.
+// that involves "?" or a class, and it gives up on thousands of patterns that no literal text tells apart.
 func warnOfShadows(blocks []*block, list []rules.Rule) {
 	x := newPatternIndex(list)
 	for i, r := range list {
@@ -34,7 +36,8 @@ func warnOfShadows(blocks []*block, list []rules.Rule) {
 type patternIndex struct {
 	list     []rules.Rule
 	byText   map[string]*indexedPattern
-	byAnchor map[anchor][]*indexedPattern // those with a special character
+	byAnchor map[string][]*indexedPattern // those with a special character
+	lengths  [maxAnchor + 1]bool          // of the anchors
 	work     int
 }
 
@@ -44,14 +47,8 @@ type indexedPattern struct {
 	compiled *rules.Set // nil until it is needed
 }
 
-// An anchor is text with which every key of a pattern starts, or ends.
-type anchor struct {
-	text  string
-	atEnd bool
-}
-
 func newPatternIndex(list []rules.Rule) *patternIndex {
-	return &patternIndex{list: list, byText: map[string]*indexedPattern{}, byAnchor: map[anchor][]*indexedPattern{}}
+	return &patternIndex{list: list, byText: map[string]*indexedPattern{}, byAnchor: map[string][]*indexedPattern{}}
 }
 
 func (x *patternIndex) add(rule int) {
@@ -60,25 +57,46 @@ func (x *patternIndex) add(rule int) {
 		if p == nil {
 			p = &indexedPattern{text: text}
 			x.byText[text] = p
-			if a, special := anchorOf(text); special {
-				x.byAnchor[a] = append(x.byAnchor[a], p)
+			if strings.ContainsAny(text, `*?[\`) {
+				a := x.anchorFor(text)
+				x.byAnchor[a], x.lengths[len(a)] = append(x.byAnchor[a], p), true
 			}
 		}
 		p.users = append(p.users, rule)
 	}
 }
 
-// anchorOf returns the longer of a pattern's literal ends, if it has a special character.
-func anchorOf(pattern string) (a anchor, special bool) {
-	first := strings.IndexAny(pattern, `*?[\`)
-	if first < 0 {
-		return anchor{}, false
+// anchorFor returns text that every key of a pattern holds: that which the fewest patterns have for their anchor.
+func (x *patternIndex) anchorFor(pattern string) (best string) {
+	if i := strings.IndexAny(pattern, `[\`); i >= 0 {
+		pattern = pattern[:i]
 	}
-	end := pattern[strings.LastIndexAny(pattern, `*?`)+1:]
-	if len(end) > first && !strings.ContainsAny(pattern, `[\`) {
-		return anchor{end[max(0, len(end)-maxAnchor):], true}, true
+	for run := range strings.FieldsFuncSeq(pattern, func(r rune) bool { return r == '*' || r == '?' }) {
+		n := min(len(run), maxAnchor)
+		for _, a := range []string{run[:n], run[len(run)-n:]} {
+			if best == "" || cmp.Or(len(x.byAnchor[a])-len(x.byAnchor[best]), len(best)-len(a)) < 0 {
+				best = a
+			}
+		}
 	}
-	return anchor{pattern[:min(first, maxAnchor)], false}, true
+	return best
+}
+
+// anchorsIn yields the anchors that a key holds, each once.
+func (x *patternIndex) anchorsIn(key string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		seen := map[string]bool{}
+		for n, used := range x.lengths {
+			for i := 0; used && i+n <= len(key); i++ {
+				if a := key[i : i+n]; x.byAnchor[a] != nil && !seen[a] {
+					seen[a] = true
+					if !yield(a) {
+						return
+					}
+				}
+			}
+		}
+	}
 }
 
 // afford reports whether the search may go on with more work.
@@ -104,15 +122,13 @@ func (x *patternIndex) covering(pattern string) (found []*indexedPattern) {
 		key = pattern[:i] + "*"
 	}
 	literal, bytes := !strings.ContainsAny(key, "*?"), []byte(key)
-	for n := range min(len(key), maxAnchor) + 1 {
-		for _, a := range []anchor{{key[:n], false}, {key[len(key)-n:], true}} {
-			for _, wider := range x.byAnchor[a] {
-				if !x.afford(len(key)+1, len(wider.text)) {
-					return found
-				}
-				if (literal || !strings.ContainsAny(wider.text, `?[\`)) && wider.matches(bytes) {
-					found = append(found, wider)
-				}
+	for a := range x.anchorsIn(key) {
+		for _, wider := range x.byAnchor[a] {
+			if !x.afford(len(key)+1, len(wider.text)) {
+				return found
+			}
+			if (literal || !strings.ContainsAny(wider.text, `?[\`)) && wider.matches(bytes) {
+				found = append(found, wider)
 			}
 		}
 	}

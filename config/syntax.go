@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	maxTokens       = 400_000 // loading takes about 400 bytes for each, and a running weir must afford that
+	maxTokens       = 500_000 // loading takes about 400 bytes for each, and a running weir must afford that
+	maxRules        = 25_000  // as many short ones as maxTokens has room for
 	maxNesting      = 32
 	maxValueTokens  = 1000
 	maxWordLength   = 100 // of a name or a number
@@ -61,6 +62,11 @@ func (s *source) syntaxFix(p *hcl.Diagnostic) string {
 // lex sets the source's text, and reports whether that is fit for the parser.
 func (s *source) lex(text string) bool {
 	c := condense(text)
+	if c.rules > maxRules {
+		s.fail(hcl.Range{}, fmt.Sprintf("the file has more than %s rules", humanize.Comma(maxRules)),
+			"Merge the rules that have the same settings: one rule can list thousands of patterns.")
+		return false
+	}
 	if c.tokens > maxTokens {
 		s.fail(hcl.Range{}, fmt.Sprintf("the file has more than %s tokens", humanize.Comma(maxTokens)),
 			"Each name, number, string, sign and line counts. Cover the keys with fewer, wider patterns.")
