@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	retryEvery = time.Second
-	maxShown   = 256 // bytes of a key or an error
+	retryEvery   = time.Second
+	probesAtOnce = 200 // in one pipeline
+	maxShown     = 256 // bytes of a key or an error
 )
 
 // A failure is the first of a rule's streams whose length cannot be learnt.
@@ -104,51 +105,71 @@ func (t *Table) stillFailing(primaries []*upstream.Node, set *rules.Set) (stream
 func Check(ctx context.Context, u *upstream.Upstream, list []*rules.Rule) (lacks map[string]string, complete bool) {
 	primaries := u.Primaries()
 	lacks, complete = make(map[string]string), len(primaries) > 0
+	probes := probesFor(list)
 	for _, node := range primaries {
-		for _, rule := range list {
-			if !rule.Refuses() {
-				continue
-			}
-			cause, answered := checkRule(ctx, node, rule)
-			if !answered {
-				complete = false
-				break
-			}
-			if cause != "" && lacks[rule.Name] == "" {
-				lacks[rule.Name] = cause
-			}
+		if !checkNode(ctx, node, probes, lacks) {
+			complete = false
 		}
 	}
 	return lacks, complete
 }
 
-func checkRule(ctx context.Context, node *upstream.Node, rule *rules.Rule) (cause string, answered bool) {
-	keys, wildcards := make([]string, len(rule.Match)), strings.NewReplacer("*", "weir-probe-"+rand.Text(), "?", "x")
-	for i, pattern := range rule.Match {
-		keys[i] = wildcards.Replace(pattern)
-	}
-	indexes := rule.Databases
-	if len(indexes) == 0 {
-		indexes = []int{0}
-	}
-	ctx, cancel := context.WithTimeout(ctx, MaxWait)
-	defer cancel()
-	for _, index := range indexes {
-		d := database{node, index}
-		for i, r := range d.xlen(ctx, keys, false) {
-			pattern := rule.Match[i]
-			switch {
-			case r.isSilent():
-				return "", false
-			case r.outcome() != failed:
-			case r.deniesKey() && strings.ContainsAny(pattern, `[\`): // the key that was tried does not match it
-			case r.deniesDatabase() && len(rule.Databases) == 0: // its streams may all be in another
-			default:
-				return d.explain(r, "keys that match "+display.Quote(pattern), display.Quote("~"+pattern)), true
+// A probe tries one pattern of a rule.
+type probe struct {
+	rule    *rules.Rule
+	pattern string
+}
+
+// probesFor returns those of the refusing rules, by database.
+func probesFor(list []*rules.Rule) map[int][]probe {
+	probes := make(map[int][]probe)
+	for _, rule := range list {
+		if !rule.Refuses() {
+			continue
+		}
+		indexes := rule.Databases
+		if len(indexes) == 0 {
+			indexes = []int{0}
+		}
+		for _, index := range indexes {
+			for _, pattern := range rule.Match {
+				probes[index] = append(probes[index], probe{rule, pattern})
 			}
 		}
 	}
-	return "", true
+	return probes
+}
+
+// checkNode adds to lacks the first cause for each rule that has none.
+func checkNode(ctx context.Context, node *upstream.Node, probes map[int][]probe, lacks map[string]string) (answered bool) {
+	for _, index := range slices.Sorted(maps.Keys(probes)) {
+		d := database{node, index}
+		for batch := range slices.Chunk(probes[index], probesAtOnce) {
+			for i, r := range d.try(ctx, batch) {
+				switch p := batch[i]; {
+				case r.isSilent():
+					return false
+				case r.outcome() != failed || lacks[p.rule.Name] != "":
+				case r.deniesKey() && strings.ContainsAny(p.pattern, `[\`): // the key that was tried does not match it
+				case r.deniesDatabase() && len(p.rule.Databases) == 0: // its streams may all be in another
+				default:
+					lacks[p.rule.Name] = d.explain(r, "keys that match "+display.Quote(p.pattern), display.Quote("~"+p.pattern))
+				}
+			}
+		}
+	}
+	return true
+}
+
+// try asks for the length of a key of each probe's pattern.
+func (d database) try(ctx context.Context, probes []probe) []reply {
+	keys, wildcards := make([]string, len(probes)), strings.NewReplacer("*", "weir-probe-"+rand.Text(), "?", "x")
+	for i, p := range probes {
+		keys[i] = wildcards.Replace(p.pattern)
+	}
+	ctx, cancel := context.WithTimeout(ctx, MaxWait)
+	defer cancel()
+	return d.xlen(ctx, keys, false)
 }
 
 // Redis tells its denials apart only by their text, which varies by server.

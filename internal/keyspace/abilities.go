@@ -14,7 +14,7 @@ import (
 
 // A Problem is something that the sweeper lacks.
 type Problem struct {
-	Rule      string // empty if it concerns every rule
+	Rule      string // empty in the error about one stream
 	What, Fix string
 	Minor     bool // the rule is applied all the same, though not to the letter
 }
@@ -125,9 +125,9 @@ func Learn(ctx context.Context, node *upstream.Node, p *Pacer, set *rules.Set) (
 
 func learn(ctx context.Context, d *Database, set *rules.Set) (*Abilities, error) {
 	// Any rule that trims prefers the script, which counts loss exactly.
-	scripted := &rules.Rule{MaxAge: 1}
+	scripted, list := &rules.Rule{MaxAge: 1}, limiting(set)
 	asked := slices.DeleteFunc(slices.Clone(needs), func(n need) bool {
-		return !slices.ContainsFunc(limiting(set), func(r *rules.Rule) bool { return n.of(r) || r.Enforced() && n.of(scripted) })
+		return !slices.ContainsFunc(list, func(r *rules.Rule) bool { return n.of(r) || r.Enforced() && n.of(scripted) })
 	})
 	key := absentKey(set)
 	var commands []command
@@ -146,14 +146,14 @@ func learn(ctx context.Context, d *Database, set *rules.Set) (*Abilities, error)
 			continue
 		}
 		a.Scripts = a.Scripts && !n.of(scripted)
-		for _, rule := range limiting(set) {
+		for _, rule := range list {
 			if n.of(rule) {
 				problem.Rule = rule.Name
 				a.Problems, a.first[rule.Name] = append(a.Problems, problem), cmp.Or(a.first[rule.Name], problem)
 			}
 		}
 	}
-	for _, rule := range limiting(set) {
+	for _, rule := range list {
 		_, err := BudgetOn(d.Node, rule)
 		if problem, ok := errors.AsType[Problem](err); ok {
 			a.Problems = append(a.Problems, problem)
@@ -203,6 +203,6 @@ func absentKey(set *rules.Set) string {
 
 // sampleKey returns a key that a pattern matches, unless the pattern has classes or escapes.
 func sampleKey(pattern string) (key string, ok bool) {
-	key = strings.NewReplacer("*", "weir-probe-"+rand.Text(), "?", "x").Replace(pattern)
+	key = strings.ReplaceAll(strings.ReplaceAll(pattern, "?", "x"), "*", "weir-probe-"+rand.Text())
 	return key, !strings.ContainsAny(pattern, `[\`)
 }

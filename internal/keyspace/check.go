@@ -10,20 +10,32 @@ import (
 	"weir/rules"
 )
 
+// probesAtOnce is how many patterns are tried in one pipeline: few enough not to hold up Redis's other clients.
+const probesAtOnce = 100
+
 // Check returns what the sweeper would lack to apply the rules: commands, keys and
 // databases. It changes nothing, and leaves out servers that do not answer.
 func Check(ctx context.Context, u *upstream.Upstream, set *rules.Set) []Problem {
+	return CheckSome(ctx, u, set, set.Rules())
+}
+
+// CheckSome is [Check] for some of a set's rules. It does not ask about the others' keys.
+func CheckSome(ctx context.Context, u *upstream.Upstream, set *rules.Set, some []*rules.Rule) []Problem {
+	wanted := make(map[string]bool, len(some))
+	for _, rule := range some {
+		wanted[rule.Name] = true
+	}
 	var problems []Problem
-	pacer := NewPacer(0)
+	pacer, seen := NewPacer(0), make(map[Problem]bool)
 	for _, node := range u.Primaries() {
 		d := homeOf(ctx, node, pacer, set)
 		a, err := learn(ctx, d, set)
 		if err != nil {
 			continue
 		}
-		for _, p := range slices.Concat(a.Problems, checkExactness(d, a, set), checkBudgets(node, set), checkInfo(node, set), checkKeys(ctx, d, set), checkDatabases(ctx, d, set)) {
-			if !slices.Contains(problems, p) {
-				problems = append(problems, p)
+		for _, p := range slices.Concat(a.Problems, checkExactness(d, a, set), checkBudgets(node, set), checkInfo(node, set), checkKeys(ctx, d, some), checkDatabases(ctx, d, set)) {
+			if wanted[p.Rule] && !seen[p] {
+				problems, seen[p] = append(problems, p), true
 			}
 		}
 	}
@@ -68,39 +80,71 @@ func checkInfo(node *upstream.Node, set *rules.Set) (problems []Problem) {
 	return problems
 }
 
-func checkKeys(ctx context.Context, d *Database, set *rules.Set) (problems []Problem) {
-	for _, rule := range limiting(set) {
+// A keyProbe is the commands that show whether the sweeper may use a pattern's keys.
+type keyProbe struct {
+	rule, pattern string
+	commands      []command
+}
+
+func keyProbes(list []*rules.Rule) (probes []keyProbe) {
+	for _, rule := range list {
 		for _, pattern := range rule.Match {
 			key, ok := sampleKey(pattern)
-			if !ok {
+			if !ok || rule.Exempt {
 				continue
 			}
-			probes := []command{{"XINFO", "GROUPS", key}}
+			commands := []command{{"XINFO", "GROUPS", key}}
 			if rule.Enforced() {
-				probes = append(probes, trimNothing(key))
+				commands = append(commands, trimNothing(key))
 			}
-			if replies, err := d.ask(ctx, probes...); err == nil && slices.ContainsFunc(replies, keyDenied) {
+			probes = append(probes, keyProbe{rule.Name, pattern, commands})
+		}
+	}
+	return probes
+}
+
+// checkKeys is not paced, since a reload waits for it, and a command on an absent key costs Redis little.
+func checkKeys(ctx context.Context, d *Database, list []*rules.Rule) (problems []Problem) {
+	for batch := range slices.Chunk(keyProbes(list), probesAtOnce) {
+		var commands []command
+		for _, p := range batch {
+			commands = append(commands, p.commands...)
+		}
+		replies := make([]summary, len(commands))
+		if d.send(ctx, replies, commands) != nil {
+			continue
+		}
+		for _, p := range batch {
+			if slices.ContainsFunc(replies[:len(p.commands)], keyDenied) {
 				problems = append(problems, Problem{
-					Rule: rule.Name,
-					What: "the sweeper lacks access to keys that match " + Name(pattern).String(),
-					Fix:  grant(Name("~" + pattern).String()),
+					Rule: p.rule,
+					What: "the sweeper lacks access to keys that match " + Name(p.pattern).String(),
+					Fix:  grant(Name("~" + p.pattern).String()),
 				})
 			}
+			replies = replies[len(p.commands):]
 		}
 	}
 	return problems
 }
 
 func keyDenied(reply summary) bool {
+	if reply.err == nil || !strings.HasPrefix(reply.err.Error(), "NOPERM") {
+		return false
+	}
 	_, wholly := need{}.refusal(reply.err)
 	_, inDatabase := databaseDenied(reply.err, 0)
-	return reply.err != nil && strings.HasPrefix(reply.err.Error(), "NOPERM") && !wholly && !inDatabase
+	return !wholly && !inDatabase
 }
 
 func checkDatabases(ctx context.Context, d *Database, set *rules.Set) (problems []Problem) {
 	indexes, _ := databasesOf(ctx, d.Node, d.Pacer, set)
 	for _, index := range withNamed(indexes, set) {
-		fix, denied := databaseDenied((&Database{d.Node, index, d.Pacer}).enter(ctx), index)
+		err := (&Database{d.Node, index, d.Pacer}).enter(ctx)
+		if upstream.IsNoSuchDatabase(err) {
+			break // nor is there a higher one
+		}
+		fix, denied := databaseDenied(err, index)
 		if !denied {
 			continue
 		}

@@ -14,7 +14,7 @@ import (
 
 var keyspaceLine = regexp.MustCompile(`(?m)^db(\d{1,9}):`)
 
-// databasesOf lists the databases that may hold keys. Some servers list none in INFO whatever
+// databasesOf lists in order the databases that may hold keys. Some servers list none in INFO whatever
 // they hold; there it gives database 0 and those that the rules name, which need not exist.
 func databasesOf(ctx context.Context, node *upstream.Node, p *Pacer, set *rules.Set) ([]int, error) {
 	info, err := node.Client(0).Info(ctx, "keyspace").Result()
@@ -65,7 +65,10 @@ func homeOf(ctx context.Context, node *upstream.Node, p *Pacer, set *rules.Set) 
 		for _, index := range candidates {
 			d := &Database{node, index, p}
 			err := d.enter(ctx)
-			if _, denied := databaseDenied(err, index); !denied && !upstream.IsNoSuchDatabase(err) {
+			if upstream.IsNoSuchDatabase(err) {
+				break // nor is there a higher one
+			}
+			if _, denied := databaseDenied(err, index); !denied {
 				return d
 			}
 		}

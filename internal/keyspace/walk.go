@@ -92,7 +92,10 @@ func (w *Walk) server(ctx context.Context, node *upstream.Node) error {
 	for _, index := range indexes {
 		d := &Database{node, index, w.Pacer}
 		err := w.scan(ctx, d)
-		if err == nil || CauseOf(err) == Denied && !w.covers(index) || upstream.IsNoSuchDatabase(err) && !named {
+		if upstream.IsNoSuchDatabase(err) && !named {
+			break // nor is there a higher one
+		}
+		if err == nil || CauseOf(err) == Denied && !w.covers(index) {
 			continue
 		}
 		if fix, denied := databaseDenied(err, index); denied {
