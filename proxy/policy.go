@@ -29,8 +29,12 @@ type ruleStats struct {
 
 func newPolicy(set *rules.Set, m *metrics.Metrics) *policy {
 	p := &policy{Set: set, stats: map[*rules.Rule]*ruleStats{nil: {XAdds: m.XAdds(nil)}}}
+	p.stats[nil].Expect()
 	for _, rule := range set.Rules() {
 		p.stats[rule] = &ruleStats{XAdds: m.XAdds(rule), rule: rule}
+		if !metrics.ManyRules(set) {
+			p.stats[rule].Expect()
+		}
 		if rule.Refuses() {
 			p.refuses, p.stats[rule].refusal = true, pairing.NewRefusal(fmt.Sprintf(errFull, rule.Name))
 		}

@@ -26,10 +26,10 @@ func newRefusedRow(r metrics.Ranked[metrics.FullStream]) refusedRow {
 // aboutRefusals goes by the rule's count, since busier streams can crowd its own out of Refused.
 func (f *findings) aboutRefusals(st *status, r *ruleStatus) {
 	const named = 3
-	rows := slices.DeleteFunc(slices.Clone(st.Refused), func(s refusedRow) bool { return s.Rule != r.Name || st.Time.Sub(s.LastSeen) > recently })
 	if !r.enforced || r.Refused == 0 {
 		return
 	}
+	rows := slices.DeleteFunc(slices.Clone(st.Refused), func(s refusedRow) bool { return s.Rule != r.Name || st.Time.Sub(s.LastSeen) > recently })
 	slices.SortStableFunc(rows, func(a, b refusedRow) int { return b.LastSeen.Compare(a.LastSeen) })
 	level, summary := critical, "Writes are refused"
 	if len(rows) > 0 && st.Time.Sub(rows[0].LastSeen) > stillRefusing {

@@ -171,13 +171,17 @@ func (s *Server) status(now time.Time) *status {
 	}
 	suspended := s.opts.Suspended()
 	st.Rules = convert(set.Rules(), func(r *rules.Rule) ruleStatus {
+		graphed := samples
+		if _, counted := latest.Rules[r.Name]; !counted && metrics.ManyRules(set) {
+			graphed = nil // its zeros would be most of the reply
+		}
 		return ruleStatus{
 			settings:   settingsOf(r),
 			Suspended:  suspended[r.Name],
 			Skipped:    latest.Rules[r.Name].Skipped - oldest.Rules[r.Name].Skipped,
 			Refused:    latest.Rules[r.Name].Refused - oldest.Rules[r.Name].Refused,
 			Unarchived: latest.Rules[r.Name].Unarchived - oldest.Rules[r.Name].Unarchived,
-			Graph:      graphOf(samples, r.Name),
+			Graph:      graphOf(graphed, r.Name),
 			enforced:   r.Enforced(),
 			loosened:   latest.Rules[r.Name].Loosened - oldest.Rules[r.Name].Loosened,
 			worst:      latest.Backlogs[r.Name],

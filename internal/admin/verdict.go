@@ -45,9 +45,7 @@ type finding struct {
 type findings []finding
 
 func (f *findings) add(l level, summary, format string, args ...any) {
-	if added := (finding{l, fmt.Sprintf(format, args...), summary}); !slices.Contains(*f, added) {
-		*f = append(*f, added)
-	}
+	*f = append(*f, finding{l, fmt.Sprintf(format, args...), summary})
 }
 
 // verdict is fine, with the given summary and evidence, only if nothing was found.
@@ -55,6 +53,12 @@ func (f findings) verdict(summary, evidence string) verdict {
 	if len(f) == 0 {
 		f.add(fine, summary, "%s", evidence)
 	}
+	seen := make(map[finding]bool)
+	f = slices.DeleteFunc(f, func(one finding) bool {
+		repeated := seen[one]
+		seen[one] = true
+		return repeated
+	})
 	slices.SortStableFunc(f, func(a, b finding) int { return cmp.Compare(b.Level, a.Level) })
 	if last := maxFindings - 1; len(f) > maxFindings {
 		f[last].Text = "There are " + count(int64(len(f)-last), "more finding") + "."

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"sync"
 	"unicode"
+
+	"weir/rules"
 )
 
 // Other is the label of whatever does not get one of its own.
@@ -14,6 +16,12 @@ const (
 	maxGroups     = 1000 // pairs of rule and group
 	maxErrorCodes = 100  // pairs of rule and code
 )
+
+// maxEagerRules is how many rules can all have their series from the start: some twenty for each, at zero.
+const maxEagerRules = 100
+
+// ManyRules reports whether a set is so large that a rule gets its series only once it has had an XADD or a stream.
+func ManyRules(set *rules.Set) bool { return len(set.Rules()) > maxEagerRules }
 
 // A Standing is how good a consumer group's claim to a label is.
 type Standing int

@@ -74,6 +74,9 @@ func (m *Metrics) Snapshot() Snapshot {
 			s.Rules[labels["rule"]] = c
 		})
 		eachCount(sweep.Unarchived, func(labels prometheus.Labels, n int64) {
+			if n == 0 { // every rule that archives has this series, and snapshots are kept
+				return
+			}
 			c := s.Rules[labels["rule"]]
 			c.Unarchived = n
 			s.Rules[labels["rule"]] = c

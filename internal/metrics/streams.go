@@ -12,29 +12,32 @@ import (
 type XAdds struct {
 	metrics    *Metrics
 	rule, mode string
-	bytes      prometheus.Counter
-	actions    [rules.Refused + 1]atomic.Pointer[prometheus.Counter]
+	actions    [rules.Refused + 1]atomic.Pointer[actionCounters]
 }
 
-// XAdds returns the counters for a rule or, given nil, for keys that have none.
+type actionCounters struct{ xadds, bytes prometheus.Counter }
+
+// XAdds returns the counters for a rule or, given nil, for keys that have none. They have no series until they are used.
 func (m *Metrics) XAdds(rule *rules.Rule) *XAdds {
 	x := &XAdds{metrics: m}
 	if rule != nil {
 		x.rule, x.mode = rule.Name, rule.Mode.String()
 	}
-	x.bytes = m.xaddBytes.WithLabelValues(x.rule)
 	return x
 }
 
+// Expect starts the count of bytes at 0, so that the first XADD shows as a rise.
+func (x *XAdds) Expect() { x.metrics.xaddBytes.WithLabelValues(x.rule) }
+
 // Add counts n XADDs that met the same fate, and their size in all.
 func (x *XAdds) Add(action rules.Action, n, bytes int) {
-	counter := x.actions[action].Load()
-	if counter == nil {
-		counter = new(x.metrics.xadds.WithLabelValues(x.rule, x.mode, action.String()))
-		x.actions[action].Store(counter)
+	c := x.actions[action].Load()
+	if c == nil {
+		c = &actionCounters{x.metrics.xadds.WithLabelValues(x.rule, x.mode, action.String()), x.metrics.xaddBytes.WithLabelValues(x.rule)}
+		x.actions[action].Store(c)
 	}
-	(*counter).Add(float64(n))
-	x.bytes.Add(float64(bytes))
+	c.xadds.Add(float64(n))
+	c.bytes.Add(float64(bytes))
 }
 
 // Failed counts an error reply by its first word.

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"weir/internal/keyspace"
-	"weir/internal/metrics"
 	"weir/internal/retention"
 	"weir/internal/traffic"
 	"weir/rules"
@@ -51,7 +50,8 @@ func (w *sweep) run(ctx context.Context) (*Report, error) {
 	w.shareOut(ctx)
 	err = cmp.Or(err, ctx.Err())
 	w.report.Finished, w.report.Complete = time.Now(), complete
-	for _, rule := range w.rules(ctx).Rules() {
+	last := w.rules(ctx)
+	for _, rule := range last.Rules() {
 		w.report.Rules = append(w.report.Rules, w.totalsOf(rule.Name))
 	}
 	if err != nil {
@@ -69,7 +69,7 @@ func (w *sweep) run(ctx context.Context) (*Report, error) {
 	// refused must not freeze the figures of the others.
 	w.report.Partial = w.unreachable || !complete && !w.sawStream
 	if !w.report.Partial {
-		w.counters.Publish(w.states())
+		w.publishStates(last)
 		w.counters.Unwatched.Set(float64(w.report.Unwatched))
 		w.still.endSweep()
 		if w.idle != nil {
@@ -90,15 +90,7 @@ func (w *sweep) rules(ctx context.Context) *rules.Set {
 		return set
 	}
 	w.set = set
-	for _, rule := range set.Rules() {
-		if !rule.Exempt {
-			w.counters.Trimmed.WithLabelValues(rule.Name)
-			w.counters.ExpectExpiries(rule.Name)
-		}
-		if rule.Archive {
-			w.counters.ExpectArchiving(rule.Name)
-		}
-	}
+	w.expectCounts(set)
 	suspended := make(map[string]string)
 	for _, node := range w.Upstream.Primaries() {
 		able, err := w.abilities.of(ctx, node, w.walk.Pacer, set)
@@ -250,22 +242,4 @@ func (w *sweep) failed(f keyspace.Failure) {
 	w.unreachable = w.unreachable || f.Cause == keyspace.Unreachable
 	w.counters.Errors.WithLabelValues(string(f.Cause)).Inc()
 	w.report.addFailure(f)
-}
-
-func (w *sweep) states() []metrics.RuleState {
-	var states []metrics.RuleState
-	for _, t := range append([]*Totals{&w.report.Uncovered}, w.report.Rules...) {
-		state := metrics.RuleState{
-			Rule: t.Rule, Streams: t.Streams, Entries: t.Entries, Excess: t.Excess, OldestAge: t.OldestAge, Unopened: t.Unopened,
-			Bytes: t.Bytes, Pending: t.Pending, Consumers: t.Consumers, Unsized: t.Unsized,
-			OverLimit: make(map[string]int64), Backlog: w.backlogs[t.Rule], PendingRatio: w.pending[t.Rule],
-		}
-		if t.Rule != "" {
-			for _, obstacle := range retention.Obstacles {
-				state.OverLimit[string(obstacle)] = t.OverLimit[obstacle]
-			}
-		}
-		states = append(states, state)
-	}
-	return states
 }

@@ -47,6 +47,8 @@ type Sweeper struct {
 	journal   *journal.Journal // may be nil
 	flushes   *flushWatch      // nil in Once, which lets nothing wait
 
+	usedRules map[string]bool // by name, the rules in force for which a sweep has found a stream
+
 	unarchivedLog rate.Sometimes
 
 	last      atomic.Pointer[Report]

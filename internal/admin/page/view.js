@@ -155,7 +155,7 @@ function showRules({ rules, graph_step_seconds }) {
     ["Entries", (r) => (r.last_sweep?.entries_unknown ? dim("unknown") : total("entries")(r)), "number"],
     ["Over limit", overLimit, "number"],
     ["XADDs", (r) => (r.graph.xadds.length ? rate(r.graph.xadds.at(-1)) : dim("…")), "number"],
-    [`Writes and trims, last ${duration(graph_step_seconds * graphSteps(rules[0]?.graph))}`, (r) => graph(r.graph), "chart"],
+    [`Writes and trims, last ${duration(graph_step_seconds * graphSteps(rules.find((r) => r.graph.xadds.length)?.graph))}`, (r) => graph(r.graph), "chart"],
   ], { empty: "There are no rules.", limit: 8, weight: ruleWeight });
 }
 
