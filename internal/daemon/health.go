@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"log/slog"
+	"maps"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,13 +18,18 @@ const healthInterval = 250 * time.Millisecond
 func (d *daemon) suspended() map[string]string {
 	list := d.rules().Rules()
 	suspended := Lacks(d.upstream, list)
-	if d.started.Load() { // the admin port can ask before there is a proxy
-		unchecked := d.proxy.Suspended()
-		for _, r := range list {
-			if cause := unchecked[r.Name]; cause != "" && r.Refuses() && suspended[r.Name] == "" {
+	add := func(causes map[string]string, concerns func(*rules.Rule) bool) {
+		if len(causes) == 0 {
+			return
+		}
+		for _, r := range list { // the causes may be those of earlier rules
+			if cause := causes[r.Name]; cause != "" && concerns(r) && suspended[r.Name] == "" {
 				suspended[r.Name] = cause
 			}
 		}
+	}
+	if d.started.Load() { // the admin port can ask before there is a proxy
+		add(d.proxy.Suspended(), (*rules.Rule).Refuses)
 	}
 	if d.sweeper == nil {
 		for name, gap := range Gaps(d.upstream, d.current.Load()) {
@@ -33,12 +39,7 @@ func (d *daemon) suspended() map[string]string {
 		}
 		return suspended
 	}
-	unswept := d.sweeper.Suspended()
-	for _, r := range list {
-		if cause, ok := unswept[r.Name]; ok && suspended[r.Name] == "" {
-			suspended[r.Name] = cause
-		}
-	}
+	add(d.sweeper.Suspended(), func(*rules.Rule) bool { return true })
 	return suspended
 }
 
@@ -48,6 +49,10 @@ type healthReport struct {
 	log     *slog.Logger
 	causes  map[string]string // by rule, at the last update; empty for one that was active
 	gaps    map[string]Gap
+
+	// What the last update was given.
+	set       *rules.Set
+	suspended map[string]string
 }
 
 // noteGaps logs each new gap that does not suspend its rule.
@@ -67,9 +72,16 @@ func (h *healthReport) update(u *upstream.Upstream, set *rules.Set, suspended ma
 	eviction := u.Eviction()
 	setIfKnown(h.metrics.Evicts, oneIf(eviction == upstream.EvictsAny), eviction != upstream.EvictionUnknown)
 
+	if set != h.set || !maps.Equal(suspended, h.suspended) {
+		h.set, h.suspended = set, suspended
+		h.updateRules()
+	}
+}
+
+func (h *healthReport) updateRules() {
 	causes := make(map[string]string, len(h.causes))
-	for _, r := range set.Rules() {
-		cause := suspended[r.Name]
+	for _, r := range h.set.Rules() {
+		cause := h.suspended[r.Name]
 		causes[r.Name] = cause
 		was, known := h.causes[r.Name]
 		if known && cause == was {

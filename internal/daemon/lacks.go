@@ -12,17 +12,24 @@ import (
 func Lacks(u *upstream.Upstream, list []*rules.Rule) map[string]string {
 	lacks := map[string]string{}
 	primaries, now := u.Primaries(), time.Now()
-	for _, r := range list {
-		if len(primaries) == 0 {
+	if len(primaries) == 0 {
+		for _, r := range list {
 			if r.Lacks(rules.Server{}) != rules.NoReason {
 				lacks[r.Name] = "weir has yet to find a primary to ask; check the upstream block"
 			}
 		}
-		for _, node := range primaries {
-			if reason := r.Lacks(node.Server(now)); reason != rules.NoReason {
-				lacks[r.Name] = explainLack(reason, node.Status())
-				break
+	}
+	for _, node := range primaries {
+		server, explained := node.Server(now), map[rules.Reason]string{}
+		for _, r := range list {
+			reason := r.Lacks(server)
+			if reason == rules.NoReason || lacks[r.Name] != "" {
+				continue
 			}
+			if explained[reason] == "" {
+				explained[reason] = explainLack(reason, node.Status())
+			}
+			lacks[r.Name] = explained[reason]
 		}
 	}
 	return lacks

@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,8 +12,13 @@ import (
 	"weir/rules"
 )
 
-// loweringTimeout bounds the search for drastic lowerings, whose cost can grow with the square of the rules.
-const loweringTimeout = 20 * time.Second
+const (
+	// loweringTimeout bounds the search for drastic lowerings. Its cost grows with the
+	// square of the rules where thousands of them match each other's keys.
+	loweringTimeout = 20 * time.Second
+
+	maxLoweringsShown = 20
+)
 
 // vetLowering returns an error unless next is known to lower no limit drastically.
 func vetLowering(ctx context.Context, old, next *rules.Set, maxMemory int64) error {
@@ -21,6 +27,9 @@ func vetLowering(ctx context.Context, old, next *rules.Set, maxMemory int64) err
 	defer cancel()
 	switch lowered := drasticLowerings(ctx, old, next, time.Now(), maxMemory); {
 	case lowered != nil:
+		if more := len(lowered) - maxLoweringsShown; more > 0 {
+			lowered = append(lowered[:maxLoweringsShown], fmt.Sprintf("and %d more", more))
+		}
 		return fmt.Errorf("%s: so drastic a cut looks like a typo; if you mean it, %s", strings.Join(lowered, ", "), fix)
 	case ctx.Err() != nil:
 		return fmt.Errorf("the rules are too many to check for a typo in %s; look at weir plan, then %s", loweringTimeout, fix)
@@ -81,38 +90,60 @@ func byName(set *rules.Set) map[string]*rules.Rule {
 // takeovers tries two keys for each pattern on both sets. So whatever it finds is true of some key, but it
 // can miss patterns that only cross, such as "a:*" and "*:b". Where either rule observes, no limit in force is lowered.
 func takeovers(ctx context.Context, old, next *rules.Set) (found []handover) {
-	var patterns []string
-	databases := []int{0}
-	for _, r := range slices.Concat(old.Rules(), next.Rules()) {
-		for _, pattern := range r.Match { // a star stands for a short text and a long one, in case a "?" takes the first
-			patterns = append(patterns, pattern, strings.ReplaceAll(pattern, "*", strings.Repeat("*", 50)))
+	seen := map[handover]bool{}
+	var previous []*rules.Rule
+	for _, key := range sampleKeys(old, next) {
+		if ctx.Err() != nil {
+			break
 		}
-		for _, db := range r.Databases {
-			databases = append(databases, db, db+1) // one of these is in no rule's list
+		contenders := slices.Concat(old.Matching(key, rules.UnknownDB), next.Matching(key, rules.UnknownDB))
+		if slices.Equal(contenders, previous) {
+			continue
 		}
-	}
-	slices.Sort(databases)
-	databases = slices.Compact(databases)
-	for _, pattern := range patterns {
-		key := keyFor(pattern)
-		for _, db := range databases {
-			if ctx.Err() != nil {
-				return found
-			}
+		previous = contenders
+		for _, db := range sampleDatabases(contenders) {
 			h := handover{old.Match(key, db), next.Match(key, db)}
-			if h.from.Enforced() && h.to.Enforced() && h.from.Name != h.to.Name && !slices.Contains(found, h) {
-				found = append(found, h)
+			if h.from.Enforced() && h.to.Enforced() && h.from.Name != h.to.Name && !seen[h] {
+				found, seen[h] = append(found, h), true
 			}
 		}
 	}
 	return found
 }
 
+// sampleKeys has a star stand for a short text and a long one, in case a "?" takes the first.
+func sampleKeys(old, next *rules.Set) (keys [][]byte) {
+	long, seen := strings.Repeat("*", 50), map[string]bool{}
+	for _, r := range slices.Concat(old.Rules(), next.Rules()) {
+		for _, pattern := range r.Match {
+			if !seen[pattern] {
+				keys, seen[pattern] = append(keys, keyFor(pattern), keyFor(strings.ReplaceAll(pattern, "*", long))), true
+			}
+		}
+	}
+	return keys
+}
+
+// sampleDatabases returns those that the rules list, and one that they do not.
+func sampleDatabases(list []*rules.Rule) []int {
+	databases := []int{math.MaxInt}
+	for _, r := range list {
+		databases = append(databases, r.Databases...)
+	}
+	slices.Sort(databases)
+	return slices.Compact(databases)
+}
+
 var escapeOrClass = regexp.MustCompile(`\\(.)|\[\\?(.)[^]]*]`)
 
 // keyFor returns a key that the pattern matches, odd classes aside. "*" and "?" match
 // themselves, and a class matches its first character, even if that is "^".
-func keyFor(pattern string) []byte { return escapeOrClass.ReplaceAll([]byte(pattern), []byte("$1$2")) }
+func keyFor(pattern string) []byte {
+	if !strings.ContainsAny(pattern, `[\`) {
+		return []byte(pattern)
+	}
+	return escapeOrClass.ReplaceAll([]byte(pattern), []byte("$1$2"))
+}
 
 // lowering compares one limit. Zero is no limit, and adding or removing a limit is no slip of a digit.
 func lowering[T ~int64 | float64](h handover, limit string, was, is T) []string {

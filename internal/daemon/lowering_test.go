@@ -98,12 +98,23 @@ func TestDrasticLoweringsFollowKeysToAnotherRule(t *testing.T) {
 }
 
 func TestSearchForLoweringsEndsInARefusal(t *testing.T) {
-	var list []rules.Rule
-	for i := range 20_000 { // minutes of work, were it all done
-		list = append(list, rules.Rule{Name: fmt.Sprint(i), Match: []string{fmt.Sprint("*:", i)}, Databases: []int{i}, MaxLen: 1})
-	}
-	set := rules.NewSet(list)
-	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	set := rules.NewSet([]rules.Rule{{Match: []string{"*"}, MaxLen: 1}})
+	ctx, cancel := context.WithTimeout(t.Context(), 0)
 	defer cancel()
 	contains(t, fmt.Sprint(vetLowering(ctx, set, set, 0)), "too many to check", "force=true")
+}
+
+func TestLoweringsAreFoundAmongManyRules(t *testing.T) {
+	for _, pattern := range []string{"*:e#", "*:e#:*", "same:*"} {
+		set := func(name string, maxlen int64) *rules.Set {
+			list := make([]rules.Rule, 5000)
+			for i := range list {
+				n := fmt.Sprint(i)
+				list[i] = rules.Rule{Name: name + n, Match: []string{strings.ReplaceAll(pattern, "#", n)}, Databases: []int{i}, MaxLen: maxlen}
+			}
+			return rules.NewSet(list)
+		}
+		contains(t, fmt.Sprint(vetLowering(t.Context(), set("old", 100), set("new", 1), 0)),
+			`rule "new0" cuts maxlen from 100 to 1 for keys that it takes from rule "old0"`, "and 4980 more: so drastic")
+	}
 }

@@ -158,11 +158,9 @@ func (d *daemon) wouldSuspend(ctx context.Context, some []*rules.Rule, set *rule
 	if d.sweeper == nil || len(some) == 0 {
 		return lacks
 	}
-	for _, problem := range keyspace.Check(ctx, d.upstream, set) {
-		for _, r := range some {
-			if lacks[r.Name] == "" && (problem.Rule == r.Name || problem.Rule == "" && r.NeedsSweeper()) {
-				lacks[r.Name] = problem.Error()
-			}
+	for _, problem := range keyspace.CheckSome(ctx, d.upstream, set, some) {
+		if lacks[problem.Rule] == "" {
+			lacks[problem.Rule] = problem.Error()
 		}
 	}
 	return lacks
