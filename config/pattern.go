@@ -8,7 +8,7 @@ import (
 	"unicode"
 )
 
-// maxPatternBytes bounds all patterns together, because compiled they take a hundred times their length.
+// maxPatternBytes bounds all patterns together, because compiled their wildcards take some 300 bytes each.
 const maxPatternBytes = 1 << 20
 
 var (
