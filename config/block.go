@@ -19,14 +19,14 @@ type schema struct {
 // schemas is the whole language, by the path of each block.
 var schemas = map[string]schema{
 	"":                      {[]string{"drain_timeout"}, []string{"listen", "upstream", "admin", "sweeper", "archive", "rule"}},
-	"listen":                {[]string{"address", "allow", "max_clients"}, []string{"tls"}},
+	"listen":                {[]string{"address", "allow", "max_clients", "reuse_port"}, []string{"tls"}},
 	"listen.tls":            serverTLSSchema,
 	"upstream":              {[]string{"address", "username", "password", "lanes"}, []string{"tls", "sentinel", "cluster"}},
 	"upstream.tls":          clientTLSSchema,
 	"upstream.sentinel":     {[]string{"master", "addresses", "username", "password"}, []string{"tls"}},
 	"upstream.sentinel.tls": clientTLSSchema,
 	"upstream.cluster":      {settings: []string{"seeds", "advertise_host", "ports"}},
-	"admin":                 {[]string{"address", "username", "password", "allow_reload"}, []string{"tls"}},
+	"admin":                 {[]string{"address", "username", "password", "allow_reload", "reuse_port"}, []string{"tls"}},
 	"admin.tls":             serverTLSSchema,
 	"sweeper":               {settings: []string{"interval", "commands_per_second", "enabled", "journal"}},
 	"archive":               {[]string{"dir", "keep", "flush_after"}, []string{"s3"}},

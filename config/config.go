@@ -28,6 +28,7 @@ type Listener struct {
 	Address    string
 	Allow      []netip.Prefix // nil admits everyone
 	MaxClients int
+	ReusePort  bool
 	TLS        *tls.Config
 }
 
@@ -61,6 +62,7 @@ type Admin struct {
 	Address            string
 	Username, Password string
 	AllowReload        bool
+	ReusePort          bool
 	TLS                *tls.Config
 }
 

@@ -83,6 +83,7 @@ func (d *decoder) listener(b *block) {
 	l := Listener{
 		Address:    address.String(),
 		MaxClients: cmp.Or(b.get("max_clients").count(), defaultMaxClients),
+		ReusePort:  b.get("reuse_port").bool(false),
 		TLS:        serverTLS(b.child("tls")),
 	}
 	for _, v := range b.get("allow").list() {
@@ -90,6 +91,9 @@ func (d *decoder) listener(b *block) {
 	}
 	if address.socket != "" {
 		b.get("allow").reject("does not apply to a Unix socket", "Remove it, and restrict the socket's folder instead.")
+		if l.ReusePort {
+			b.get("reuse_port").reject("does not apply to a Unix socket", "Remove it. To keep the socket through a restart, let systemd hold it with weir.socket.")
+		}
 	} else if address.from.ok() && !address.isLoopback() && !b.attempted("allow") {
 		b.fail(address.from.expr.Range(), "a listener beyond loopback needs allow",
 			`Redis's protected mode may take every client of weir for a local one. Say who may connect: allow = ["10.0.0.0/8"].`)
@@ -177,6 +181,7 @@ func (d *decoder) admin(b *block) {
 	address := b.require("address", `"127.0.0.1:9380"`).endpoint().requireTCP()
 	a := &Admin{
 		Address:     address.String(),
+		ReusePort:   b.get("reuse_port").bool(false),
 		AllowReload: b.get("allow_reload").bool(false),
 		TLS:         serverTLS(b.child("tls")),
 	}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
+	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -24,15 +26,17 @@ var errNoSuchNode = errors.New("not a node of the cluster")
 
 // clusterPorts gives each node of a cluster a listener, and knows which port stands for which.
 type clusterPorts struct {
-	server   *Server
-	cluster  Cluster
-	template Listener
-	bindHost string
-	errorLog rate.Sometimes
+	server    *Server
+	cluster   Cluster
+	template  Listener
+	bindHost  string
+	inherited []string // the addresses in the range that have an inherited socket
+	errorLog  rate.Sometimes
 
 	mu        sync.Mutex // every redirect needs it, so nothing is logged under it
 	listeners map[*upstream.Node]*listener
-	owners    map[int]string // the address of the node that each port was last given to
+	owners    map[int]string          // the address of the node that each port was last given to
+	vacant    map[string]net.Listener // by address, the inherited ports with no live node
 	closed    bool
 }
 
@@ -41,15 +45,32 @@ func newClusterPorts(s *Server, cluster Cluster, template Listener) (*clusterPor
 	if err != nil || host == "unix" {
 		return nil, fmt.Errorf("in front of a cluster the first listener must be TCP, not %q", template.Address)
 	}
-	return &clusterPorts{
+	p := &clusterPorts{
 		server: s, cluster: cluster, template: template, bindHost: host,
 		errorLog:  rate.Sometimes{Interval: 10 * time.Second},
-		listeners: make(map[*upstream.Node]*listener), owners: make(map[int]string),
-	}, nil
+		listeners: make(map[*upstream.Node]*listener), owners: make(map[int]string), vacant: make(map[string]net.Listener),
+	}
+	for port := cluster.FirstPort; port <= cluster.LastPort; port++ {
+		if address := p.address(port); s.inherited.Has(address) {
+			p.inherited = append(p.inherited, address)
+		}
+	}
+	return p, nil
 }
+
+func (p *clusterPorts) address(port int) string {
+	return net.JoinHostPort(p.bindHost, strconv.Itoa(port))
+}
+
+func (p *clusterPorts) size() int { return p.cluster.LastPort - p.cluster.FirstPort + 1 }
+
+// passedOn reports whether the ports stay open from one weir to the next. A port should then stand for the
+// same node in both, so its choice depends on nothing but the nodes' addresses, and on others' as little as can be.
+func (p *clusterPorts) passedOn() bool { return p.template.ReusePort || p.inherited != nil }
 
 // follow keeps the listeners in step with the cluster until the server stops.
 func (p *clusterPorts) follow() {
+	probed := p.server.upstream.Probed() // nil once it has been
 	for {
 		changed := p.server.upstream.Changed()
 		node, err := p.mirrorNodes()
@@ -58,16 +79,29 @@ func (p *clusterPorts) follow() {
 				p.server.log.Error("cannot listen for a cluster node again", "node", node.Addr(), "error", err)
 			})
 		}
-		// Primaries come first, in case the ports run out.
-		for _, node := range slices.Concat(p.server.upstream.Primaries(), p.server.upstream.Nodes()) {
-			_, _ = p.port(node) // it logs the failure
+		p.assign()
+		if probed == nil { // until then, clients may be waiting for nodes that weir has yet to find
+			p.resetVacant()
 		}
 		select {
+		case <-probed:
+			probed = nil
 		case <-changed:
 		case <-time.After(time.Second): // a port that could not be bound may be free by now
 		case <-p.server.ctx.Done():
 			return
 		}
+	}
+}
+
+// assign gives a port to each node that has none.
+func (p *clusterPorts) assign() {
+	nodes := p.server.upstream.Nodes()
+	if !p.passedOn() || len(nodes) > p.size() {
+		nodes = slices.Concat(p.server.upstream.Primaries(), nodes) // in case the ports run out
+	}
+	for _, node := range nodes {
+		_, _ = p.port(node) // it logs the failure
 	}
 }
 
@@ -87,25 +121,39 @@ func (p *clusterPorts) mirrorNodes() (failed *upstream.Node, cause error) {
 			l.Close()
 			l.paused = true
 		case l.paused && !p.closed:
-			reopened, err := openListener(p.server, l.config, node)
-			if err != nil {
+			if _, err := p.open(l.config, node); err != nil {
 				failed, cause = node, err
-				continue
 			}
-			p.listeners[node] = reopened
-			p.server.background.Go(reopened.serve)
 		}
 	}
 	return failed, cause
 }
 
-func (p *clusterPorts) close() {
+// open starts serving a node's clients. The caller holds mu.
+func (p *clusterPorts) open(config Listener, node *upstream.Node) (*listener, error) {
+	l, err := openListener(p.server, config, node)
+	if err != nil {
+		return nil, err
+	}
+	if vacant := p.vacant[config.Address]; vacant != nil {
+		vacant.Close()
+		delete(p.vacant, config.Address)
+	}
+	p.listeners[node] = l
+	p.server.accepting.Go(l.serve)
+	return l, nil
+}
+
+// stop ends the opening of listeners, and returns those that the caller must close.
+func (p *clusterPorts) stop() []net.Listener {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.closed = true
+	open := slices.Collect(maps.Values(p.vacant))
 	for _, l := range p.listeners {
-		l.Close()
+		open = append(open, l.Listener)
 	}
+	return open
 }
 
 // editor returns what rewrites the addresses in a node's replies; nil if p is.
@@ -175,13 +223,12 @@ func (p *clusterPorts) listenerFor(node *upstream.Node) (l *listener, opened boo
 	err = readdress.ErrNoPort
 	for _, port := range p.candidates(node.Addr()) {
 		config := p.template
-		config.Address = net.JoinHostPort(p.bindHost, strconv.Itoa(port))
-		l, err = openListener(p.server, config, node)
+		config.Address = p.address(port)
+		l, err = p.open(config, node)
 		if err != nil {
 			continue
 		}
-		p.listeners[node], p.owners[port] = l, node.Addr()
-		p.server.background.Go(l.serve)
+		p.owners[port] = node.Addr()
 		return l, true, nil
 	}
 	return nil, false, err
@@ -194,8 +241,13 @@ func (p *clusterPorts) candidates(addr string) []int {
 	for node := range p.listeners {
 		present[node.Addr()] = true
 	}
+	var start int
+	if p.passedOn() {
+		start = int(crc32.ChecksumIEEE([]byte(addr)) % uint32(p.size())) // another hash would renumber the nodes in an upgrade
+	}
 	var own, unused, vacated []int
-	for port := p.cluster.FirstPort; port <= p.cluster.LastPort; port++ {
+	for i := range p.size() {
+		port := p.cluster.FirstPort + (start+i)%p.size()
 		switch owner := p.owners[port]; {
 		case owner == addr:
 			own = append(own, port)

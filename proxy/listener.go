@@ -5,21 +5,17 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"net"
 	"net/netip"
-	"os"
 	"slices"
-	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/tidwall/redcon"
 	"golang.org/x/time/rate"
 
+	"weir/internal/listen"
 	"weir/internal/upstream"
 	"weir/proxy/internal/sock"
 )
@@ -42,38 +38,11 @@ type listener struct {
 }
 
 func openListener(s *Server, config Listener, node *upstream.Node) (*listener, error) {
-	ln, err := bind(config.Address)
+	ln, err := listen.Open(config.Address, config.ReusePort, s.inherited)
 	if err != nil {
 		return nil, err
 	}
 	return &listener{Listener: ln, server: s, config: config, node: node, errorLog: rate.Sometimes{Interval: 10 * time.Second}}, nil
-}
-
-func bind(address string) (net.Listener, error) {
-	path, isUnix := strings.CutPrefix(address, "unix:")
-	if !isUnix {
-		return net.Listen("tcp", address)
-	}
-	ln, err := net.Listen("unix", path)
-	if !errors.Is(err, syscall.EADDRINUSE) || !isStaleSocket(path) {
-		return ln, err
-	}
-	if err := os.Remove(path); err != nil {
-		return nil, fmt.Errorf("remove a stale socket: %w", err)
-	}
-	return net.Listen("unix", path)
-}
-
-// isStaleSocket reports whether path is a socket that a dead process left behind.
-func isStaleSocket(path string) bool {
-	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
-		return false
-	}
-	conn, err := net.DialTimeout("unix", path, time.Second)
-	if err == nil {
-		conn.Close()
-	}
-	return errors.Is(err, syscall.ECONNREFUSED)
 }
 
 // serve returns when the listener is closed.

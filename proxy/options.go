@@ -10,13 +10,14 @@ import (
 	"slices"
 	"strings"
 
+	"weir/internal/listen"
 	"weir/internal/metrics"
 	"weir/internal/traffic"
 	"weir/internal/upstream"
 	"weir/rules"
 )
 
-// Options are what a [Server] needs. Only Lanes, Cluster and Traffic may be left out.
+// Options are what a [Server] needs. Only Lanes, Cluster, Traffic and Inherited may be left out.
 type Options struct {
 	Upstream  *upstream.Upstream
 	Metrics   *metrics.Metrics
@@ -26,6 +27,8 @@ type Options struct {
 	Listeners []Listener
 	Cluster   *Cluster       // required if Upstream is a cluster, and refused if not
 	Traffic   *traffic.Table // is told of XADD on the keys that a rule limits, and of what consumer groups do
+
+	Inherited *listen.Inherited // sockets to use in place of binding their addresses; the caller closes it
 }
 
 // A Listener is a place where clients connect.
@@ -34,6 +37,7 @@ type Listener struct {
 	Allow      []netip.Prefix     // TCP peers to accept; empty accepts all
 	MaxClients int                // 0 means no limit
 	TLS        func() *tls.Config // called for each handshake; nil means no TLS
+	ReusePort  bool               // lets another process listen on the TCP address too
 }
 
 // Cluster says how weir presents a cluster's nodes. Each gets a listener like the
@@ -77,6 +81,8 @@ func (l *Listener) check() error {
 	switch {
 	case l.Address == "" || l.Address == "unix:":
 		return errors.New("no Address")
+	case l.ReusePort && strings.HasPrefix(l.Address, "unix:"):
+		return errors.New("a Unix socket with ReusePort")
 	case l.MaxClients < 0:
 		return errors.New("negative MaxClients")
 	case slices.ContainsFunc(l.Allow, func(p netip.Prefix) bool { return !p.IsValid() }):

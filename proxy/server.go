@@ -19,6 +19,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"weir/internal/ceiling"
+	"weir/internal/listen"
 	"weir/internal/metrics"
 	"weir/internal/traffic"
 	"weir/internal/upstream"
@@ -37,6 +38,8 @@ type Server struct {
 	lanes     *lane.Pool    // nil if lanes are off
 	ports     *clusterPorts // nil unless the upstream is a cluster
 	listeners []*listener
+	inherited *listen.Inherited
+	accepting sync.WaitGroup // the accept loops
 	yielder   *sock.Yielder
 	claims    *claimReporter
 	lengths   *ceiling.Table
@@ -70,6 +73,7 @@ func Listen(o Options) (*Server, error) {
 		refusals: make(chan struct{}, maxRefusals),
 		sessions: make(map[*session]struct{}),
 	}
+	s.inherited = o.Inherited
 	s.SetRules(o.Rules)
 	s.claims = &claimReporter{policy: &s.policy, metrics: o.Metrics, log: o.Log, limiter: rate.NewLimiter(lossEventsPerSecond, lossEventBurst)}
 	var err error
@@ -78,13 +82,9 @@ func Listen(o Options) (*Server, error) {
 			return nil, err
 		}
 	}
-	for _, config := range o.Listeners {
-		l, err := openListener(s, config, nil)
-		if err != nil {
-			s.closeListeners()
-			return nil, err
-		}
-		s.listeners = append(s.listeners, l)
+	if err := s.openListeners(o.Listeners); err != nil {
+		s.closeListeners()
+		return nil, err
 	}
 	if s.yielder, err = sock.NewYielder(); err != nil {
 		s.closeListeners()
@@ -98,12 +98,33 @@ func Listen(o Options) (*Server, error) {
 	s.lengths = ceiling.NewTable(s.ctx, uptime, &s.background)
 	s.background.Go(func() { s.lengths.Watch(s.upstream, func() *rules.Set { return s.policy.Load().Set }) })
 	for _, l := range s.listeners {
-		s.background.Go(l.serve)
+		s.accepting.Go(l.serve)
 	}
 	if s.ports != nil {
 		s.background.Go(s.ports.follow)
 	}
 	return s, nil
+}
+
+// openListeners binds shared ports last: a weir that fails to start resets the clients that those have drawn.
+func (s *Server) openListeners(configs []Listener) (err error) {
+	s.listeners = make([]*listener, len(configs))
+	for _, shared := range []bool{false, true} {
+		for i, config := range configs {
+			if config.ReusePort == shared && err == nil {
+				s.listeners[i], err = openListener(s, config, nil)
+			}
+		}
+	}
+	return err
+}
+
+// OpenNodePorts binds a port for each cluster node that is known by now. The server does that
+// by itself, but only a return from this says that it is done. Without a cluster it does nothing.
+func (s *Server) OpenNodePorts() {
+	if s.ports != nil {
+		s.ports.assign()
+	}
 }
 
 // Addrs returns the addresses of [Options.Listeners], in order.
@@ -155,23 +176,25 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	return nil
 }
 
+// closeListeners returns once every client that was accepted has its session.
 func (s *Server) closeListeners() {
-	for _, l := range s.listeners {
-		l.Close()
-	}
+	var open []net.Listener
 	if s.ports != nil {
-		s.ports.close()
+		open = s.ports.stop()
 	}
+	for _, l := range s.listeners {
+		if l != nil {
+			open = append(open, l.Listener)
+		}
+	}
+	listen.Release(open...)
+	s.accepting.Wait()
 }
 
 // start serves a client that a listener has let in.
 func (s *Server) start(l *listener, conn net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.draining.Load() {
-		conn.Close()
-		return
-	}
 	ctx, cancel := context.WithCancel(context.Background())
 	session := &session{server: s, listener: l, lifetime: lifetime{conn: conn, ctx: ctx, cancel: cancel, draining: &s.draining}}
 	s.sessions[session] = struct{}{}

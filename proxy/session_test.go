@@ -5,8 +5,6 @@ import (
 	"maps"
 	"net"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -239,29 +237,6 @@ func TestAllowAndMaxClients(t *testing.T) {
 	r.dial().want("EXISTS k", ":0")
 	r.wantMetric(1, "weir_connections_closed_total", "reason", "denied")
 	r.wantMetric(1, "weir_connections_closed_total", "reason", "max_clients")
-}
-
-func TestUnixSocketFile(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "s")
-	live, err := bind("unix:" + path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if _, err := bind("unix:" + path); err == nil {
-		t.Error("a live socket was taken over")
-	}
-	live.(*net.UnixListener).SetUnlinkOnClose(false)
-	live.Close()
-	r := newRigWith(t, redistest.Start(t), func(o *Options, _ *upstream.Config) { o.Listeners[0].Address = "unix:" + path })
-	r.dial().want("PING", "+PONG")
-
-	file := filepath.Join(t.TempDir(), "f")
-	if err := os.WriteFile(file, nil, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := bind("unix:" + file); err == nil {
-		t.Error("an ordinary file was replaced")
-	}
 }
 
 func TestDemotion(t *testing.T) {

@@ -20,6 +20,10 @@ contents:
     dst: /usr/lib/systemd/system/weir.service
     file_info:
       mode: 0644
+  - src: deploy/systemd/weir.socket
+    dst: /usr/lib/systemd/system/weir.socket
+    file_info:
+      mode: 0644
   - dst: /etc/weir
     type: dir
   - src: proxy.hcl

@@ -21,6 +21,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/redis/go-redis/v9"
 
+	"weir/config"
 	"weir/internal/redistest"
 )
 
@@ -88,11 +89,23 @@ func TestDeb(t *testing.T) {
 		unit := filepath.Join(t.TempDir(), "weir.service")
 		packaged := read(t, filepath.Join(dir, "usr/lib/systemd/system/weir.service"))
 		must(t, os.WriteFile(unit, []byte(strings.ReplaceAll(packaged, "/usr/bin/weir", binary)), 0o644))
+		socket, ports := filepath.Join(filepath.Dir(unit), "weir.socket"), read(t, filepath.Join(dir, "usr/lib/systemd/system/weir.socket"))
+		must(t, os.WriteFile(socket, []byte(ports), 0o644))
 		// A misspelt setting is only a warning.
-		if complaints := run(t, "systemd-analyze", "verify", unit); strings.Contains(complaints, "weir.service") {
+		if complaints := run(t, "systemd-analyze", "verify", unit, socket); strings.Contains(complaints, "weir.s") {
 			t.Error(complaints)
 		}
 		run(t, "systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
+
+		c, err := config.Load(filepath.Join(dir, "etc/weir/proxy.hcl"), config.Serving)
+		must(t, err)
+		want := []string{"ListenStream=" + c.Listeners[0].Address, "ListenStream=" + c.Admin.Address}
+		if diff := cmp.Diff(want, regexp.MustCompile(`(?m)^Listen.*`).FindAllString(ports, -1)); diff != "" {
+			t.Errorf("the socket unit must match the packaged configuration (-want +got):\n%s", diff)
+		}
+		if !strings.Contains(read(t, filepath.Join(dir, "DEBIAN/prerm")), "weir.socket") {
+			t.Error("removing the package leaves the socket unit listening")
+		}
 
 		manual := read(t, filepath.Join(dir, "usr/share/doc/weir/docs/install.md"))
 		for setting, path := range map[string]string{"StateDirectory": "/var/lib/weir/", "LogsDirectory": "/var/log/weir/", "RuntimeDirectory": "/run/weir/"} {
@@ -146,7 +159,7 @@ func expectService(t *testing.T, binary string) {
 	server := redistest.Start(t)
 	addr, err := redistest.FreeAddr()
 	must(t, err)
-	config := func(maxlen int) string {
+	file := func(maxlen int) string {
 		return fmt.Sprintf(`
 			listen { address = %q }
 			upstream { address = %q }
@@ -156,7 +169,7 @@ func expectService(t *testing.T, binary string) {
 				exact  = true
 			}`, addr, server.Addr, maxlen)
 	}
-	weir, err := redistest.LaunchWeir(binary, config(10))
+	weir, err := redistest.LaunchWeir(binary, file(10))
 	must(t, err)
 	defer weir.Close()
 
@@ -172,7 +185,7 @@ func expectService(t *testing.T, binary string) {
 		t.Errorf("XLEN = %d, want 10", got)
 	}
 
-	must(t, os.WriteFile(weir.ConfigPath, []byte(config(20)), 0o600))
+	must(t, os.WriteFile(weir.ConfigPath, []byte(file(20)), 0o600))
 	must(t, weir.Signal(syscall.SIGHUP))
 	redistest.Eventually(t, "the reloaded limit", func() bool { return lengthAfterAdding() == 20 })
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"weir/internal/budget"
+	"weir/internal/listen"
 	"weir/internal/metrics"
 	"weir/internal/sweep"
 	"weir/internal/upstream"
@@ -29,6 +30,8 @@ const (
 // Options is what the admin port serves. Its functions are called from many goroutines.
 type Options struct {
 	Address            string             // host:port
+	ReusePort          bool               // lets another process listen there too
+	Inherited          *listen.Inherited  // may have a socket for Address
 	Username, Password string             // both empty: no authentication
 	TLS                func() *tls.Config // nil: plain HTTP; called for each handshake
 	Version            string
@@ -56,7 +59,7 @@ type Options struct {
 // Server is a running admin port.
 type Server struct {
 	opts     Options
-	listener net.Listener
+	listener net.Listener // beneath any TLS
 	http     *http.Server
 	started  time.Time
 	history  history // never empty
@@ -66,14 +69,9 @@ type Server struct {
 
 // Listen binds the address and serves in the background until Shutdown.
 func Listen(opts Options) (*Server, error) {
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", opts.Address)
+	listener, err := listen.Open(opts.Address, opts.ReusePort, opts.Inherited)
 	if err != nil {
 		return nil, fmt.Errorf("admin port: %w", err)
-	}
-	if opts.TLS != nil {
-		listener = tls.NewListener(listener, &tls.Config{
-			GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return opts.TLS(), nil },
-		})
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Server{opts: opts, listener: listener, started: time.Now(), stop: stop}
@@ -94,13 +92,22 @@ func Listen(opts Options) (*Server, error) {
 }
 
 func (s *Server) serve() {
-	if err := s.http.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
+	listener := s.listener
+	if s.opts.TLS != nil {
+		listener = tls.NewListener(listener, &tls.Config{
+			GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return s.opts.TLS(), nil },
+		})
+	}
+	if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
 		s.opts.Log.Error("the admin port stopped serving", "error", err)
 	}
 }
 
 // Addr returns the bound address.
 func (s *Server) Addr() net.Addr { return s.listener.Addr() }
+
+// Release lets go of the port. Connections that are open go on being answered until Shutdown.
+func (s *Server) Release() { listen.Release(s.listener) }
 
 // Shutdown stops listening and waits for requests in progress. If ctx ends first, it
 // closes their connections and returns ctx's error.

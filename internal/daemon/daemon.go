@@ -15,6 +15,7 @@ import (
 	"weir/config"
 	"weir/internal/admin"
 	"weir/internal/archive"
+	"weir/internal/listen"
 	"weir/internal/metrics"
 	"weir/internal/sweep"
 	"weir/internal/upstream"
@@ -39,6 +40,7 @@ type daemon struct {
 	rulesSince atomic.Pointer[time.Time]     // when the rules last changed
 	metrics    *metrics.Metrics
 	systemd    notifier
+	inherited  *listen.Inherited
 
 	upstream *upstream.Upstream
 	proxy    *proxy.Server
@@ -66,8 +68,12 @@ func Run(opts Options) error {
 	d.Log.Info("starting", "version", d.Version, "config", d.Path, "rules", len(d.Config.Rules.Rules()), "hash", d.Config.Rules.Hash())
 	d.adopt(d.Config)
 
+	var err error
+	if d.inherited, err = inheritSockets(d.Config); err != nil {
+		return err
+	}
+	defer d.inherited.Close()
 	if c := d.Config.Archive; c != nil {
-		var err error
 		if d.archive, err = archive.Open(c); err != nil {
 			return err
 		}
@@ -131,6 +137,7 @@ func (d *daemon) listen() (err error) {
 		d.Log.Info("admin listening", "address", d.admin.Addr().String())
 	}
 	if d.proxy, err = proxy.Listen(d.proxyOptions()); err != nil {
+		d.releaseAdmin()
 		d.closeAdmin()
 		return err
 	}
@@ -141,10 +148,11 @@ func (d *daemon) listen() (err error) {
 }
 
 func (d *daemon) proxyOptions() proxy.Options {
-	opts := proxy.Options{Upstream: d.upstream, Metrics: d.metrics, Log: d.Log, Rules: d.Config.Rules, Lanes: d.Config.Upstream.Lanes}
+	opts := proxy.Options{Upstream: d.upstream, Metrics: d.metrics, Log: d.Log, Rules: d.Config.Rules, Lanes: d.Config.Upstream.Lanes, Inherited: d.inherited}
 	for i, l := range d.Config.Listeners {
 		opts.Listeners = append(opts.Listeners, proxy.Listener{
 			Address:    l.Address,
+			ReusePort:  l.ReusePort,
 			Allow:      l.Allow,
 			MaxClients: l.MaxClients,
 			TLS:        unlessPlain(func() *tls.Config { return d.current.Load().Listeners[i].TLS }),
@@ -163,6 +171,8 @@ func (d *daemon) adminOptions() admin.Options {
 	a := d.Config.Admin
 	opts := admin.Options{
 		Address:    a.Address,
+		ReusePort:  a.ReusePort,
+		Inherited:  d.inherited,
 		Username:   a.Username,
 		Password:   a.Password,
 		TLS:        unlessPlain(func() *tls.Config { return d.current.Load().Admin.TLS }),
@@ -203,6 +213,7 @@ func (d *daemon) supervise(ctx context.Context) {
 		health.noteGaps(Gaps(d.upstream, d.current.Load()))
 	}
 	report()
+	d.proxy.OpenNodePorts() // once this weir is ready, the one before may let go of them
 	d.started.Store(true)
 	d.Log.Info("ready")
 	d.systemd.ready("Serving")
@@ -225,14 +236,24 @@ func (d *daemon) supervise(ctx context.Context) {
 	}
 }
 
-// drain keeps the admin port open to the end, to say that weir is not ready and to serve its last metrics.
+// drain lets go of every port at once, for the next weir to have.
+// Open connections to the admin port are answered to the end.
 func (d *daemon) drain(timeout time.Duration) {
+	var releasing sync.WaitGroup
+	releasing.Go(d.releaseAdmin)
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	if err := d.proxy.Shutdown(ctx); err != nil {
 		d.Log.Warn("closed the clients that were still busy after drain_timeout")
 	}
+	releasing.Wait()
 	d.closeAdmin()
+}
+
+func (d *daemon) releaseAdmin() {
+	if d.admin != nil {
+		d.admin.Release()
+	}
 }
 
 func (d *daemon) closeAdmin() {

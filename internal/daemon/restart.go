@@ -22,6 +22,7 @@ func needRestart(old, next *config.Config) []string {
 		for i, a := range old.Listeners {
 			b := next.Listeners[i]
 			same("listen.address", a.Address, b.Address)
+			same("listen.reuse_port", a.ReusePort, b.ReusePort)
 			same("listen.allow", a.Allow, b.Allow)
 			same("listen.max_clients", a.MaxClients, b.MaxClients)
 			same("listen.tls", a.TLS == nil, b.TLS == nil)
@@ -49,6 +50,7 @@ func needRestart(old, next *config.Config) []string {
 
 	if a, b := old.Admin, next.Admin; same("admin", a == nil, b == nil) && a != nil {
 		same("admin.address", a.Address, b.Address)
+		same("admin.reuse_port", a.ReusePort, b.ReusePort)
 		same("admin.username", a.Username, b.Username)
 		same("admin.password", a.Password, b.Password)
 		same("admin.allow_reload", a.AllowReload, b.AllowReload)

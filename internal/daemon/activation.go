@@ -1,0 +1,29 @@
+package daemon
+
+import (
+	"net"
+	"strconv"
+
+	"github.com/coreos/go-systemd/v22/activation"
+
+	"weir/config"
+	"weir/internal/listen"
+)
+
+// inheritSockets takes the sockets that systemd has passed, and fails if c has no use for one.
+func inheritSockets(c *config.Config) (*listen.Inherited, error) {
+	var addresses []string
+	for _, l := range c.Listeners {
+		addresses = append(addresses, l.Address)
+	}
+	if c.Admin != nil {
+		addresses = append(addresses, c.Admin.Address)
+	}
+	if cluster := c.Upstream.Cluster; cluster != nil {
+		host, _, _ := net.SplitHostPort(c.Listeners[0].Address)
+		for port := cluster.FirstPort; port <= cluster.LastPort; port++ {
+			addresses = append(addresses, net.JoinHostPort(host, strconv.Itoa(port)))
+		}
+	}
+	return listen.Inherit(activation.Files(true), addresses)
+}
