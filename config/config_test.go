@@ -81,7 +81,7 @@ func TestEverySetting(t *testing.T) {
 	equal(t, mustLoad(t, "testdata/full.hcl", Serving), &Config{
 		DrainTimeout: 3 * time.Second,
 		Listeners: []Listener{
-			{Address: "[::]:6380", MaxClients: 500, Allow: []netip.Prefix{
+			{Address: "[::]:6380", MaxClients: 500, ReusePort: true, Allow: []netip.Prefix{
 				netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("2001:db8::1/128"), netip.MustParsePrefix("192.0.2.0/24"),
 			}},
 			{Address: "unix:testdata/weir.sock", MaxClients: 10000},
@@ -89,7 +89,7 @@ func TestEverySetting(t *testing.T) {
 		Upstream: Upstream{Username: "weir", Password: "fallback", Sentinel: &Sentinel{
 			Master: "main", Addresses: []string{"10.0.0.1:26379", "[2001:db8::2]:26379"}, Username: "watcher", Password: "literal",
 		}},
-		Admin:   &Admin{Address: ":9380", Username: "ops", Password: "letmein", AllowReload: true},
+		Admin:   &Admin{Address: ":9380", Username: "ops", Password: "letmein", AllowReload: true, ReusePort: true},
 		Sweeper: &Sweeper{Interval: time.Minute, CommandsPerSecond: 200},
 		Rules: rules.NewSet([]rules.Rule{
 			{Name: "history", Match: []string{"metadata:*"}, Exempt: true},

@@ -15,7 +15,7 @@ import (
 	"github.com/tidwall/redcon"
 	"golang.org/x/time/rate"
 
-	"weir/internal/listen"
+	"weir/internal/bind"
 	"weir/internal/upstream"
 	"weir/proxy/internal/sock"
 )
@@ -38,7 +38,7 @@ type listener struct {
 }
 
 func openListener(s *Server, config Listener, node *upstream.Node) (*listener, error) {
-	ln, err := listen.Open(config.Address, config.ReusePort, s.inherited)
+	ln, err := bind.Open(config.Address, config.ReusePort, s.inherited)
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"weir/internal/listen"
+	"weir/internal/bind"
 	"weir/internal/metrics"
 	"weir/internal/traffic"
 	"weir/internal/upstream"
@@ -28,7 +28,7 @@ type Options struct {
 	Cluster   *Cluster       // required if Upstream is a cluster, and refused if not
 	Traffic   *traffic.Table // is told of XADD on the keys that a rule limits, and of what consumer groups do
 
-	Inherited *listen.Inherited // sockets to use in place of binding their addresses; the caller closes it
+	Inherited *bind.Inherited // sockets to use in place of binding their addresses; the caller closes it
 }
 
 // A Listener is a place where clients connect.

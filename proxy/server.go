@@ -18,8 +18,8 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"weir/internal/bind"
 	"weir/internal/ceiling"
-	"weir/internal/listen"
 	"weir/internal/metrics"
 	"weir/internal/traffic"
 	"weir/internal/upstream"
@@ -38,7 +38,7 @@ type Server struct {
 	lanes     *lane.Pool    // nil if lanes are off
 	ports     *clusterPorts // nil unless the upstream is a cluster
 	listeners []*listener
-	inherited *listen.Inherited
+	inherited *bind.Inherited
 	accepting sync.WaitGroup // the accept loops
 	yielder   *sock.Yielder
 	claims    *claimReporter
@@ -187,7 +187,7 @@ func (s *Server) closeListeners() {
 			open = append(open, l.Listener)
 		}
 	}
-	listen.Release(open...)
+	bind.Release(open...)
 	s.accepting.Wait()
 }
 

@@ -5,7 +5,7 @@ import (
 	"net"
 	"time"
 
-	"weir/internal/listen"
+	"weir/internal/bind"
 )
 
 // resetVacant resets the clients of each inherited port that has no live node behind it. weir cannot make
@@ -21,7 +21,7 @@ func (p *clusterPorts) resetVacant() {
 		if p.closed || served[address] || p.vacant[address] != nil {
 			continue
 		}
-		if l, err := listen.Open(address, false, p.server.inherited); err == nil { // else the next round tries again
+		if l, err := bind.Open(address, false, p.server.inherited); err == nil { // else the next round tries again
 			p.vacant[address] = l
 			p.server.accepting.Go(func() { resetClients(l) })
 		}

@@ -4,6 +4,7 @@ listen {
   address     = "[::]:6380"
   allow       = ["10.1.2.3/8", "2001:db8::1", "::ffff:192.0.2.0/120"]
   max_clients = 500
+  reuse_port  = true
 }
 
 listen {
@@ -27,6 +28,7 @@ admin {
   username     = "ops"
   password     = "letmein"
   allow_reload = true
+  reuse_port   = true
 }
 
 sweeper {

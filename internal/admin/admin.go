@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"weir/internal/bind"
 	"weir/internal/budget"
-	"weir/internal/listen"
 	"weir/internal/metrics"
 	"weir/internal/sweep"
 	"weir/internal/upstream"
@@ -31,7 +31,7 @@ const (
 type Options struct {
 	Address            string             // host:port
 	ReusePort          bool               // lets another process listen there too
-	Inherited          *listen.Inherited  // may have a socket for Address
+	Inherited          *bind.Inherited    // may have a socket for Address
 	Username, Password string             // both empty: no authentication
 	TLS                func() *tls.Config // nil: plain HTTP; called for each handshake
 	Version            string
@@ -69,7 +69,7 @@ type Server struct {
 
 // Listen binds the address and serves in the background until Shutdown.
 func Listen(opts Options) (*Server, error) {
-	listener, err := listen.Open(opts.Address, opts.ReusePort, opts.Inherited)
+	listener, err := bind.Open(opts.Address, opts.ReusePort, opts.Inherited)
 	if err != nil {
 		return nil, fmt.Errorf("admin port: %w", err)
 	}
@@ -107,7 +107,7 @@ func (s *Server) serve() {
 func (s *Server) Addr() net.Addr { return s.listener.Addr() }
 
 // Release lets go of the port. Connections that are open go on being answered until Shutdown.
-func (s *Server) Release() { listen.Release(s.listener) }
+func (s *Server) Release() { bind.Release(s.listener) }
 
 // Shutdown stops listening and waits for requests in progress. If ctx ends first, it
 // closes their connections and returns ctx's error.

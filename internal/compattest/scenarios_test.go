@@ -202,6 +202,7 @@ upstream {
 	must(t, blocked.Send("BLPOP", "list", 0))
 	must(t, blocked.Flush())
 	awaitBlockedClient(t, node)
+	w.ask(t, "GET", "/-/ready")
 	must(t, w.Signal(syscall.SIGTERM))
 	return w
 }

@@ -17,12 +17,14 @@ import (
 type weir struct {
 	*redistest.Weir
 	addr, admin string
+	kept        *http.Transport // holds a connection to the admin port, which outlasts the port in a drain
 }
 
 // startWeir adds a listener and an admin port to the given blocks, and runs them.
 func startWeir(t *testing.T, blocks string) weir {
 	t.Helper()
-	w := weir{addr: freeAddr(t), admin: freeAddr(t)}
+	w := weir{addr: freeAddr(t), admin: freeAddr(t), kept: new(http.Transport)}
+	t.Cleanup(w.kept.CloseIdleConnections)
 	w.Weir = redistest.StartWeir(t, fmt.Sprintf(`
 listen { address = %q }
 admin {
@@ -65,7 +67,7 @@ type response struct {
 // ask sends the admin port a request, with its login.
 func (w weir) ask(t *testing.T, method, target string) response {
 	t.Helper()
-	r, err := request(method, "http://ops:secret@"+w.admin+target)
+	r, err := requestVia(w.kept, method, "http://ops:secret@"+w.admin+target)
 	must(t, err)
 	return r
 }
@@ -76,11 +78,15 @@ func isReady(admin string) bool {
 }
 
 func request(method, url string) (response, error) {
+	return requestVia(&http.Transport{DisableKeepAlives: true}, method, url)
+}
+
+func requestVia(transport *http.Transport, method, url string) (response, error) {
 	req, err := http.NewRequest(method, url, nil)
 	if err != nil {
 		return response{}, err
 	}
-	client := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: patience, Transport: transport}
 	r, err := client.Do(req)
 	if err != nil {
 		return response{}, err

@@ -7,11 +7,11 @@ import (
 	"github.com/coreos/go-systemd/v22/activation"
 
 	"weir/config"
-	"weir/internal/listen"
+	"weir/internal/bind"
 )
 
 // inheritSockets takes the sockets that systemd has passed, and fails if c has no use for one.
-func inheritSockets(c *config.Config) (*listen.Inherited, error) {
+func inheritSockets(c *config.Config) (*bind.Inherited, error) {
 	var addresses []string
 	for _, l := range c.Listeners {
 		addresses = append(addresses, l.Address)
@@ -25,5 +25,5 @@ func inheritSockets(c *config.Config) (*listen.Inherited, error) {
 			addresses = append(addresses, net.JoinHostPort(host, strconv.Itoa(port)))
 		}
 	}
-	return listen.Inherit(activation.Files(true), addresses)
+	return bind.Inherit(activation.Files(true), addresses)
 }

@@ -15,7 +15,7 @@ import (
 	"weir/config"
 	"weir/internal/admin"
 	"weir/internal/archive"
-	"weir/internal/listen"
+	"weir/internal/bind"
 	"weir/internal/metrics"
 	"weir/internal/sweep"
 	"weir/internal/upstream"
@@ -40,7 +40,7 @@ type daemon struct {
 	rulesSince atomic.Pointer[time.Time]     // when the rules last changed
 	metrics    *metrics.Metrics
 	systemd    notifier
-	inherited  *listen.Inherited
+	inherited  *bind.Inherited
 
 	upstream *upstream.Upstream
 	proxy    *proxy.Server

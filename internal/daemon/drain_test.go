@@ -32,15 +32,21 @@ func TestDrainDeliversWhatIsOwed(t *testing.T) {
 	idle := r.client()
 	must(t, idle.Ping(t.Context()).Err())
 	blocked := r.block(server)
+	equal(t, "readiness", r.readiness(), http.StatusOK) // which leaves a connection open
 
 	r.stop <- syscall.SIGTERM
 	r.awaitLog("msg=draining")
-	equal(t, "readiness", r.readiness(), http.StatusServiceUnavailable)
-	r.awaitMetric(1, "weir_client_connections")
-	if conn, err := net.Dial("tcp", r.proxy); err == nil {
-		conn.Close()
-		t.Error("a new client was accepted")
+	for _, address := range []string{r.proxy, r.admin} {
+		redistest.Eventually(t, address+" to be free", func() bool {
+			next, err := net.Listen("tcp", address)
+			return err == nil && next.Close() == nil
+		})
 	}
+	equal(t, "readiness", r.readiness(), http.StatusServiceUnavailable)
+	redistest.Eventually(t, "the idle client to be closed", func() bool {
+		_, metrics := r.request(http.MethodGet, "/metrics")
+		return strings.Contains(metrics, "\nweir_client_connections 1\n")
+	})
 	_, body := r.request(http.MethodPost, "/-/reload")
 	contains(t, body, "weir is draining")
 

@@ -1,5 +1,5 @@
-// Package listen binds weir's ports, and lets go of them so that the next weir misses no connection.
-package listen
+// Package bind opens weir's ports, and lets go of them so that the next weir misses no connection.
+package bind
 
 import (
 	"context"

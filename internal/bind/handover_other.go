@@ -1,6 +1,6 @@
 //go:build !linux
 
-package listen
+package bind
 
 // handOver does nothing: only Linux can turn new connections away from a listener.
 func (*sharedPort) handOver() {}
