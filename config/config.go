@@ -37,7 +37,8 @@ type Upstream struct {
 	Address            string
 	Sentinel           *Sentinel
 	Cluster            *Cluster
-	Username, Password string // for weir's own queries
+	Username, Password string      // for weir's own queries
+	Reread             LoginReader // nil unless file() has a part in the login
 	Lanes              bool
 	TLS                *tls.Config
 }
@@ -47,6 +48,7 @@ type Sentinel struct {
 	Master             string
 	Addresses          []string
 	Username, Password string
+	Reread             LoginReader // nil unless file() has a part in the login
 	TLS                *tls.Config
 }
 

@@ -109,12 +109,8 @@ func (d *decoder) upstream(top *block) {
 		return
 	}
 	tls := b.child("tls")
-	d.Upstream = Upstream{
-		Username: b.get("username").string(),
-		Password: b.get("password").string(),
-		Lanes:    b.get("lanes").bool(true),
-		TLS:      clientTLS(tls),
-	}
+	d.Upstream = Upstream{Lanes: b.get("lanes").bool(true), TLS: clientTLS(tls)}
+	d.Upstream.Username, d.Upstream.Password, d.Upstream.Reread = b.login()
 	var ways []string
 	if b.attempted("address") {
 		ways = append(ways, "address")
@@ -142,13 +138,13 @@ func (d *decoder) upstream(top *block) {
 }
 
 func (d *decoder) sentinel(b *block) {
-	d.Upstream.Sentinel = &Sentinel{
+	s := &Sentinel{
 		Master:    b.require("master", `"main"`).nonEmpty(),
 		Addresses: d.destinations(b.require("addresses", `["10.0.0.1:26379"]`)),
-		Username:  b.get("username").string(),
-		Password:  b.get("password").string(),
 		TLS:       clientTLS(b.child("tls")),
 	}
+	s.Username, s.Password, s.Reread = b.login()
+	d.Upstream.Sentinel = s
 }
 
 func (d *decoder) cluster(b *block) {

@@ -19,6 +19,7 @@ type evaluator struct {
 	context      *hcl.EvalContext
 	budget       budget
 	fetches      int // calls of env and file so far
+	fileReads    int // calls of file so far
 	patternBytes int // in all rules so far
 }
 
@@ -55,6 +56,7 @@ func (e *evaluator) env(args []cty.Value, _ cty.Type) (cty.Value, error) {
 
 func (e *evaluator) file(args []cty.Value, _ cty.Type) (cty.Value, error) {
 	e.fetches++
+	e.fileReads++
 	text, err := e.readNamed(bytesOf(args[0]))
 	switch {
 	case errors.Is(err, overBudget):

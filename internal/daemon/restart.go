@@ -7,7 +7,7 @@ import (
 )
 
 // needRestart names the settings that differ between two configurations and that a reload cannot apply.
-// That is all but the rules, drain_timeout and what is inside a tls block.
+// That is all but the rules, drain_timeout, the upstream's logins and what is inside a tls block.
 func needRestart(old, next *config.Config) []string {
 	var changed []string
 	same := func(name string, a, b any) bool {
@@ -31,15 +31,11 @@ func needRestart(old, next *config.Config) []string {
 
 	a, b := old.Upstream, next.Upstream
 	same("upstream.address", a.Address, b.Address)
-	same("upstream.username", a.Username, b.Username)
-	same("upstream.password", a.Password, b.Password)
 	same("upstream.lanes", a.Lanes, b.Lanes)
 	same("upstream.tls", a.TLS == nil, b.TLS == nil)
 	if a, b := a.Sentinel, b.Sentinel; same("upstream.sentinel", a == nil, b == nil) && a != nil {
 		same("upstream.sentinel.master", a.Master, b.Master)
 		same("upstream.sentinel.addresses", a.Addresses, b.Addresses)
-		same("upstream.sentinel.username", a.Username, b.Username)
-		same("upstream.sentinel.password", a.Password, b.Password)
 		same("upstream.sentinel.tls", a.TLS == nil, b.TLS == nil)
 	}
 	if a, b := a.Cluster, b.Cluster; same("upstream.cluster", a == nil, b == nil) && a != nil {

@@ -32,9 +32,15 @@ func TestWhatAReloadCanChange(t *testing.T) {
 	next.DrainTimeout = time.Hour
 	next.Rules = rules.NewSet([]rules.Rule{{Name: "new"}})
 	next.Listeners[0].TLS.ServerName, next.Upstream.TLS.ServerName = "renewed", "renewed"
+	next.Upstream.Username, next.Upstream.Password = "new", "new"
+	next.Upstream.Sentinel.Username, next.Upstream.Sentinel.Password = "new", "new"
 	if names := needRestart(fullConfig(), next); names != nil {
 		t.Errorf("a restart is asked for %q", names)
 	}
+}
+
+func isUpstreamLogin(path, field string) bool {
+	return strings.HasPrefix(path, ".Upstream") && slices.Contains([]string{"Username", "Password", "Reread"}, field)
 }
 
 // This walks the types, so that a new setting cannot be ignored by a reload in silence.
@@ -44,7 +50,7 @@ func TestEveryOtherSettingNeedsARestart(t *testing.T) {
 	walk = func(path string, v reflect.Value) {
 		if v.Kind() == reflect.Struct {
 			for field, value := range v.Fields() {
-				if !slices.Contains([]string{"DrainTimeout", "Rules", "Warnings"}, field.Name) {
+				if !slices.Contains([]string{"DrainTimeout", "Rules", "Warnings"}, field.Name) && !isUpstreamLogin(path, field.Name) {
 					walk(path+"."+field.Name, value)
 				}
 			}

@@ -12,11 +12,17 @@ import (
 // OpenUpstream starts probing the Redis that a configuration names, and returns the function that
 // stops it. current gives the configuration in force: each dial takes its certificates from there.
 func OpenUpstream(current func() *config.Config, log *slog.Logger) (u *upstream.Upstream, stop func()) {
+	u = upstream.New(upstreamConfig(current), log)
+	return u, background(u.Run)
+}
+
+func upstreamConfig(current func() *config.Config) upstream.Config {
 	c := current().Upstream
 	settings := upstream.Config{
 		Address:  c.Address,
 		Username: c.Username,
 		Password: c.Password,
+		Reread:   c.Reread,
 		TLS:      unlessPlain(func() *tls.Config { return current().Upstream.TLS }),
 	}
 	if c.Cluster != nil {
@@ -28,11 +34,11 @@ func OpenUpstream(current func() *config.Config, log *slog.Logger) (u *upstream.
 			Addresses: s.Addresses,
 			Username:  s.Username,
 			Password:  s.Password,
+			Reread:    s.Reread,
 			TLS:       unlessPlain(func() *tls.Config { return current().Upstream.Sentinel.TLS }),
 		}
 	}
-	u = upstream.New(settings, log)
-	return u, background(u.Run)
+	return settings
 }
 
 // unlessPlain returns get, or nil if there is no tls block. No reload adds or removes one.

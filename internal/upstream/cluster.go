@@ -59,7 +59,7 @@ func (c *cluster) survey(ctx context.Context) ([]nodeList, error) {
 
 	seeded, failures := askEach(ctx, u.config.Seeds, func(ctx context.Context, seed string) (nodeList, error) {
 		e := u.endpoint(seed)
-		client, hangUp := connect(ctx, e.options(0))
+		client, hangUp := e.connect(ctx, e.options(0))
 		defer hangUp()
 		list, err := readNodeList(ctx, client, seed)
 		if err != nil {

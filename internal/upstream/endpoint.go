@@ -27,14 +27,18 @@ var errHandshake = errors.New("TLS handshake")
 
 // An endpoint is an address and what it takes to talk to it.
 type endpoint struct {
-	addr               string
-	hostname           func() string // the name that the server announces, if any; may be nil
-	username, password string
-	tls                func() *tls.Config
+	addr     string
+	hostname func() string // the name that the server announces, if any; may be nil
+	account  *account
+	tls      func() *tls.Config
 }
 
 func (u *Upstream) endpoint(addr string) endpoint {
-	return endpoint{addr: addr, username: u.config.Username, password: u.config.Password, tls: u.config.TLS}
+	return endpoint{addr: addr, account: u.account, tls: u.config.TLS}
+}
+
+func (u *Upstream) sentinel(addr string) endpoint {
+	return endpoint{addr: addr, account: u.sentinelAccount, tls: u.config.Sentinel.TLS}
 }
 
 // dial also returns the client certificate on offer, or "".
@@ -80,9 +84,11 @@ func (e endpoint) options(db int) *redis.Options {
 			conn, _, err := e.dial(ctx)
 			return conn, err
 		},
-		Username:              e.username,
-		Password:              e.password,
-		AuthEmptyPassword:     e.username != "",
+		CredentialsProvider: func() (username, password string) {
+			l := e.account.current.Load()
+			return l.username, l.password
+		},
+		AuthEmptyPassword:     true, // if there is a username
 		DB:                    db,
 		Protocol:              2,
 		DisableIdentity:       true,
@@ -96,10 +102,16 @@ func (e endpoint) options(db int) *redis.Options {
 	}
 }
 
+func (e endpoint) newClient(options *redis.Options) *redis.Client {
+	client := redis.NewClient(options)
+	client.AddHook(renewer{e})
+	return client
+}
+
 // connect returns a client and the function that closes it. It is closed too when ctx ends,
 // which is the only way to interrupt a read.
-func connect(ctx context.Context, options *redis.Options) (client *redis.Client, hangUp func()) {
-	client = redis.NewClient(options)
+func (e endpoint) connect(ctx context.Context, options *redis.Options) (client *redis.Client, hangUp func()) {
+	client = e.newClient(options)
 	stop := context.AfterFunc(ctx, func() { client.Close() })
 	return client, func() {
 		stop()

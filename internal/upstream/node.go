@@ -94,5 +94,5 @@ func (n *Node) Suspect() { n.current.Load().reprobe.request() }
 func (n *Node) Status() Status { return n.current.Load().facts.Load().status }
 
 // Client returns a RESP2 client that logs in as weir and never retries. The Node closes it
-// when the server's term ends, so ask again for each job.
+// when the server's term ends or the login changes, so ask again for each job.
 func (n *Node) Client(db int) *redis.Client { return n.current.Load().client(db) }

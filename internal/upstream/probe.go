@@ -43,6 +43,7 @@ type prober struct {
 	client       *redis.Client // nil when not connected
 	hangUp       func()
 	connected    time.Time
+	login        *login // the account's when it connected
 	access       access
 	capabilities rules.Server // as learned on this connection
 
@@ -58,7 +59,7 @@ func (p *prober) probe(ctx context.Context, suspected bool) *facts {
 }
 
 func (p *prober) findOut(ctx context.Context, suspected bool) *facts {
-	kept := p.client != nil && !suspected && time.Since(p.connected) < redialInterval
+	kept := p.client != nil && !suspected && time.Since(p.connected) < redialInterval && p.login.term.Err() == nil
 	f, err := p.attempt(ctx, !kept)
 	if err != nil && kept && !isTimeout(err) {
 		f, err = p.attempt(ctx, true) // perhaps only the connection was lost
@@ -109,8 +110,8 @@ func (p *prober) connect(ctx context.Context, access access) {
 		p.capabilities = rules.Server{} // go-redis also reconnects unasked, maybe to another server
 		return nil
 	}
-	p.client, p.hangUp = connect(ctx, options)
-	p.connected, p.access = time.Now(), access
+	p.client, p.hangUp = p.server.connect(ctx, options)
+	p.connected, p.access, p.login = time.Now(), access, p.server.account.current.Load()
 }
 
 func (p *prober) disconnect() {

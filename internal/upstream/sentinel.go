@@ -34,7 +34,7 @@ func (u *Upstream) followSentinels(ctx context.Context, discovered func()) {
 	config := u.config.Sentinel
 	answers := make(chan opinion)
 	for i, addr := range config.Addresses {
-		e := endpoint{addr: addr, username: config.Username, password: config.Password, tls: config.TLS}
+		e := u.sentinel(addr)
 		poll := newTrigger()
 		u.watchers.Go(func() { pollSentinel(ctx, e, config.Master, poll, i, answers) })
 		u.watchers.Go(func() { listenToSentinel(ctx, e, poll) })
@@ -97,15 +97,23 @@ func choosePrimary(opinions map[int]opinion, followed opinion, healthy bool) (op
 }
 
 func pollSentinel(ctx context.Context, e endpoint, master string, poll *trigger, index int, answers chan<- opinion) {
-	client, hangUp := connect(ctx, e.options(0))
+	used := e.account.current.Load()
+	client, hangUp := e.connect(ctx, e.options(0))
 	defer func() { hangUp() }()
+	reconnect := func() {
+		hangUp()
+		used = e.account.current.Load()
+		client, hangUp = e.connect(ctx, e.options(0))
+	}
 	poll.run(ctx, func(bool) time.Duration {
+		if used.term.Err() != nil {
+			reconnect()
+		}
 		answer := opinion{sentinel: index}
 		var err error
 		if answer.addr, answer.epoch, err = askSentinel(ctx, client, master); err != nil {
 			answer.err = fmt.Errorf("the Sentinel at %s: %s", e.addr, e.describeFirst(err))
-			hangUp() // a pool that has failed to dial a few times stops trying for a while
-			client, hangUp = connect(ctx, e.options(0))
+			reconnect() // a pool that has failed to dial a few times stops trying for a while
 		}
 		select {
 		case answers <- answer:
@@ -140,7 +148,8 @@ func askSentinel(ctx context.Context, client *redis.Client, master string) (addr
 // listenToSentinel only hastens the next poll, which is also what reports failures.
 func listenToSentinel(ctx context.Context, e endpoint, poll *trigger) {
 	for ctx.Err() == nil {
-		client, hangUp := connect(ctx, e.options(0))
+		client, hangUp := e.connect(ctx, e.options(0))
+		stop := context.AfterFunc(e.account.current.Load().term, hangUp)
 		events := client.Subscribe(ctx, "+switch-master", "+promoted-slave")
 		for {
 			if _, err := events.ReceiveTimeout(ctx, resubscribeAfter); err != nil {
@@ -148,6 +157,7 @@ func listenToSentinel(ctx context.Context, e endpoint, poll *trigger) {
 			}
 			poll.request()
 		}
+		stop()
 		events.Close()
 		hangUp()
 		sleep(ctx, sentinelInterval)

@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,7 +28,15 @@ type server struct {
 
 	mu      sync.Mutex
 	clients map[int]*redis.Client
+	login   *login // the account's when clients was started
+	retired []retiredClient
 	closed  bool
+}
+
+// A retiredClient has connections of an earlier login, and may have a command under way.
+type retiredClient struct {
+	*redis.Client
+	since time.Time
 }
 
 func (n *Node) newServer(addr string) *server {
@@ -38,6 +47,7 @@ func (n *Node) newServer(addr string) *server {
 		probed:   make(chan struct{}),
 		clients:  map[int]*redis.Client{},
 	}
+	s.login = s.account.current.Load()
 	s.hostname = func() string {
 		name, _ := n.hostname.Load().(string)
 		return name
@@ -82,6 +92,7 @@ func (s *server) watch(ctx context.Context) {
 		}
 		before = &f.status
 		probed()
+		s.closeRetired()
 		return probeInterval
 	})
 }
@@ -135,6 +146,7 @@ func (s *server) admit(ctx context.Context, certificate string) error {
 func (s *server) client(db int) *redis.Client {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.followLogin()
 	if client, ok := s.clients[db]; ok {
 		return client
 	}
@@ -146,7 +158,7 @@ func (s *server) client(db int) *redis.Client {
 		_, err := s.askNoTouch(ctx, conn.Process)
 		return err
 	}
-	client := redis.NewClient(options)
+	client := s.newClient(options)
 	if s.closed || s.addr == "" { // go-redis would take "" for localhost
 		client.Close()
 	}
@@ -154,11 +166,43 @@ func (s *server) client(db int) *redis.Client {
 	return client
 }
 
+// followLogin retires the clients if the login has changed. The caller holds mu.
+func (s *server) followLogin() {
+	current := s.account.current.Load()
+	if current == s.login {
+		return
+	}
+	for _, client := range s.clients {
+		s.retired = append(s.retired, retiredClient{client, time.Now()})
+	}
+	clear(s.clients)
+	s.login = current
+	s.noTouchDenied.Store(nil)
+}
+
+// closeRetired closes the retired clients that are idle, once whoever was given one has had the time to use it.
+func (s *server) closeRetired() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.followLogin()
+	s.retired = slices.DeleteFunc(s.retired, func(c retiredClient) bool {
+		pool := c.PoolStats()
+		done := pool.IdleConns == pool.TotalConns && time.Since(c.since) >= probeInterval
+		if done {
+			c.Close()
+		}
+		return done
+	})
+}
+
 func (s *server) closeClients() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
 	for _, client := range s.clients {
+		client.Close()
+	}
+	for _, client := range s.retired {
 		client.Close()
 	}
 }

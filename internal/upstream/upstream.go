@@ -22,6 +22,9 @@ type Config struct {
 	TLS                func() *tls.Config // called per dial; nil for plain connections
 	Sentinel           *Sentinel
 	Seeds              []string // members of a cluster
+
+	// Reread is asked for the login when a server rejects it. It may hang, and it may be nil.
+	Reread func() (username, password string, err error)
 }
 
 // Sentinel names a primary and the Sentinels that watch it.
@@ -30,6 +33,7 @@ type Sentinel struct {
 	Addresses          []string
 	Username, Password string
 	TLS                func() *tls.Config
+	Reread             func() (username, password string, err error) // as in Config
 }
 
 // Topology is the way in which Redis is deployed.
@@ -46,8 +50,11 @@ func (t Topology) String() string { return [...]string{"standalone", "sentinel",
 
 // An Upstream is the set of servers behind weir. It is safe for concurrent use.
 type Upstream struct {
-	config Config
+	config Config // its logins are only the first
 	log    *slog.Logger
+
+	account         *account
+	sentinelAccount *account // nil without Sentinels
 
 	roster  atomic.Pointer[roster]
 	changed broadcast
@@ -70,12 +77,20 @@ type roster struct {
 // process-wide logger to log, at debug level.
 func New(config Config, log *slog.Logger) *Upstream {
 	redis.SetLogger(debugLogger{log})
+	return newUpstream(config, log)
+}
+
+func newUpstream(config Config, log *slog.Logger) *Upstream {
 	u := &Upstream{
+		account:    newAccount(config.Username, config.Password, config.Reread, log),
 		config:     config,
 		log:        log,
 		rediscover: newTrigger(),
 		probed:     make(chan struct{}),
 		stopped:    make(chan struct{}),
+	}
+	if s := config.Sentinel; s != nil {
+		u.sentinelAccount = newAccount(s.Username, s.Password, s.Reread, log)
 	}
 	var nodes []*Node
 	if u.Topology() != Clustered {
