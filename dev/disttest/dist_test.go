@@ -21,7 +21,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/redis/go-redis/v9"
 
-	"weir/config"
 	"weir/internal/redistest"
 )
 
@@ -70,6 +69,9 @@ func TestArchives(t *testing.T) {
 	}
 }
 
+// boundAddress matches the start of a listen or admin block, and captures its address.
+var boundAddress = regexp.MustCompile(`(?m)^(?:listen|admin) \{\s*address\s*= "(.*)"`)
+
 func TestDeb(t *testing.T) {
 	deb, dir := artifact(stem("linux_"+runtime.GOARCH)+".deb"), t.TempDir()
 	run(t, "dpkg-deb", "--raw-extract", deb, dir)
@@ -97,9 +99,10 @@ func TestDeb(t *testing.T) {
 		}
 		run(t, "systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
 
-		c, err := config.Load(filepath.Join(dir, "etc/weir/proxy.hcl"), config.Serving)
-		must(t, err)
-		want := []string{"ListenStream=" + c.Listeners[0].Address, "ListenStream=" + c.Admin.Address}
+		var want []string
+		for _, block := range boundAddress.FindAllStringSubmatch(read(t, filepath.Join(dir, "etc/weir/proxy.hcl")), -1) {
+			want = append(want, "ListenStream="+block[1])
+		}
 		if diff := cmp.Diff(want, regexp.MustCompile(`(?m)^Listen.*`).FindAllString(ports, -1)); diff != "" {
 			t.Errorf("the socket unit must match the packaged configuration (-want +got):\n%s", diff)
 		}
@@ -159,7 +162,7 @@ func expectService(t *testing.T, binary string) {
 	server := redistest.Start(t)
 	addr, err := redistest.FreeAddr()
 	must(t, err)
-	file := func(maxlen int) string {
+	config := func(maxlen int) string {
 		return fmt.Sprintf(`
 			listen { address = %q }
 			upstream { address = %q }
@@ -169,7 +172,7 @@ func expectService(t *testing.T, binary string) {
 				exact  = true
 			}`, addr, server.Addr, maxlen)
 	}
-	weir, err := redistest.LaunchWeir(binary, file(10))
+	weir, err := redistest.LaunchWeir(binary, config(10))
 	must(t, err)
 	defer weir.Close()
 
@@ -185,7 +188,7 @@ func expectService(t *testing.T, binary string) {
 		t.Errorf("XLEN = %d, want 10", got)
 	}
 
-	must(t, os.WriteFile(weir.ConfigPath, []byte(file(20)), 0o600))
+	must(t, os.WriteFile(weir.ConfigPath, []byte(config(20)), 0o600))
 	must(t, weir.Signal(syscall.SIGHUP))
 	redistest.Eventually(t, "the reloaded limit", func() bool { return lengthAfterAdding() == 20 })
 
