@@ -2,11 +2,9 @@ package proxy
 
 import (
 	"fmt"
-	"maps"
 	"net"
 	"net/netip"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 
@@ -57,7 +55,7 @@ func TestHalfClose(t *testing.T) {
 		w.wantNext("1")
 		w.wantClosed()
 	}
-	r.awaitMetric(2, "weir_connections_closed_total", "reason", "client")
+	r.awaitMetric(3, "weir_connections_closed_total", "reason", "client") // one has helped to open the lane
 	r.awaitMetric(0, "weir_client_connections")
 }
 
@@ -86,9 +84,7 @@ func TestSteadyLaneClientThatLeaves(t *testing.T) {
 }
 
 func (r *rig) allSessions() []*session {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Collect(maps.Keys(r.sessions))
+	return r.sessionsWhere(func(*session) bool { return true })
 }
 
 func (r *rig) onlySession() *session { return r.allSessions()[0] }
