@@ -70,6 +70,9 @@ func (d *daemon) prepareReloads(ctx context.Context, proposals chan<- proposal) 
 		if p.refused == nil {
 			p.refused = d.vet(ctx, p.next, p.force)
 		}
+		if p.refused == nil && ctx.Err() == nil {
+			d.adoptLogins(ctx, p.next)
+		}
 		if ctx.Err() != nil {
 			return // the checks were cut short, so their verdict means nothing
 		}
@@ -134,7 +137,8 @@ func (d *daemon) vet(ctx context.Context, next *config.Config, force bool) error
 		}
 		reasons = append(reasons, vetLowering(ctx, old.Rules, next.Rules, maxMemory))
 	}
-	lacks := d.wouldSuspend(ctx, changedRules(old.Rules, next.Rules), next.Rules)
+	lacks, err := d.vetUpstream(ctx, old, next)
+	reasons = append(reasons, err)
 	for _, name := range slices.Sorted(maps.Keys(lacks)) {
 		reasons = append(reasons, fmt.Errorf("rule %q would be suspended: %s", name, lacks[name]))
 	}

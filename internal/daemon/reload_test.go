@@ -69,7 +69,7 @@ func TestRefusedReloadChangesNothing(t *testing.T) {
 	harmless := rule("other", "maxlen = 1")
 
 	contains(t, r.refuses(head+harmless+rule("s", "max_len = 9", `password = "hunter2"`), "?force=true"), `Did you mean "maxlen"?`)
-	contains(t, r.refuses(asUser(first)+harmless, "?force=true"), "only a restart can change upstream.username, upstream.password")
+	contains(t, r.refuses(asUser(first)+harmless, "?force=true"), "rejects the new login")
 	contains(t, r.refuses(head+harmless+rule("s", "maxlen = 4")+"sweeper {}", ""),
 		`rule "s" cuts maxlen from 10 to 4`, "force=true", "only a restart can change sweeper")
 	contains(t, r.refuses(head+strings.Replace(rule("s", "maxlen = 4"), `"s"`, `"ahead"`, 1)+rule("s", "maxlen = 10"), ""),
