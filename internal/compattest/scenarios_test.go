@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -133,12 +134,14 @@ func clientID(t *testing.T, conn redis.Conn) string {
 // breakLane kills a shared connection while a producer's XADD is waiting on it.
 func breakLane(t *testing.T, w weir, server *redistest.Server) {
 	producer, direct := dial(t, w.addr), server.Client(t)
-	own, lane := clientID(t, producer), ""
+	other := dial(t, w.addr) // a lane opens only for clients that would share it
+	own, lane := []string{clientID(t, producer), clientID(t, other)}, ""
 	adding := regexp.MustCompile(`(?m)^id=(\d+) .* cmd=xadd `)
 	redistest.Eventually(t, "an XADD to take a lane", func() bool {
+		send(other, "XADD s * f v")
 		send(producer, "XADD s * f v")
 		for _, match := range adding.FindAllStringSubmatch(direct.ClientList(t.Context()).Val(), -1) {
-			if match[1] != own {
+			if !slices.Contains(own, match[1]) {
 				lane = match[1]
 			}
 		}
@@ -183,7 +186,7 @@ func bypassed(t *testing.T) weir {
 	return startWeir(t, address(redistest.Start(t, "--cluster-enabled", "yes").Addr))
 }
 
-// draining is in front of a cluster, has lost track of a connection, and waits for a blocked client in order to stop.
+// draining is in front of a cluster, has lost track of a connection, and waits for a transaction in order to stop.
 func draining(t *testing.T) weir {
 	node := redistest.StartCluster(t, 1).Nodes[0]
 	port, err := redistest.FreePorts(2)
@@ -198,10 +201,7 @@ upstream {
 }`, node.Addr, port, port+1))
 	send(dial(t, w.addr), "MULTI", "SUBSCRIBE channel", "EXEC")
 	send(dial(t, w.addr), "PING")
-	blocked := dial(t, w.addr)
-	must(t, blocked.Send("BLPOP", "list", 0))
-	must(t, blocked.Flush())
-	awaitBlockedClient(t, node)
+	send(dial(t, w.addr), "MULTI")
 	w.ask(t, "GET", "/-/ready")
 	must(t, w.Signal(syscall.SIGTERM))
 	return w

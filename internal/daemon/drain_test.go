@@ -31,7 +31,8 @@ func TestDrainDeliversWhatIsOwed(t *testing.T) {
 	r := start(t, configFor(server.Addr)+`drain_timeout = "1h"`)
 	idle := r.client()
 	must(t, idle.Ping(t.Context()).Err())
-	blocked := r.block(server)
+	busy := r.client()
+	must(t, busy.Do(t.Context(), "MULTI").Err())
 	equal(t, "readiness", r.readiness(), http.StatusOK) // which leaves a connection open
 
 	r.stop <- syscall.SIGTERM
@@ -50,8 +51,7 @@ func TestDrainDeliversWhatIsOwed(t *testing.T) {
 	_, body := r.request(http.MethodPost, "/-/reload")
 	contains(t, body, "weir is draining")
 
-	must(t, server.Client(t).LPush(t.Context(), "jobs", "last").Err())
-	must(t, <-blocked)
+	must(t, busy.Do(t.Context(), "EXEC").Err())
 	must(t, r.wait())
 }
 
