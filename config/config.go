@@ -28,6 +28,7 @@ type Listener struct {
 	Address    string
 	Allow      []netip.Prefix // nil admits everyone
 	MaxClients int
+	ReusePort  bool
 	TLS        *tls.Config
 }
 
@@ -36,7 +37,8 @@ type Upstream struct {
 	Address            string
 	Sentinel           *Sentinel
 	Cluster            *Cluster
-	Username, Password string // for weir's own queries
+	Username, Password string      // for weir's own queries
+	Reread             LoginReader // nil unless file() has a part in the login
 	Lanes              bool
 	TLS                *tls.Config
 }
@@ -46,6 +48,7 @@ type Sentinel struct {
 	Master             string
 	Addresses          []string
 	Username, Password string
+	Reread             LoginReader // nil unless file() has a part in the login
 	TLS                *tls.Config
 }
 
@@ -61,6 +64,7 @@ type Admin struct {
 	Address            string
 	Username, Password string
 	AllowReload        bool
+	ReusePort          bool
 	TLS                *tls.Config
 }
 

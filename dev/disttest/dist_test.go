@@ -69,6 +69,9 @@ func TestArchives(t *testing.T) {
 	}
 }
 
+// boundAddress matches the start of a listen or admin block, and captures its address.
+var boundAddress = regexp.MustCompile(`(?m)^(?:listen|admin) \{\s*address\s*= "(.*)"`)
+
 func TestDeb(t *testing.T) {
 	deb, dir := artifact(stem("linux_"+runtime.GOARCH)+".deb"), t.TempDir()
 	run(t, "dpkg-deb", "--raw-extract", deb, dir)
@@ -88,11 +91,24 @@ func TestDeb(t *testing.T) {
 		unit := filepath.Join(t.TempDir(), "weir.service")
 		packaged := read(t, filepath.Join(dir, "usr/lib/systemd/system/weir.service"))
 		must(t, os.WriteFile(unit, []byte(strings.ReplaceAll(packaged, "/usr/bin/weir", binary)), 0o644))
+		socket, ports := filepath.Join(filepath.Dir(unit), "weir.socket"), read(t, filepath.Join(dir, "usr/lib/systemd/system/weir.socket"))
+		must(t, os.WriteFile(socket, []byte(ports), 0o644))
 		// A misspelt setting is only a warning.
-		if complaints := run(t, "systemd-analyze", "verify", unit); strings.Contains(complaints, "weir.service") {
+		if complaints := run(t, "systemd-analyze", "verify", unit, socket); strings.Contains(complaints, "weir.s") {
 			t.Error(complaints)
 		}
 		run(t, "systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
+
+		var want []string
+		for _, block := range boundAddress.FindAllStringSubmatch(read(t, filepath.Join(dir, "etc/weir/proxy.hcl")), -1) {
+			want = append(want, "ListenStream="+block[1])
+		}
+		if diff := cmp.Diff(want, regexp.MustCompile(`(?m)^Listen.*`).FindAllString(ports, -1)); diff != "" {
+			t.Errorf("the socket unit must match the packaged configuration (-want +got):\n%s", diff)
+		}
+		if !strings.Contains(read(t, filepath.Join(dir, "DEBIAN/prerm")), "weir.socket") {
+			t.Error("removing the package leaves the socket unit listening")
+		}
 
 		manual := read(t, filepath.Join(dir, "usr/share/doc/weir/docs/install.md"))
 		for setting, path := range map[string]string{"StateDirectory": "/var/lib/weir/", "LogsDirectory": "/var/log/weir/", "RuntimeDirectory": "/run/weir/"} {

@@ -7,7 +7,7 @@ import (
 )
 
 // needRestart names the settings that differ between two configurations and that a reload cannot apply.
-// That is all but the rules, drain_timeout and what is inside a tls block.
+// That is all but the rules, drain_timeout, the upstream's logins and what is inside a tls block.
 func needRestart(old, next *config.Config) []string {
 	var changed []string
 	same := func(name string, a, b any) bool {
@@ -22,6 +22,7 @@ func needRestart(old, next *config.Config) []string {
 		for i, a := range old.Listeners {
 			b := next.Listeners[i]
 			same("listen.address", a.Address, b.Address)
+			same("listen.reuse_port", a.ReusePort, b.ReusePort)
 			same("listen.allow", a.Allow, b.Allow)
 			same("listen.max_clients", a.MaxClients, b.MaxClients)
 			same("listen.tls", a.TLS == nil, b.TLS == nil)
@@ -30,15 +31,11 @@ func needRestart(old, next *config.Config) []string {
 
 	a, b := old.Upstream, next.Upstream
 	same("upstream.address", a.Address, b.Address)
-	same("upstream.username", a.Username, b.Username)
-	same("upstream.password", a.Password, b.Password)
 	same("upstream.lanes", a.Lanes, b.Lanes)
 	same("upstream.tls", a.TLS == nil, b.TLS == nil)
 	if a, b := a.Sentinel, b.Sentinel; same("upstream.sentinel", a == nil, b == nil) && a != nil {
 		same("upstream.sentinel.master", a.Master, b.Master)
 		same("upstream.sentinel.addresses", a.Addresses, b.Addresses)
-		same("upstream.sentinel.username", a.Username, b.Username)
-		same("upstream.sentinel.password", a.Password, b.Password)
 		same("upstream.sentinel.tls", a.TLS == nil, b.TLS == nil)
 	}
 	if a, b := a.Cluster, b.Cluster; same("upstream.cluster", a == nil, b == nil) && a != nil {
@@ -49,6 +46,7 @@ func needRestart(old, next *config.Config) []string {
 
 	if a, b := old.Admin, next.Admin; same("admin", a == nil, b == nil) && a != nil {
 		same("admin.address", a.Address, b.Address)
+		same("admin.reuse_port", a.ReusePort, b.ReusePort)
 		same("admin.username", a.Username, b.Username)
 		same("admin.password", a.Password, b.Password)
 		same("admin.allow_reload", a.AllowReload, b.AllowReload)
