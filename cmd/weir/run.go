@@ -5,16 +5,12 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 
 	"weir/config"
 	"weir/internal/daemon"
+	"weir/internal/threads"
 )
-
-// defaultThreads is GOMAXPROCS unless the variable is set. On one thread, commands
-// gather into larger batches and no time goes into waking other threads.
-const defaultThreads = 1
 
 type runCmd struct {
 	LogLevel  string `default:"info" enum:"debug,info,warn,error" help:"The least that is logged: ${enum}."`
@@ -36,7 +32,7 @@ func (c *runCmd) Run(g *globals) error {
 		return err
 	}
 	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(defaultThreads)
+		threads.Manage()
 	}
 	signal.Notify(stop, syscall.SIGTERM, os.Interrupt)
 	return daemon.Run(daemon.Options{Config: cfg, Path: g.Config, Version: currentVersion(), Log: log, Reload: reload, Stop: stop})

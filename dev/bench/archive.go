@@ -47,7 +47,7 @@ func (t trial) archiveBlock(flushAfter time.Duration) (hcl, dir string) {
 func archiveBacklog(renames bool) func(trial) ([]float64, error) {
 	const entries, left = 5_000_000, 1000
 	return func(t trial) ([]float64, error) {
-		if err := t.fillRandom(entries); err != nil {
+		if err := t.fillRandom(sweptKey, entries); err != nil {
 			return nil, err
 		}
 		plain, err := t.pageThrough()
@@ -72,10 +72,10 @@ func archiveBacklog(renames bool) func(trial) ([]float64, error) {
 	}
 }
 
-func (l *lab) fillRandom(entries int64) error {
+func (l *lab) fillRandom(key string, entries int64) error {
 	const add = `local h = redis.sha1hex
 		redis.call('XADD', ARGV[1], '*', 'f', h(i) .. h(-i) .. h(i + 0.5):sub(1, 20))`
-	return l.forEach(entries, add, sweptKey)
+	return l.forEach(entries, add, key)
 }
 
 // pageThrough returns how long go-redis takes to read the stream, a thousand entries at a time.

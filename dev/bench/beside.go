@@ -15,7 +15,8 @@ var besideTable = table{
 	[]row{
 		{name: "Beside: nothing", run: beside(nothing)},
 		{name: "Beside: a sweep that trims 5,000 streams", run: beside(sweeping)},
-		{name: "Beside: archiving 1,000,000 entries", run: beside(archiving)},
+		{name: "Beside: archiving a backlog", run: beside(archiving(1))},
+		{name: "Beside: archiving eight backlogs", run: beside(archiving(8))},
 		{name: "Beside: reloads of 10,000 rules", run: beside(reloading)},
 		{name: "Beside: scrapes with 10,000 rules", run: beside(scraping)},
 	},
@@ -82,19 +83,28 @@ func sweeping(t trial) (*daemon, func() error, error) {
 	}, err
 }
 
-func archiving(t trial) (*daemon, func() error, error) {
-	const entries, left = 1_000_000, 1000
-	if err := t.fillRandom(entries); err != nil {
-		return nil, nil, err
+// archiving spreads 2,000,000 entries over the streams. Those that the sweep has no time for are archived side by side.
+func archiving(streams int64) chore {
+	const entries, left = 2_000_000, 1000
+	return func(t trial) (*daemon, func() error, error) {
+		for i := range streams {
+			if err := t.fillRandom(fmt.Sprint("s:", i), entries/streams); err != nil {
+				return nil, nil, err
+			}
+		}
+		block, _ := t.archiveBlock(0)
+		d, err := t.startDaemon(t.build, true, defaultSweeper+block+suffixRules(1, maxLen)+rule("s", fmt.Sprint("archive = true\nmaxlen = ", left)))
+		return d, func() error {
+			var done int64
+			return t.poll(pollEvery, func() (bool, error) {
+				length, err := t.client.XLen(t.ctx, fmt.Sprint("s:", done)).Result()
+				if length <= left+nodeEntries {
+					done++
+				}
+				return done == streams, err
+			})
+		}, err
 	}
-	block, _ := t.archiveBlock(0)
-	d, err := t.startDaemon(t.build, true, defaultSweeper+block+suffixRules(1, maxLen)+rule("s", fmt.Sprint("archive = true\nmaxlen = ", left)))
-	return d, func() error {
-		return t.poll(pollEvery, func() (bool, error) {
-			length, err := t.client.XLen(t.ctx, sweptKey).Result()
-			return length <= left+nodeEntries, err
-		})
-	}, err
 }
 
 func reloading(t trial) (*daemon, func() error, error) {

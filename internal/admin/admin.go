@@ -16,6 +16,7 @@ import (
 	"weir/internal/budget"
 	"weir/internal/metrics"
 	"weir/internal/sweep"
+	"weir/internal/threads"
 	"weir/internal/upstream"
 	"weir/rules"
 )
@@ -77,7 +78,7 @@ func Listen(opts Options) (*Server, error) {
 	s := &Server{opts: opts, listener: listener, started: time.Now(), stop: stop}
 	s.history.add(sample{opts.Metrics.Snapshot(), s.started})
 	s.http = &http.Server{
-		Handler:           s.routes(newAccess(opts.Username, opts.Password, listener.Addr())),
+		Handler:           inBackground(s.routes(newAccess(opts.Username, opts.Password, listener.Addr()))),
 		ReadHeaderTimeout: readTimeout,
 		ReadTimeout:       readTimeout,
 		WriteTimeout:      writeTimeout,
@@ -89,6 +90,14 @@ func Listen(opts Options) (*Server, error) {
 	s.running.Go(s.serve)
 	s.running.Go(func() { s.history.record(ctx, opts.Metrics) })
 	return s, nil
+}
+
+// inBackground keeps a request from holding up the proxy's clients.
+func inBackground(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer threads.Borrow()()
+		next.ServeHTTP(w, r)
+	})
 }
 
 func (s *Server) serve() {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"weir/internal/metrics"
+	"weir/internal/threads"
 )
 
 const (
@@ -37,7 +38,9 @@ func (h *history) record(ctx context.Context, m *metrics.Metrics) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
+			giveBack := threads.Borrow()
 			h.add(sample{m.Snapshot(), time.Now()})
+			giveBack()
 		}
 	}
 }

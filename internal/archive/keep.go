@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"sync/atomic"
 	"time"
+
+	"weir/internal/threads"
 )
 
 // Prune deletes the segments that are older than Keep, and what broken writes have left.
@@ -44,7 +46,9 @@ func (a *Archive) Prune(ctx context.Context) (int64, error) {
 func (a *Archive) PruneRegularly(ctx context.Context, log *slog.Logger) {
 	pause := min(max(time.Second, cmp.Or(a.Keep/10, time.Hour)), time.Hour)
 	for failing := false; ; {
+		giveBack := threads.Borrow()
 		expired, err := a.Prune(ctx)
+		giveBack()
 		if expired > 0 {
 			log.Info("segments older than keep were deleted", "count", expired)
 		}

@@ -13,6 +13,7 @@ import (
 	"weir/config"
 	"weir/internal/ceiling"
 	"weir/internal/keyspace"
+	"weir/internal/threads"
 	"weir/rules"
 )
 
@@ -61,6 +62,7 @@ func (d *daemon) prepareReloads(ctx context.Context, proposals chan<- proposal) 
 		case <-ctx.Done():
 			return
 		}
+		giveBack := threads.Borrow() // if ctx ends, they stay for the drain
 		d.systemd.reloading()
 		if d.sweeper != nil {
 			d.sweeper.ReopenJournal() // whatever becomes of the reload
@@ -82,6 +84,7 @@ func (d *daemon) prepareReloads(ctx context.Context, proposals chan<- proposal) 
 		case <-ctx.Done():
 			return
 		}
+		giveBack()
 		if request.outcome != nil {
 			request.outcome <- p.refused
 		}

@@ -11,6 +11,7 @@ import (
 	"weir/internal/keyspace"
 	"weir/internal/loss"
 	"weir/internal/retention"
+	"weir/internal/threads"
 	"weir/internal/traffic"
 	"weir/rules"
 )
@@ -110,6 +111,7 @@ func (p *dispatcher) visit(ctx context.Context, key traffic.Key) {
 	if !ok {
 		return
 	}
+	defer threads.Borrow()()
 	if !slices.Contains(p.Upstream.Primaries(), node) {
 		p.schedule.end(key, r, &nextVisit{gone: true})
 		return

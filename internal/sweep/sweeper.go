@@ -18,6 +18,7 @@ import (
 	"weir/internal/journal"
 	"weir/internal/keyspace"
 	"weir/internal/metrics"
+	"weir/internal/threads"
 	"weir/internal/traffic"
 	"weir/internal/upstream"
 	"weir/rules"
@@ -98,9 +99,11 @@ func (w *Sweeper) Run(ctx context.Context, interval time.Duration, current func(
 
 	walk, idle, still := &keyspace.Walk{Pacer: pacer}, newIdleWatch(), newStillWatch()
 	for ctx.Err() == nil {
+		giveBack := threads.Borrow()
 		idle.beginSweep()
 		still.beginSweep()
 		_, _ = (&sweep{Sweeper: w, current: current, walk: walk, idle: idle, still: still, schedule: p.schedule, interval: interval}).run(ctx) // it fails only with ctx
+		giveBack()
 		reclaim := pacer.Lend(p.pacer)
 		select {
 		case <-time.After(interval):

@@ -1,0 +1,64 @@
+// Package threads keeps a process on one thread, except while it has work in the background.
+//
+// On one thread, clients' commands gather into larger batches and no time goes into waking other threads.
+// But Go looks at the network only when no goroutine can run, or after 10 ms. So whatever else
+// computes must have threads of its own, and the kernel then lets a client go first.
+package threads
+
+import (
+	"runtime"
+	"sync"
+	"time"
+)
+
+const (
+	// Enough for a job, the garbage collector and the clients.
+	widened = 4
+
+	// linger spares a run of short jobs a change for each, which stops every goroutine for a moment.
+	linger = 5 * time.Millisecond
+)
+
+// GOMAXPROCS is the process's, and so is this.
+var state struct {
+	sync.Mutex
+	managed bool
+	jobs    int
+	narrow  *time.Timer
+}
+
+// Manage puts the process on one thread, and lets [Borrow] add more. Until then Borrow does nothing.
+func Manage() {
+	state.Lock()
+	defer state.Unlock()
+	state.managed = true
+	state.narrow = time.AfterFunc(0, narrowIfIdle)
+}
+
+// Borrow adds threads for a job, until it calls giveBack. Nothing that a client waits for may call it.
+func Borrow() (giveBack func()) {
+	state.Lock()
+	defer state.Unlock()
+	state.jobs++
+	if state.managed {
+		runtime.GOMAXPROCS(widened)
+	}
+	return endJob
+}
+
+func endJob() {
+	state.Lock()
+	defer state.Unlock()
+	state.jobs--
+	if state.managed && state.jobs == 0 {
+		state.narrow.Reset(linger)
+	}
+}
+
+func narrowIfIdle() {
+	state.Lock()
+	defer state.Unlock()
+	if state.jobs == 0 {
+		runtime.GOMAXPROCS(1)
+	}
+}
