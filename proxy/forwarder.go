@@ -87,6 +87,7 @@ func fitsLane(r *resp.Request) bool {
 func (f *forwarder) run(done chan<- struct{}) {
 	defer close(done)
 	defer f.sender.Leave()
+	growStack()
 	retired := errors.Is(f.forwardAll(), errRetired)
 	cutShort := len(f.client.Input()) > 0
 	f.life.sending.start(uptime())
@@ -97,7 +98,9 @@ func (f *forwarder) run(done chan<- struct{}) {
 		}
 		f.life.sealed.Store(true)
 	}
-	f.dropRest(!retired)
+	if !f.life.inputEnded.Load() {
+		f.dropRest(!retired)
+	}
 	f.life.note(closedByClient)
 	if !cutShort && f.awaitLastReplies() {
 		sock.Reset(f.own)
@@ -148,6 +151,7 @@ func (f *forwarder) forwardAll() error {
 			if !f.refuser.discarding || !f.guard.Streaming() {
 				f.batch.addOwn(f.client.Input()) // Redis may have an error for the start of a request
 			}
+			f.life.inputEnded.Store(true)
 			_ = f.flush()
 			return err
 		}

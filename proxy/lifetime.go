@@ -56,6 +56,8 @@ type lifetime struct {
 	sealed   atomic.Bool   // it is retiring, and has forwarded its last request
 	dropping atomic.Bool   // the client has sent more than that
 
+	inputEnded atomic.Bool // the client has stopped writing, and all that it wrote has been read
+
 	// The forwarder's wait for Redis, during which it does not read from the client; and the relay's.
 	sending, listening stopwatch
 }

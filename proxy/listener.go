@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tidwall/redcon"
 	"golang.org/x/time/rate"
 
 	"weir/internal/bind"
@@ -25,8 +24,7 @@ const (
 	maxRefusals    = 64 // past this many at once, refused clients get no explanation
 )
 
-// A listener is the net.Listener that redcon's server sees. It keeps out the clients that
-// are not allowed or are too many, and pauses when accepting fails, where redcon would spin.
+// A listener starts a session for each client, but for those that are not allowed or are too many.
 type listener struct {
 	net.Listener
 	server   *Server
@@ -47,39 +45,24 @@ func openListener(s *Server, config Listener, node *upstream.Node) (*listener, e
 
 // serve returns when the listener is closed.
 func (l *listener) serve() {
-	// Each connection is taken over as it is accepted. redcon's own read loop
-	// would allocate for every command and close at EOF, before the replies are in.
-	takeOver := func(c redcon.Conn) (redconReads bool) {
-		l.server.start(l, c.NetConn().(shielded).Conn)
-		return false
-	}
-	_ = redcon.Serve(l, nil, takeOver, nil) // it has no error to return
-}
-
-// shielded keeps redcon from flushing to a connection or closing it.
-type shielded struct{ net.Conn }
-
-func (shielded) Write(p []byte) (int, error) { return len(p), nil }
-func (shielded) Close() error                { return nil }
-
-// Accept returns the next client that may come in. It fails only once the listener is closed.
-func (l *listener) Accept() (net.Conn, error) {
 	for pause := time.Millisecond; ; {
-		conn, err := l.Listener.Accept()
+		conn, err := l.Accept()
 		switch {
 		case errors.Is(err, net.ErrClosed):
-			return nil, err
+			return
 		case err != nil:
 			l.errorLog.Do(func() { l.server.log.Error("cannot accept clients; retrying", "error", err) })
 			time.Sleep(pause)
 			pause = min(2*pause, maxAcceptPause)
+			continue
 		case !l.allows(conn.RemoteAddr()):
 			l.refuse(conn, closedDenied, errNotAllowed)
 		case l.config.MaxClients > 0 && l.clients.Load() >= int64(l.config.MaxClients):
 			l.refuse(conn, closedMaxClients, errMaxClients)
 		default:
-			return shielded{conn}, nil
+			l.server.start(l, conn)
 		}
+		pause = time.Millisecond
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -55,14 +56,15 @@ type session struct {
 
 func (s *session) run() {
 	defer s.server.forget(s)
-	defer s.conn.Close()
 	defer s.cancel()
-	context.AfterFunc(s.ctx, func() { s.conn.Close() })
+	defer s.conn.Close()
+	defer context.AfterFunc(s.ctx, func() { s.conn.Close() })()
+	growStack()
 	if connected := s.connect(); !connected {
 		return
 	}
 	own := sock.Bare(s.own.Conn)
-	context.AfterFunc(s.ctx, func() { own.Close() })
+	defer context.AfterFunc(s.ctx, func() { own.Close() })()
 	defer context.AfterFunc(s.term, func() { s.abort(closedFailover) })()
 
 	server, paired, forwarded := s.server, make(chan struct{}, 1), make(chan struct{})
@@ -86,16 +88,32 @@ func (s *session) run() {
 		s.node.Suspect()
 	}
 	own.Close()
-	sock.CloseWrite(s.client.Conn)
-	if s.draining.Load() {
-		s.awaitDelivery(forwarded)
-		defer time.AfterFunc(quietLinger, s.closeIfQuiet).Stop()
+	if !s.inputEnded.Load() || s.client.Conn != s.conn { // else the close says it all, but TLS has a last word
+		s.hangUp(forwarded)
 	}
-	timer := time.AfterFunc(linger, s.cancel)
 	<-forwarded
-	timer.Stop()
 	s.tracker.Close(&r.events)
 	countUnseen(s.server.metrics, &r.events)
+}
+
+// hangUp tells the client that nothing more will come, and gives it time to leave.
+func (s *session) hangUp(left <-chan struct{}) {
+	sock.CloseWrite(s.client.Conn)
+	if s.draining.Load() {
+		s.awaitDelivery(left)
+		defer time.AfterFunc(quietLinger, s.closeIfQuiet).Stop()
+	}
+	defer time.AfterFunc(linger, s.cancel).Stop()
+	<-left
+}
+
+// growStack gives a new goroutine the stack that it will need. Growing costs by the
+// depth of the calls at that moment, and would otherwise happen twice, far down.
+//
+//go:noinline
+func growStack() {
+	var frame [4 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 func (s *session) closeIfQuiet() {

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"weir/config"
@@ -34,6 +35,10 @@ func (c *runCmd) Run(g *globals) error {
 	if os.Getenv("GOMAXPROCS") == "" {
 		threads.Manage()
 	}
+	// weir's heap is so small that the collector would run for every few hundred connections.
+	// It goes by the heap's size, and this adds to that without ever being touched.
+	ballast := make([]byte, 8<<20)
+	defer runtime.KeepAlive(ballast)
 	signal.Notify(stop, syscall.SIGTERM, os.Interrupt)
 	return daemon.Run(daemon.Options{Config: cfg, Path: g.Config, Version: currentVersion(), Log: log, Reload: reload, Stop: stop})
 }
