@@ -20,6 +20,9 @@ const (
 	selectPoll  = time.Second            // between looks at whether a wait for SELECT may go on
 	lastReplies = 100 * time.Millisecond // see awaitLastReplies
 
+	// turnCommands is how much of a long pipeline goes at a time, with other clients in between.
+	turnCommands = 64
+
 	// See forwardSteadily.
 	steadyBatches = 8
 	lateClose     = 400 * time.Millisecond
@@ -211,16 +214,20 @@ func (f *forwarder) forwardBatch() error {
 		return f.flush()
 	}
 	defer f.guard.Release()
-	for !f.mayStop() {
+	for handled := 0; !f.mayStop(); handled++ {
 		r := f.guard.Next(f.client.Input())
 		if r == nil {
 			break
 		}
 		f.client.Drop(len(r.Raw))
-		if len(f.batch.bytes)+len(r.Raw)+clauseRoom > sock.BufferSize {
+		turnOver := handled > 0 && handled%turnCommands == 0
+		if turnOver || len(f.batch.bytes)+len(r.Raw)+clauseRoom > sock.BufferSize {
 			if err := f.flush(); err != nil {
 				return err
 			}
+		}
+		if turnOver {
+			f.client.Yield()
 		}
 		if err := f.handle(r); err != nil {
 			return err

@@ -22,8 +22,12 @@ const (
 	// that soon leave or WAIT have done so by then, and would only have cost a lane.
 	warmUp = 8
 
+	// A longer pipeline is a batch already. And Redis reads as much at a time from each connection,
+	// so on a lane it would have a fraction of the share that it gets on its own.
+	maxPipeline = 10
+
 	// A client goes back to its own connection when it has more than this on a lane.
-	maxInFlight  = 1024     // commands
+	maxInFlight  = 64       // commands
 	maxUnwritten = 64 << 10 // bytes of replies that it has not read
 
 	waitGrace = 100 * time.Millisecond // for the last answer to a WAIT to arrive
@@ -94,7 +98,10 @@ func NewClient(ctx context.Context, pool *Pool, session Session, out Writer, tar
 // Send puts commands on a lane, and returns their number. That is 0 if the client may not use
 // a lane now, or none is open. state is that of the client's own connection.
 func (c *Client) Send(state *pairing.State, commands []byte, requests []pairing.Request[Counters]) (n int, err error) {
-	if c.pool == nil || !state.Shareable || c.barred || c.inFlight.Load() > maxInFlight || c.out.Unwritten() > maxUnwritten {
+	for i := range requests {
+		n += requests[i].Count
+	}
+	if c.pool == nil || n > maxPipeline || !state.Shareable || c.barred || c.inFlight.Load() > maxInFlight || c.out.Unwritten() > maxUnwritten {
 		return 0, nil
 	}
 	if c.batches < warmUp {
@@ -114,10 +121,7 @@ func (c *Client) Send(state *pairing.State, commands []byte, requests []pairing.
 	if c.lane == nil {
 		c.pool.join(&c.seat)
 	}
-	if c.lane != nil {
-		n = c.lane.submit(c, commands, requests)
-	}
-	if n == 0 {
+	if c.lane == nil || !c.lane.submit(c, commands, requests, n) {
 		return 0, nil
 	}
 	c.used, c.ownWrites = true, state.Writes

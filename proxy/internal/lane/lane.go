@@ -87,23 +87,22 @@ func (l *lane) advance(state phase) {
 	l.state.Store(max(l.state.Load(), uint32(state)))
 }
 
-// submit sends a client's commands and returns their number; 0 if the lane cannot take them.
-func (l *lane) submit(client *Client, commands []byte, requests []pairing.Request[Counters]) (n int) {
+// submit sends a client's n commands, and reports whether the lane could take them.
+func (l *lane) submit(client *Client, commands []byte, requests []pairing.Request[Counters], n int) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.is(accepting) || l.unanswered.Load()+int64(len(commands)) > maxUnanswered {
-		return 0
+		return false
 	}
 	for _, r := range requests {
 		l.tickets = append(l.tickets, ticket{Request: r, client: client})
-		n += r.Count
 	}
 	l.tickets[len(l.tickets)-1].bytes = len(commands)
 	l.unanswered.Add(int64(len(commands)))
 	client.inFlight.Add(int64(n))
 	l.busy = true
 	l.enqueue(commands)
-	return n
+	return true
 }
 
 // ask joins the query that is under way for call's command, or else starts one.

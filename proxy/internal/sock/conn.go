@@ -98,6 +98,14 @@ func (c *Conn) Input() []byte { return c.buf[c.start:] }
 // Drop removes the first n bytes of the input.
 func (c *Conn) Drop(n int) { c.start += n }
 
+// Yield lets other connections have their turn, and other processes that wait for this core:
+// the kernel would leave a client or Redis behind a busy thread for milliseconds. Only the reader may call it.
+func (c *Conn) Yield() {
+	yieldCore()
+	c.yielder.yield()
+	c.used = 0
+}
+
 // Fill waits for more input.
 func (c *Conn) Fill() (err error) {
 	if c.used >= turnSize {

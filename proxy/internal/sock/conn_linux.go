@@ -31,6 +31,8 @@ func transfer(call, fd uintptr, p []byte, flags uintptr) (int, error) {
 	}
 }
 
+func yieldCore() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
 // Undelivered reports whether conn's peer has yet to acknowledge something that was
 // written to it. A reset would destroy that; on a Unix socket it destroys nothing.
 func Undelivered(conn net.Conn) bool {

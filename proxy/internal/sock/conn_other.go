@@ -22,5 +22,7 @@ func transfer(call func(int, []byte) (int, error), fd uintptr, p []byte) (int, e
 	}
 }
 
+func yieldCore() {}
+
 // Undelivered is known only on Linux.
 func Undelivered(net.Conn) bool { return false }
