@@ -173,12 +173,12 @@ func (f *forwarder) forwardAll() error {
 // less for each batch, which saves about a tenth of weir's CPU time. Such a client has nothing
 // blocked in Redis, so it does no harm if its leaving is noticed late.
 func (f *forwarder) forwardSteadily() (err error) {
+	f.laneBatches = 1 // a client that slows down has to earn this again
 	f.client.Follow(lateClose, func(n int) bool {
 		f.metrics.RequestBytes.Add(float64(n))
 		err = f.forwardBatch()
 		return err == nil && f.laneBatches > 0 && !f.life.retiring.Load()
 	})
-	f.laneBatches = 0
 	return err
 }
 

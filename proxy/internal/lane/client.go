@@ -77,7 +77,8 @@ type Client struct {
 	own     ownWriter
 
 	inFlight atomic.Int64  // commands on the lane whose replies have yet to be offered
-	answered chan struct{} // signalled when that falls to 0
+	awaiting atomic.Bool
+	answered chan struct{} // signalled when inFlight falls to 0, if the client is awaiting that
 
 	seat
 	seatedAs  *pairing.Identity
@@ -131,16 +132,24 @@ func (c *Client) Send(state *pairing.State, commands []byte, requests []pairing.
 // Await waits until the lane has delivered all of the client's replies, which takes Redis alone,
 // and lets go of a lane that will not be used again. It fails if the session was aborted.
 func (c *Client) Await(state *pairing.State) error {
+	if c.inFlight.Load() > 0 {
+		c.awaitReplies()
+	}
+	if c.barred && !c.hasLatestWrite(state) {
+		c.Leave()
+	}
+	return c.ctx.Err()
+}
+
+func (c *Client) awaitReplies() {
+	c.awaiting.Store(true)
+	defer c.awaiting.Store(false)
 	for c.inFlight.Load() > 0 && c.ctx.Err() == nil {
 		select {
 		case <-c.answered:
 		case <-c.ctx.Done():
 		}
 	}
-	if c.barred && !c.hasLatestWrite(state) {
-		c.Leave()
-	}
-	return c.ctx.Err()
 }
 
 // SendOwn writes commands to the client's own connection. It must follow Await.

@@ -144,7 +144,7 @@ func (r *reader) deliver() {
 	}
 	r.lane.pool.metrics.LaneCommands.Add(float64(r.count))
 	r.client.out.Offer(r.replies[:r.whole], r.redirected)
-	if left := r.client.inFlight.Add(-r.count); left == 0 {
+	if left := r.client.inFlight.Add(-r.count); left == 0 && r.client.awaiting.Load() {
 		sock.Signal(r.client.answered)
 	}
 	r.replies = r.replies[:copy(r.replies, r.replies[r.whole:])]
