@@ -170,6 +170,7 @@ func TestIrregularCommandTakesNoLane(t *testing.T) {
 }
 
 func TestAskingAppliesToTheNextXAdd(t *testing.T) {
+	t.Parallel()
 	r := newRigWith(t, redistest.StartCluster(t, 1).Nodes[0], nil, capped)
 	w := r.onLane("")
 	id := w.do("CLIENT ID")[1:]
@@ -249,6 +250,7 @@ func TestOwnConnectionServesIfALaneCannotLogIn(t *testing.T) {
 }
 
 func TestBusyLaneClientOutlastsRedisTimeout(t *testing.T) {
+	t.Parallel()
 	r := newRigWith(t, redistest.Start(t, "--timeout", "2"), nil, capped)
 	w := r.onLane("")
 	timedOut := make(chan struct{})
@@ -269,6 +271,7 @@ func TestBusyLaneClientOutlastsRedisTimeout(t *testing.T) {
 }
 
 func TestLaneClientHeldUpByRedisOutlastsItsTimeout(t *testing.T) {
+	t.Parallel()
 	r := newRigWith(t, redistest.Start(t, "--timeout", "2"), nil, capped)
 	waiting := r.onLane("")
 	waiting.send("WAIT 1 3500")
@@ -279,6 +282,7 @@ func TestLaneClientHeldUpByRedisOutlastsItsTimeout(t *testing.T) {
 }
 
 func TestIdleLaneOutlastsRedisTimeout(t *testing.T) {
+	t.Parallel()
 	r := newRigWith(t, redistest.Start(t, "--timeout", "2"), nil, capped)
 	r.onLane("").send("BLPOP list 0")
 	lane := r.xaddingClients()[0]

@@ -94,6 +94,7 @@ func TestReleaseDoesNoHarmToAPausedServer(t *testing.T) {
 }
 
 func TestDrainThatMayNotUnblock(t *testing.T) {
+	t.Parallel()
 	redis := redistest.Start(t)
 	direct := dial(t, redis.Addr)
 	direct.do("ACL SETUSER weir on >p +time +info", "XGROUP CREATE s g $ MKSTREAM")

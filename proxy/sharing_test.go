@@ -55,6 +55,7 @@ func TestSmallStreamCommandsRide(t *testing.T) {
 }
 
 func TestReplicaAnswersXLenAfterReadOnly(t *testing.T) {
+	t.Parallel()
 	cluster := redistest.StartCluster(t, 1)
 	replica := cluster.AddReplica(t, cluster.Nodes[0])
 	r := newRigWith(t, replica, nil, capped)

@@ -13,6 +13,7 @@ import (
 )
 
 func TestWaitCoversTheLane(t *testing.T) {
+	t.Parallel()
 	primary := redistest.Start(t, "--appendonly", "yes")
 	replica := redistest.StartReplica(t, primary, "--appendonly", "yes")
 	r := newRigWith(t, primary, nil, capped)
