@@ -76,7 +76,7 @@ type Client struct {
 	target  Target
 	own     ownWriter
 
-	inFlight atomic.Int64  // commands on the lane whose replies have yet to be offered
+	inFlight atomic.Int64 // commands on the lane whose replies have yet to be offered
 	awaiting atomic.Bool
 	answered chan struct{} // signalled when inFlight falls to 0, if the client is awaiting that
 
