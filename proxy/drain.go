@@ -1,9 +1,9 @@
 package proxy
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"io"
 	"regexp"
 	"time"
 
@@ -16,13 +16,16 @@ import (
 )
 
 const (
-	drainPoll = 25 * time.Millisecond
+	drainPoll    = 25 * time.Millisecond
+	unblockPause = 400 * time.Millisecond // at most, between attempts on one read
 
 	unblockTimeout = time.Second // for each round of questions to a server
 
 	// hangUpAfter is how long a read that cannot be unblocked has to end by itself.
 	// On a busy stream, where hanging up could cross an entry, it will have.
 	hangUpAfter = time.Second
+
+	quit = "*1\r\n$4\r\nQUIT\r\n"
 )
 
 // newcomerGrace is how long a client is served in any case. One that connects for a
@@ -34,7 +37,8 @@ var errUnlisted = errors.New("CLIENT LIST does not show weir's address, as behin
 // A drain retires the sessions, and releases those that are then only waiting in a blocking read.
 //
 // Closing such a connection is not safe: Redis may hand it an entry in the same moment, and then drops
-// the reply. CLIENT UNBLOCK is: the read has either its entry or an error, which the client does not get.
+// the reply. So weir sends QUIT behind the read, has the read unblocked, and passes on whatever it gets before Redis closes.
+// The error from CLIENT UNBLOCK is no end by itself: Redis 6.2 and 7.0 still run a read that a pause has held.
 type drain struct {
 	server  *Server
 	blocked map[*session]*blockedRead
@@ -43,8 +47,9 @@ type drain struct {
 
 type blockedRead struct {
 	since time.Duration
-	id    string // Redis's for the connection; empty until known
-	stuck bool   // it cannot be unblocked
+	next  time.Duration // of the attempts to unblock it
+	id    string        // Redis's for the connection; empty until known
+	stuck bool          // it cannot be unblocked
 }
 
 // drain returns when ctx ends.
@@ -70,20 +75,22 @@ func (d *drain) step(ctx context.Context, now time.Duration) {
 		case kind == pairing.NoLastRead:
 		case read == nil: // most reads do not block, and have ended by the next step
 			d.blocked[s] = &blockedRead{since: now}
+		case now < read.next:
 		case !read.stuck:
+			read.next = now + min(now-read.since, unblockPause)
 			byNode[s.node] = append(byNode[s.node], s)
 		case kind == pairing.KeepingRead && now-read.since >= hangUpAfter:
 			sock.CloseWrite(sock.Bare(s.own.Conn)) // a reply that Redis has sent still arrives
 		}
 	}
 	for node, sessions := range byNode {
-		if err := d.unblock(ctx, node.Client(0), sessions); errors.As(err, new(redis.Error)) {
-			d.giveUp(err, sessions...)
+		if err := d.unblock(ctx, node.Client(0), sessions); isDenial(err) {
+			d.giveUp(err, "give weir's Redis user a working login, +client|list and +client|unblock", sessions...)
 		}
 	}
 }
 
-// unblock leaves a read that has not blocked yet to the next step.
+// unblock leaves a read that has not blocked yet to a later step.
 func (d *drain) unblock(ctx context.Context, client *redis.Client, sessions []*session) error {
 	ctx, cancel := context.WithTimeout(ctx, unblockTimeout)
 	defer cancel()
@@ -98,16 +105,24 @@ func (d *drain) unblock(ctx context.Context, client *redis.Client, sessions []*s
 			}
 			ids = idsByAddress(list)
 		}
-		read.id = cmp.Or(read.id, ids[s.own.LocalAddr().String()])
 		if read.id == "" {
-			d.giveUp(errUnlisted, s)
-			continue
+			read.id = ids[s.own.LocalAddr().String()]
+			if read.id == "" {
+				d.giveUp(errUnlisted, "reach Redis over TCP with no NAT, or have consumers block for less than drain_timeout", s)
+				continue
+			}
+			s.tracker.Release()
+			_, _ = io.WriteString(s.own.Conn, quit) // if that fails, so does the relay's read
 		}
-		s.released.Store(true)
 		pipe.Do(ctx, "CLIENT", "UNBLOCK", read.id, "ERROR") // TIMEOUT would crash some servers while they are paused
 	}
 	_, err := pipe.Exec(ctx)
 	return err
+}
+
+// isDenial reports whether err will last, unlike BUSY or a timeout.
+func isDenial(err error) bool {
+	return redis.IsAuthError(err) || redis.IsPermissionError(err) || redis.HasErrorPrefix(err, "unknown") || redis.HasErrorPrefix(err, "Unknown")
 }
 
 var listedClient = regexp.MustCompile(`(?m)^id=(\d+) addr=(\S+) `)
@@ -120,12 +135,11 @@ func idsByAddress(list string) map[string]string {
 	return ids
 }
 
-func (d *drain) giveUp(cause error, sessions ...*session) {
+func (d *drain) giveUp(cause error, fix string, sessions ...*session) {
 	for _, s := range sessions {
 		d.blocked[s].stuck = true
 	}
 	d.failLog.Do(func() {
-		d.server.log.Warn("cannot unblock waiting consumers, so the drain takes longer", "error", cause,
-			"fix", "give weir's Redis user a working login, +client|list and +client|unblock")
+		d.server.log.Warn("cannot unblock waiting consumers, so the drain takes longer", "error", cause, "fix", fix)
 	})
 }

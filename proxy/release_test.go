@@ -2,8 +2,9 @@ package proxy
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"weir/internal/redistest"
@@ -40,56 +41,82 @@ func TestDrainReleasesBlockedReads(t *testing.T) {
 	r.wantMetric(len(clients), "weir_connections_closed_total", "reason", "drain")
 }
 
-// Each consumer takes one entry at most. They come one by one throughout the release, and each is gone once Redis hands it out.
-func TestReleaseLosesNoEntry(t *testing.T) {
-	const consumers = 400
-	r := newRig(t)
-	direct := r.direct()
-	direct.do("XGROUP CREATE s g $ MKSTREAM")
-	var reads []string
-	for i := range consumers {
-		reads = append(reads, fmt.Sprintf("XREADGROUP GROUP g c%d COUNT 1 NOACK BLOCK 0 STREAMS s >", i))
-	}
-	clients := r.block(direct, reads...)
-	stopped := r.drain()
-	added := 0
-	var producer sync.WaitGroup
-	producer.Go(func() {
-		direct.await("INFO commandstats", map[bool]string{true: "cmdstat_client|list", false: "cmdstat_client"}[r.redis.Has(t, "spublish")])
-		for ; direct.stat("blocked_clients") > 0; added++ {
-			direct.want("XADD s * f v", "1")
-		}
-	})
-	received := 0
-	for _, w := range clients {
+// received closes consumers that are to get one entry each or none, and returns how many did.
+func received(t *testing.T, consumers []*wire) (n int) {
+	for _, w := range consumers {
 		switch rest := w.rest(); {
-		case strings.HasSuffix(rest, "$1\r\nv\r\n"):
-			received++
+		case strings.Count(rest, "\r\nf\r\n") == 1 && strings.HasSuffix(rest, "$1\r\nv\r\n"):
+			n++
 		case rest != "":
 			t.Errorf("a consumer got %q", rest)
 		}
 		w.Close()
 	}
-	producer.Wait()
+	return n
+}
+
+// takeOne is a read whose entry is gone once Redis has handed it out.
+const takeOne = "XREADGROUP GROUP g c COUNT 1 NOACK BLOCK 0 STREAMS s >"
+
+// Entries come one by one throughout the release, from several producers so that some share a round of Redis's with it.
+func TestReleaseLosesNoEntry(t *testing.T) {
+	const consumers = 400
+	r := newRig(t)
+	direct, producers := r.direct(), []*wire{r.direct(), r.direct(), r.direct(), r.direct()}
+	direct.do("XGROUP CREATE s g $ MKSTREAM")
+	clients := r.block(direct, slices.Repeat([]string{takeOne}, consumers)...)
+	before := direct.stat("total_connections_received")
+	stopped := r.drain()
+	for direct.stat("total_connections_received") == before && direct.stat("blocked_clients") > 0 { // until weir comes to release them
+	}
+	added := 0
+	for ; direct.stat("blocked_clients") > 0; added += len(producers) {
+		for _, w := range producers {
+			w.send("XADD s * f v")
+		}
+		for _, w := range producers {
+			w.wantNext("1")
+		}
+	}
+	got := received(t, clients)
 	left := strings.Count(direct.do("XREADGROUP GROUP g last STREAMS s >"), "[f v]")
-	if err := <-stopped; err != nil || received+left != added {
-		t.Errorf("of %d entries, %d were received and %d are unread; error: %v", added, received, left, err)
+	if err := <-stopped; err != nil || got+left != added {
+		t.Errorf("of %d entries, %d were received and %d are unread; error: %v", added, got, left, err)
 	}
 }
 
-func TestReleaseDoesNoHarmToAPausedServer(t *testing.T) {
+func TestReleaseLosesNoEntryAsAPauseEnds(t *testing.T) {
+	const consumers = 300
 	r := newRig(t)
 	direct := r.direct()
-	direct.do("XGROUP CREATE s g $ MKSTREAM", "XADD s 1-0 f v", "CLIENT PAUSE 60000 WRITE")
-	w := r.block(direct, "XREADGROUP GROUP g c NOACK BLOCK 0 STREAMS s >")[0]
+	direct.do("XGROUP CREATE s g $ MKSTREAM")
+	direct.do(slices.Repeat([]string{"XADD s * f v"}, consumers/2)...)
+	direct.do("CLIENT PAUSE 60000 WRITE")
+	clients := r.block(direct, slices.Repeat([]string{takeOne}, consumers)...)
 	stopped := r.drain()
-	redistest.Eventually(t, "an attempt to unblock it", func() bool { return strings.Contains(direct.do("CLIENT LIST"), "unblock") || len(r.allSessions()) == 0 })
+	attempted := regexp.MustCompile(`cmdstat_client\|unblock|errorstat_UNBLOCKED`)
+	for !attempted.MatchString(direct.do("INFO everything")) {
+	}
 	direct.do("CLIENT UNPAUSE")
-	rest := w.rest()
-	w.Close()
-	unread := direct.do("XREADGROUP GROUP g last STREAMS s >")
-	if err := <-stopped; err != nil || strings.Count(rest+unread, "1-0") != 1 {
-		t.Errorf("the consumer got %q, and the next %q; error: %v", rest, unread, err)
+	got := received(t, clients)
+	left := strings.Count(direct.do("XREADGROUP GROUP g last STREAMS s >"), "[f v]")
+	if err := <-stopped; err != nil || got+left != consumers/2 {
+		t.Errorf("%d entries were received and %d are unread; error: %v", got, left, err)
+	}
+}
+
+func TestReleaseOutlastsABusyServer(t *testing.T) {
+	r := newRigWith(t, redistest.Start(t, "--lua-time-limit", "10"), nil)
+	direct := r.direct()
+	w := r.block(direct, "BLPOP list 0")[0]
+	r.direct().write(encodeArgs("EVAL", "while true do end", "0"))
+	direct.await("PING", "-BUSY")
+	stopped := r.drain()
+	redistest.Eventually(t, "time for several attempts", func() bool { return uptime()-r.onlySession().began > newcomerGrace+unblockPause })
+	direct.want("SCRIPT KILL", "+OK")
+	w.wantClosed()
+	if err := <-stopped; err != nil || strings.Contains(r.logs.String(), "cannot unblock") {
+		t.Errorf("error: %v; log: %s", err, r.logs.String())
 	}
 }
 

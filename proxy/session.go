@@ -44,7 +44,6 @@ type session struct {
 	listener *listener
 	began    time.Duration // uptime
 	vacated  atomic.Bool   // it no longer counts as a client
-	released atomic.Bool   // a drain has asked Redis to unblock it
 
 	// Set by connect.
 	client, own *sock.Conn
@@ -203,9 +202,6 @@ func (s *session) LaneBroke()        { s.abort(closedLane) }
 
 // EditError acts on an error reply, and keeps it from leading the client around weir; see [lane.Session].
 func (s *session) EditError(code string, text []byte) (with []byte, redirect bool) {
-	if code == "UNBLOCKED" && s.released.Load() {
-		return []byte{}, false // to the client it is a closed connection, which it knows how to handle
-	}
 	wantsLogin := code == "NOAUTH" || bytes.HasPrefix(text, []byte("ERR Protocol error: unauthenticated"))
 	if wantsLogin && s.node.Open() {
 		s.node.Suspect()

@@ -164,7 +164,7 @@ func TestWaitIsNotAnsweredByALaneThatOnlyRead(t *testing.T) {
 	redistest.Eventually(t, "a lane", func() bool { return b.do("XLEN q") == ":1" && a.rides("XACK q g 1-0", ":0") })
 	a.want("WAIT 0 1", ":")
 	consumer.want("WAIT 1 50", ":0")
-	r.wantMetric(2, "weir_lanes")
+	r.awaitMetric(1, "weir_lanes")
 }
 
 func TestConsumerReturnsToLanesAfterAnothersWait(t *testing.T) {

@@ -103,8 +103,11 @@ func (r *reader) collect(ticket *ticket, p []byte) {
 			r.lane.advance(sealed) // the address may lead to the new primary by now
 		}
 	}
-	if ticket.Kind.Wrote(&r.token) {
-		r.history.wroteAfter = ticket.Sent
+	switch {
+	case ticket.Kind.Wrote(&r.token):
+		r.history = history{wroteAfter: ticket.Sent, wroteBefore: r.now}
+	case ticket.Kind == pairing.XAddIdempotent, r.token.Kind == resp.Array: // these replies do not tell
+		r.history.wroteBefore = r.now
 	}
 	r.replies = append(r.replies, p...)
 }
@@ -113,7 +116,7 @@ func (r *reader) complete(ticket *ticket) {
 	if ticket.client != nil {
 		r.untimed++
 		r.count++
-		r.whole, r.history.answeredBy = len(r.replies), r.now
+		r.whole = len(r.replies)
 	} else {
 		r.lane.history.Store(new(r.history))
 		close(ticket.query.done)

@@ -107,15 +107,15 @@ func (q *waitQuery) abandon() {
 	close(q.done)
 }
 
-// A history places a sealed lane's commands in time, by the pool's clock.
+// A history places a sealed lane's writes in time, by the pool's clock.
 type history struct {
-	wroteAfter time.Duration // one that was sent at this time changed data; 0 if none is known to have
-	answeredBy time.Duration // all had their replies
+	wroteAfter  time.Duration // one was sent at this time; 0 if there may be none
+	wroteBefore time.Duration // all had their replies by then; 0 if there is none
 }
 
 // covers reports whether a replica that has l's writes also has the other lane's.
 func (l *lane) covers(other *lane) bool {
-	return !l.is(closed) && l.history.Load().wroteAfter > other.history.Load().answeredBy
+	return !l.is(closed) && l.history.Load().wroteAfter >= other.history.Load().wroteBefore
 }
 
 // standIn returns the lane that has l's clients. The caller holds the pool's lock.

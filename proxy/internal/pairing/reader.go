@@ -203,6 +203,10 @@ func (r *Reader[T]) pair(token *resp.Token) {
 // beginAnswer takes the first token of a reply that some request has asked for.
 func (r *Reader[T]) beginAnswer(token *resp.Token) {
 	t := r.tracker
+	if t.released && !token.Open && (isStatus(token, "OK") || token.Kind == resp.Error && ErrorCode(token.Text) == "UNBLOCKED") {
+		r.emitToken(Event[T]{Type: Replace})
+		return
+	}
 	switch due := t.due(token); {
 	case due == nil && token.Kind == resp.Error && t.Tracking == Tracked:
 		r.beginReply(Request[T]{}, token) // Redis may speak first, to turn a client away

@@ -41,6 +41,7 @@ type Tracker[T comparable] struct {
 	mustTrack bool // replies need edits: if they cannot be paired, the client is closed
 	editable  bool // a reply may need an edit, so no part of a header is passed on early
 	sealed    bool // no request will be added
+	released  bool // see Release
 
 	connState
 }
@@ -124,6 +125,14 @@ func (t *Tracker[T]) LastRead() LastRead {
 		return KeepingRead
 	}
 	return NoLastRead
+}
+
+// Release notes that a QUIT will follow the last read, and that Redis will be asked to unblock that.
+// The replies to both are dropped, and the read stays unanswered unless it gets a reply of its own.
+func (t *Tracker[T]) Release() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.released, t.editable = true, true
 }
 
 // Close reports the requests that still have no reply as unseen.
