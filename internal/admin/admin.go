@@ -66,6 +66,8 @@ type Server struct {
 	history  history // never empty
 	stop     context.CancelFunc
 	running  sync.WaitGroup
+
+	connections sync.WaitGroup
 }
 
 // Listen binds the address and serves in the background until Shutdown.
@@ -82,6 +84,7 @@ func Listen(opts Options) (*Server, error) {
 		ReadHeaderTimeout: readTimeout,
 		ReadTimeout:       readTimeout,
 		WriteTimeout:      writeTimeout,
+		ConnState:         s.count,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
 		// Anyone who can reach the port can cause these, with a failed handshake for instance.
@@ -118,13 +121,32 @@ func (s *Server) Addr() net.Addr { return s.listener.Addr() }
 // Release lets go of the port. Connections that are open go on being answered until Shutdown.
 func (s *Server) Release() { bind.Release(s.listener) }
 
-// Shutdown stops listening and waits for requests in progress. If ctx ends first, it
-// closes their connections and returns ctx's error.
+// Shutdown stops listening, and waits for the requests in progress and for a first one on each
+// connection that has had none. If ctx ends first, it closes them and returns ctx's error.
 func (s *Server) Shutdown(ctx context.Context) error {
-	defer s.running.Wait()
 	s.stop()
-	if err := s.http.Shutdown(ctx); err != nil {
-		return errors.Join(err, s.http.Close())
+	s.listener.Close()
+	s.running.Wait()
+	s.http.SetKeepAlivesEnabled(false) // http's own Shutdown would drop a request that it has yet to read
+	closed := make(chan struct{})
+	go func() {
+		s.connections.Wait()
+		close(closed)
+	}()
+	select {
+	case <-closed:
+		return nil
+	case <-ctx.Done():
+		return errors.Join(ctx.Err(), s.http.Close())
 	}
-	return nil
+}
+
+func (s *Server) count(_ net.Conn, state http.ConnState) {
+	switch state {
+	case http.StateNew:
+		s.connections.Add(1)
+	case http.StateClosed:
+		s.connections.Done()
+	default:
+	}
 }

@@ -192,3 +192,24 @@ func TestShutdownFreesTheAddress(t *testing.T) {
 	}
 	call(t, listen(t, opts), "GET /-/healthy").want(t, http.StatusOK, "healthy")
 }
+
+func TestShutdownAnswersAConnectionThatHasYetToAsk(t *testing.T) {
+	s := listen(t, healthyOptions(startUpstream(t)))
+	conn, err := net.Dial("tcp", hostPort(s))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	call(t, s, "GET /-/healthy").want(t, http.StatusOK, "healthy") // so the one before has been accepted
+	stopped := make(chan error)
+	go func() { stopped <- s.Shutdown(t.Context()) }()
+	redistest.Eventually(t, "the port to close", func() bool {
+		late, err := net.Dial("tcp", hostPort(s))
+		return err != nil || late.Close() != nil
+	})
+	_, _ = io.WriteString(conn, "GET /-/healthy HTTP/1.1\r\nHost: localhost\r\n\r\n")
+	reply, _ := io.ReadAll(conn)
+	if err := <-stopped; err != nil || !strings.HasPrefix(string(reply), "HTTP/1.1 200") {
+		t.Errorf("got %q; error: %v", reply, err)
+	}
+}

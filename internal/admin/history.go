@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -50,6 +51,9 @@ func (h *history) add(s sample) {
 	defer h.mu.Unlock()
 	if len(h.samples) == maxSamples {
 		h.samples = slices.Delete(h.samples, 0, 1)
+	}
+	if n := len(h.samples); n > 0 && maps.Equal(s.Rules, h.samples[n-1].Rules) {
+		s.Rules = h.samples[n-1].Rules // there may be thousands
 	}
 	h.samples = append(h.samples, s)
 }

@@ -65,6 +65,9 @@ func TestInheritedSocketsGoByAddress(t *testing.T) {
 	udp, err := net.ListenPacket("udp", "127.0.0.1:0")
 	must(t, err)
 	defer udp.Close()
+	connected, err := net.Dial("tcp", tcp.Addr().String())
+	must(t, err)
+	defer connected.Close()
 
 	_, port, _ := net.SplitHostPort(tcp.Addr().String())
 	const unused = "has no listen block"
@@ -79,6 +82,7 @@ func TestInheritedSocketsGoByAddress(t *testing.T) {
 		{local, "unix:" + dir + "/link/s", ""},
 		{local, "unix:" + dir + "/other", unused},
 		{udp, udp.LocalAddr().String(), "not a stream socket"},
+		{connected, connected.LocalAddr().String(), "set Accept=no"},
 	} {
 		file, err := c.socket.(interface{ File() (*os.File, error) }).File()
 		must(t, err)

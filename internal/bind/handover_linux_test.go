@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"weir/internal/redistest"
 )
 
@@ -26,12 +28,24 @@ func greet(l net.Listener, served *atomic.Int64) {
 	}
 }
 
+// delayed counts the visits that had to send their SYN again.
+var delayed atomic.Int64
+
 func visit(address string) error {
 	conn, err := net.Dial("tcp", address)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
+	if raw, err := conn.(*net.TCPConn).SyscallConn(); err == nil {
+		_ = control(raw, func(fd int) error {
+			info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+			if err == nil && info.Total_retrans > 0 {
+				delayed.Add(1)
+			}
+			return err
+		})
+	}
 	conn.SetDeadline(time.Now().Add(30 * time.Second))
 	_, err = io.ReadFull(conn, make([]byte, 1))
 	return err
@@ -47,6 +61,7 @@ func TestHandoversLoseNoConnection(t *testing.T) {
 		return counted{l, served}
 	}
 	current := start()
+	delayed.Store(0)
 	var done atomic.Bool
 	var clients sync.WaitGroup
 	for range 100 { // more than can be accepted within the grace
@@ -67,6 +82,9 @@ func TestHandoversLoseNoConnection(t *testing.T) {
 	}
 	done.Store(true)
 	clients.Wait()
+	if n := delayed.Load(); n > 4 { // one can come just as a socket leaves the port
+		t.Errorf("%d clients were not steered to the successor", n)
+	}
 	Release(current.Listener)
 	running.Wait()
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // Inherited is the listening sockets that a service manager has passed to weir. They stay the
@@ -27,7 +28,11 @@ func Inherit(files []*os.File, addresses []string) (*Inherited, error) {
 			return nil, fmt.Errorf("inherited socket %d of %d is not a stream socket; use only ListenStream in the socket unit: %w", i+1, len(files), err)
 		}
 		in.sockets = append(in.sockets, &inheritedSocket{file, l.Addr()})
+		listens := isListening(l)
 		l.Close()
+		if !listens {
+			return nil, fmt.Errorf("inherited socket %d of %d is one client's connection; set Accept=no in the socket unit", i+1, len(files))
+		}
 	}
 	wanted := make(map[*inheritedSocket]bool)
 	for _, address := range addresses {
@@ -40,6 +45,19 @@ func Inherit(files []*os.File, addresses []string) (*Inherited, error) {
 		}
 	}
 	return in, nil
+}
+
+func isListening(l net.Listener) bool {
+	accepts := 1 // macOS does not tell
+	if raw, err := l.(syscall.Conn).SyscallConn(); err == nil {
+		_ = control(raw, func(fd int) error {
+			if n, err := syscall.GetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_ACCEPTCONN); err == nil {
+				accepts = n
+			}
+			return nil
+		})
+	}
+	return accepts != 0
 }
 
 // Has reports whether Open would use an inherited socket for address.

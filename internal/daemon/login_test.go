@@ -35,6 +35,8 @@ func TestReloadTakesUpALogin(t *testing.T) {
 
 	r.reloads(withLogin(second, "strong", `"hunter2-strong"`), "")
 	r.awaitMetric(3, "weir_rule_active")
+	must(t, direct.ACLSetUser(t.Context(), "strong", "resetpass", ">hunter2-next").Err()) // its open connections still work
+	contains(t, r.refuses(withLogin(second, "strong", `"hunter2-typo"`), ""), "rejects the new login")
 	redistest.Eventually(t, "the other users' connections to go", func() bool {
 		list := direct.ClientList(t.Context()).Val()
 		return strings.Contains(list, "user=strong") && !strings.Contains(list, "user=we")

@@ -17,7 +17,7 @@ const (
 	// square of the rules where thousands of them match each other's keys.
 	loweringTimeout = 20 * time.Second
 
-	maxLoweringsShown = 20
+	maxReasonsShown = 20
 )
 
 // vetLowering returns an error unless next is known to lower no limit drastically.
@@ -27,8 +27,8 @@ func vetLowering(ctx context.Context, old, next *rules.Set, maxMemory int64) err
 	defer cancel()
 	switch lowered := drasticLowerings(ctx, old, next, time.Now(), maxMemory); {
 	case lowered != nil:
-		if more := len(lowered) - maxLoweringsShown; more > 0 {
-			lowered = append(lowered[:maxLoweringsShown], fmt.Sprintf("and %d more", more))
+		if more := len(lowered) - maxReasonsShown; more > 0 {
+			lowered = append(lowered[:maxReasonsShown], fmt.Sprintf("and %d more", more))
 		}
 		return fmt.Errorf("%s: so drastic a cut looks like a typo; if you mean it, %s", strings.Join(lowered, ", "), fix)
 	case ctx.Err() != nil:

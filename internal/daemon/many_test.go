@@ -40,7 +40,7 @@ func TestUnusedRulesHaveFewSeriesAmongMany(t *testing.T) {
 	many.awaitMetric(1, "weir_streams", "rule", "r7")
 	must(t, server.Client(t).Del(t.Context(), "r7:s").Err())
 	many.awaitMetric(0, "weir_streams", "rule", "r7")
-	if used := many.series("r7"); all < 10 || used <= all {
+	if used := many.series("r7"); used < 8 || used >= all {
 		t.Errorf("%d series for an unused rule among few, and %d for one among many that has had XADDs", all, used)
 	}
 }

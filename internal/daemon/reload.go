@@ -142,7 +142,11 @@ func (d *daemon) vet(ctx context.Context, next *config.Config, force bool) error
 	}
 	lacks, err := d.vetUpstream(ctx, old, next)
 	reasons = append(reasons, err)
-	for _, name := range slices.Sorted(maps.Keys(lacks)) {
+	for i, name := range slices.Sorted(maps.Keys(lacks)) {
+		if i == maxReasonsShown {
+			reasons = append(reasons, fmt.Errorf("and so would %d more", len(lacks)-i))
+			break
+		}
 		reasons = append(reasons, fmt.Errorf("rule %q would be suspended: %s", name, lacks[name]))
 	}
 	return errors.Join(reasons...)

@@ -9,8 +9,9 @@ import (
 // expectCounts starts the rules' counters at 0. Among many rules it starts only those of the archive, whose first rise is an alert.
 func (w *Sweeper) expectCounts(set *rules.Set) {
 	for _, rule := range set.Rules() {
-		if !metrics.ManyRules(set) {
-			w.expectRemovals(rule)
+		if !metrics.ManyRules(set) && !rule.Exempt {
+			w.counters.Trimmed.WithLabelValues(rule.Name)
+			w.counters.ExpectExpiries(rule.Name)
 		}
 		if rule.Archive {
 			w.counters.ExpectArchiving(rule.Name)
@@ -18,39 +19,32 @@ func (w *Sweeper) expectCounts(set *rules.Set) {
 	}
 }
 
-func (w *Sweeper) expectRemovals(rule *rules.Rule) {
-	if !rule.Exempt {
-		w.counters.Trimmed.WithLabelValues(rule.Name)
-		w.counters.ExpectExpiries(rule.Name)
-	}
-}
-
-// publishStates replaces the gauges by rule. Among many rules it leaves out those that have never had a stream.
+// publishStates replaces the gauges by rule. Among many rules it leaves out those that have never had a stream,
+// and the reasons for which no stream is over its limit.
 func (w *sweep) publishStates(set *rules.Set) {
-	states, used := []metrics.RuleState{w.stateOf(&w.report.Uncovered)}, make(map[string]bool)
+	states, used := []metrics.RuleState{w.stateOf(&w.report.Uncovered, false)}, make(map[string]bool)
 	for _, rule := range set.Rules() {
 		t := w.totalsOf(rule.Name)
 		if w.usedRules[rule.Name] || t.Streams+t.Expired > 0 {
 			used[rule.Name] = true
-			w.expectRemovals(rule)
 		}
 		if used[rule.Name] || !metrics.ManyRules(set) {
-			states = append(states, w.stateOf(t))
+			states = append(states, w.stateOf(t, !metrics.ManyRules(set)))
 		}
 	}
 	w.usedRules = used
 	w.counters.Publish(states)
 }
 
-func (w *sweep) stateOf(t *Totals) metrics.RuleState {
+func (w *sweep) stateOf(t *Totals, zeros bool) metrics.RuleState {
 	state := metrics.RuleState{
 		Rule: t.Rule, Streams: t.Streams, Entries: t.Entries, Excess: t.Excess, OldestAge: t.OldestAge, Unopened: t.Unopened,
 		Bytes: t.Bytes, Pending: t.Pending, Consumers: t.Consumers, Unsized: t.Unsized,
 		OverLimit: make(map[string]int64), Backlog: w.backlogs[t.Rule], PendingRatio: w.pending[t.Rule],
 	}
-	if t.Rule != "" {
-		for _, obstacle := range retention.Obstacles {
-			state.OverLimit[string(obstacle)] = t.OverLimit[obstacle]
+	for _, obstacle := range retention.Obstacles {
+		if n := t.OverLimit[obstacle]; n > 0 || zeros {
+			state.OverLimit[string(obstacle)] = n
 		}
 	}
 	return state

@@ -17,7 +17,7 @@ func (u *Upstream) UsesLogins(next Config) bool {
 		(s == nil || u.sentinelAccount.current.Load().is(s.Username, s.Password))
 }
 
-// CheckLogins fails if a server or a Sentinel rejects its login in next, and takes the one in use.
+// CheckLogins fails if a server or a Sentinel rejects its login in next, unless that is the one in use.
 func (u *Upstream) CheckLogins(ctx context.Context, next Config) error {
 	var checks []func() error
 	for _, addr := range u.addresses() {
@@ -79,12 +79,11 @@ func (u *Upstream) addresses() (up []string) {
 }
 
 func (e endpoint) checkLogin(ctx context.Context, kind, username, password string) error {
-	old := e.account.current.Load()
-	if old.is(username, password) {
+	if e.account.current.Load().is(username, password) {
 		return nil
 	}
-	if err := e.tryLogin(ctx, username, password); isRejection(err) && e.tryLogin(ctx, old.username, old.password) == nil {
-		return fmt.Errorf("%s at %s rejects the new login, and takes the old one: %s", kind, e.addr, firstSentence(describe(err)))
+	if err := e.tryLogin(ctx, username, password); isRejection(err) {
+		return fmt.Errorf("%s at %s rejects the new login: %s", kind, e.addr, firstSentence(describe(err)))
 	}
 	return nil
 }

@@ -98,10 +98,9 @@ func (c *Conn) Input() []byte { return c.buf[c.start:] }
 // Drop removes the first n bytes of the input.
 func (c *Conn) Drop(n int) { c.start += n }
 
-// Yield lets other connections have their turn, and other processes that wait for this core:
-// the kernel would leave a client or Redis behind a busy thread for milliseconds. Only the reader may call it.
+// Yield lets other connections have their turn, and other processes that wait for this core. Only the reader may call it.
 func (c *Conn) Yield() {
-	yieldCore()
+	c.yielder.shareCore()
 	c.yielder.yield()
 	c.used = 0
 }

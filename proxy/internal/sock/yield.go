@@ -3,7 +3,9 @@ package sock
 import (
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 )
 
 // A Yielder holds a goroutine until those whose sockets are ready have been woken.
@@ -24,6 +26,8 @@ type Yielder struct {
 	// These belong to the one that waits for the pipe.
 	sent  bool
 	token [1]byte
+
+	keepCore atomic.Int64 // until this time since epoch
 }
 
 // NewYielder returns a Yielder that the caller must close.
@@ -34,6 +38,22 @@ func NewYielder() (y *Yielder, err error) {
 		y.raw, err = y.out.SyscallConn()
 	}
 	return y, err
+}
+
+var epoch = time.Now()
+
+// shareCore lets the kernel run a client or Redis, which it would leave behind a busy thread for milliseconds.
+// A process that only computes takes a whole time slice, so after a long turn of another's weir keeps the core for a while.
+func (y *Yielder) shareCore() {
+	const longTurn, keptFor = time.Millisecond, 10
+	before := time.Since(epoch)
+	if before < time.Duration(y.keepCore.Load()) {
+		return
+	}
+	yieldCore()
+	if away := time.Since(epoch) - before; away > longTurn {
+		y.keepCore.Store(int64(before + keptFor*away))
+	}
 }
 
 func (y *Yielder) yield() {
