@@ -46,10 +46,11 @@ type drain struct {
 }
 
 type blockedRead struct {
-	since time.Duration
-	next  time.Duration // of the attempts to unblock it
-	id    string        // Redis's for the connection; empty until known
-	stuck bool          // it cannot be unblocked
+	since  time.Duration
+	next   time.Duration // of the attempts to unblock it
+	id     string        // Redis's for the connection; empty until known
+	missed bool          // CLIENT LIST has once not had it, as happens when the read has just ended
+	stuck  bool          // it cannot be unblocked
 }
 
 // drain returns when ctx ends.
@@ -108,7 +109,10 @@ func (d *drain) unblock(ctx context.Context, client *redis.Client, sessions []*s
 		if read.id == "" {
 			read.id = ids[s.own.LocalAddr().String()]
 			if read.id == "" {
-				d.giveUp(errUnlisted, "reach Redis over TCP with no NAT, or have consumers block for less than drain_timeout", s)
+				if read.missed {
+					d.giveUp(errUnlisted, "reach Redis over TCP with no NAT, or have consumers block for less than drain_timeout", s)
+				}
+				read.missed = true
 				continue
 			}
 			s.tracker.Release()

@@ -67,7 +67,8 @@ func TestReleaseLosesNoEntry(t *testing.T) {
 	clients := r.block(direct, slices.Repeat([]string{takeOne}, consumers)...)
 	before := direct.stat("total_connections_received")
 	stopped := r.drain()
-	for direct.stat("total_connections_received") == before && direct.stat("blocked_clients") > 0 { // until weir comes to release them
+	for coming := false; !coming; { // with no pause, or the release would be over
+		coming = direct.stat("total_connections_received") > before || direct.stat("blocked_clients") == 0
 	}
 	added := 0
 	for ; direct.stat("blocked_clients") > 0; added += len(producers) {
@@ -95,7 +96,8 @@ func TestReleaseLosesNoEntryAsAPauseEnds(t *testing.T) {
 	clients := r.block(direct, slices.Repeat([]string{takeOne}, consumers)...)
 	stopped := r.drain()
 	attempted := regexp.MustCompile(`cmdstat_client\|unblock|errorstat_UNBLOCKED`)
-	for !attempted.MatchString(direct.do("INFO everything")) {
+	for info := ""; !attempted.MatchString(info); {
+		info = direct.do("INFO everything")
 	}
 	direct.do("CLIENT UNPAUSE")
 	got := received(t, clients)
@@ -116,6 +118,17 @@ func TestReleaseOutlastsABusyServer(t *testing.T) {
 	direct.want("SCRIPT KILL", "+OK")
 	w.wantClosed()
 	if err := <-stopped; err != nil || strings.Contains(r.logs.String(), "cannot unblock") {
+		t.Errorf("error: %v; log: %s", err, r.logs.String())
+	}
+}
+
+func TestReadsThatEndDuringADrainCauseNoWarning(t *testing.T) {
+	r := newRig(t)
+	for i := range 100 {
+		r.dial().send(fmt.Sprintf("XREAD BLOCK %d STREAMS s $", newcomerGrace.Milliseconds()+int64(i)))
+	}
+	r.awaitMetric(100, "weir_client_connections")
+	if err := r.Shutdown(t.Context()); err != nil || strings.Contains(r.logs.String(), "cannot unblock") {
 		t.Errorf("error: %v; log: %s", err, r.logs.String())
 	}
 }

@@ -164,7 +164,34 @@ func TestWaitIsNotAnsweredByALaneThatOnlyRead(t *testing.T) {
 	redistest.Eventually(t, "a lane", func() bool { return b.do("XLEN q") == ":1" && a.rides("XACK q g 1-0", ":0") })
 	a.want("WAIT 0 1", ":")
 	consumer.want("WAIT 1 50", ":0")
-	r.awaitMetric(1, "weir_lanes")
+	if r.redis.Has(t, "waitaof") { // both came with 7.2: there, a lane that has not written has nothing to answer for
+		r.awaitMetric(1, "weir_lanes")
+	}
+}
+
+// Before Redis 7.2, WAIT covers whatever others had written by the connection's last command.
+func TestWaitAfterARepeatedAckIsNoHigherThanDirectly(t *testing.T) {
+	primary := redistest.Start(t)
+	replica := redistest.StartReplica(t, primary)
+	r := newRigWith(t, primary, nil, capped)
+	direct, earlier := r.direct(), r.onLane("")
+	direct.do("XADD q 1-0 f v", "XGROUP CREATE q g 0", "XREADGROUP GROUP g c STREAMS q >")
+	earlier.want("WAIT 1 0", ":1")
+	a, b, control := r.client(), r.client(), r.direct()
+	redistest.Eventually(t, "a lane", func() bool { return b.do("XLEN q") == ":1" && a.rides("XLEN q", ":1") })
+	direct.want("WAIT 1 0", ":1")
+	replica.Freeze()
+	defer replica.Thaw()
+	direct.want("XACK q g 1-0", ":1")
+	for _, w := range []*wire{a, b, control} {
+		w.want("XACK q g 1-0", ":0")
+	}
+	most := control.do("WAIT 1 50")
+	for _, w := range []*wire{a, b} {
+		if got := w.do("WAIT 1 50"); got > most {
+			t.Errorf("WAIT answered %s, and %s directly", got, most)
+		}
+	}
 }
 
 func TestConsumerReturnsToLanesAfterAnothersWait(t *testing.T) {

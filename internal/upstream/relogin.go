@@ -17,15 +17,17 @@ func (u *Upstream) UsesLogins(next Config) bool {
 		(s == nil || u.sentinelAccount.current.Load().is(s.Username, s.Password))
 }
 
-// CheckLogins fails if a server or a Sentinel rejects its login in next, unless that is the one in use.
+// CheckLogins fails if a server or a Sentinel rejects a new login in next. Only a primary's
+// word counts if it rejects the one in use too: a replica may never have known weir's user.
 func (u *Upstream) CheckLogins(ctx context.Context, next Config) error {
 	var checks []func() error
 	for _, addr := range u.addresses() {
-		checks = append(checks, func() error { return u.endpoint(addr).checkLogin(ctx, "Redis", next.Username, next.Password) })
+		primary := slices.ContainsFunc(u.Primaries(), func(n *Node) bool { return n.Addr() == addr })
+		checks = append(checks, func() error { return u.endpoint(addr).checkLogin(ctx, "Redis", primary, next.Username, next.Password) })
 	}
 	if s := next.Sentinel; s != nil {
 		for _, addr := range s.Addresses {
-			checks = append(checks, func() error { return u.sentinel(addr).checkLogin(ctx, "the Sentinel", s.Username, s.Password) })
+			checks = append(checks, func() error { return u.sentinel(addr).checkLogin(ctx, "the Sentinel", false, s.Username, s.Password) })
 		}
 	}
 	errs := make([]error, len(checks))
@@ -78,11 +80,12 @@ func (u *Upstream) addresses() (up []string) {
 	return up
 }
 
-func (e endpoint) checkLogin(ctx context.Context, kind, username, password string) error {
-	if e.account.current.Load().is(username, password) {
+func (e endpoint) checkLogin(ctx context.Context, kind string, primary bool, username, password string) error {
+	old := e.account.current.Load()
+	if old.is(username, password) {
 		return nil
 	}
-	if err := e.tryLogin(ctx, username, password); isRejection(err) {
+	if err := e.tryLogin(ctx, username, password); isRejection(err) && (primary || e.tryLogin(ctx, old.username, old.password) == nil) {
 		return fmt.Errorf("%s at %s rejects the new login: %s", kind, e.addr, firstSentence(describe(err)))
 	}
 	return nil

@@ -152,7 +152,7 @@ func (l *lane) run() {
 	var workers sync.WaitGroup
 	workers.Go(func() { l.write(conn) })
 	workers.Go(l.keepAlive)
-	r := reader{lane: l, conn: conn}
+	r := reader{lane: l, conn: conn, onlyWrites: waitsOnlyForWrites(l.group.route.Node.Status())}
 	r.run()
 	l.advance(closed)
 	l.cancel()

@@ -17,7 +17,9 @@ type reader struct {
 	scanner resp.Scanner
 	token   resp.Token
 	now     time.Duration // when the input was read
-	history history
+
+	history    history
+	onlyWrites bool // see waitsOnlyForWrites
 
 	due     []ticket // taken over from the lane; due[next] gets the next reply
 	next    int
@@ -106,7 +108,7 @@ func (r *reader) collect(ticket *ticket, p []byte) {
 	switch {
 	case ticket.Kind.Wrote(&r.token):
 		r.history = history{wroteAfter: ticket.Sent, wroteBefore: r.now}
-	case ticket.Kind == pairing.XAddIdempotent, r.token.Kind == resp.Array: // these replies do not tell
+	case !r.onlyWrites, ticket.Kind == pairing.XAddIdempotent, r.token.Kind == resp.Array: // the last two do not tell
 		r.history.wroteBefore = r.now
 	}
 	r.replies = append(r.replies, p...)

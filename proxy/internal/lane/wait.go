@@ -82,12 +82,16 @@ type waitQuery struct {
 	abandoned bool    // the lane closed first
 }
 
-// queryLimit returns how long a client's next query may block, after it has had so many.
-// Short queries keep a newcomer waiting least. But before Redis 7.2 every WAIT moves the offset
-// that the next is about, so a replica that lags by more than a query would never catch up.
+// waitsOnlyForWrites reports whether WAIT is about its connection's last write. Before Redis 7.2 it is about
+// all that the server had written by the connection's last command, whatever that was.
 // No capability shows that, and a wrong guess from the version can only lower an answer.
+func waitsOnlyForWrites(server upstream.Status) bool { return server.AtLeast(7, 2) }
+
+// queryLimit returns how long a client's next query may block, after it has had so many.
+// Short queries keep a newcomer waiting least. But where every WAIT moves the offset that
+// the next is about, a replica that lags by more than a query would never catch up.
 func queryLimit(server upstream.Status, queries int) time.Duration {
-	if server.AtLeast(7, 2) {
+	if waitsOnlyForWrites(server) {
 		return 20 * time.Millisecond
 	}
 	return 250 * time.Millisecond << min(queries, 2)
