@@ -179,6 +179,7 @@ func TestWaitAfterARepeatedAckIsNoHigherThanDirectly(t *testing.T) {
 	earlier.want("WAIT 1 0", ":1")
 	a, b, control := r.client(), r.client(), r.direct()
 	redistest.Eventually(t, "a lane", func() bool { return b.do("XLEN q") == ":1" && a.rides("XLEN q", ":1") })
+	direct.do("SET k v")
 	direct.want("WAIT 1 0", ":1")
 	replica.Freeze()
 	defer replica.Thaw()
