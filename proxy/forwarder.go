@@ -221,6 +221,7 @@ func (f *forwarder) forwardBatch() error {
 		}
 		f.client.Drop(len(r.Raw))
 		turnOver := handled > 0 && handled%turnCommands == 0
+		f.batch.ownOnly = f.batch.ownOnly || turnOver // on a lane, a flood would be ahead of everyone
 		if turnOver || len(f.batch.bytes)+len(r.Raw)+clauseRoom > sock.BufferSize {
 			if err := f.flush(); err != nil {
 				return err

@@ -3,6 +3,7 @@ package proxy
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -52,6 +53,24 @@ func TestSmallStreamCommandsRide(t *testing.T) {
 	}
 	r.wantMetric(1, "weir_lanes")
 	r.wantMetric(0, "weir_xadd_errors_total")
+}
+
+func TestLongPipelinesKeepOffACrowdedLane(t *testing.T) {
+	r := newRig(t, capped)
+	w := r.onLane("")
+	rode := func(commands, size int) int {
+		before := r.metric("weir_lane_commands_total")
+		w.do(slices.Repeat([]string{"XADD s * f " + strings.Repeat("v", size)}, commands)...)
+		w.do("PING") // so the lane has counted them
+		return r.metric("weir_lane_commands_total") - before
+	}
+	long, flood := rode(32, 1000), rode(200, 1)
+	for range 20 {
+		r.onLane("")
+	}
+	if crowded, short := rode(32, 1000), rode(10, 3000); long != 32 || flood > 64 || crowded != 0 || short != 10 {
+		t.Errorf("so many commands rode: %d of a long pipeline, %d of a flood, and in a crowd %d of a long and %d of a short one", long, flood, crowded, short)
+	}
 }
 
 func TestReplicaAnswersXLenAfterReadOnly(t *testing.T) {

@@ -22,10 +22,6 @@ const (
 	// that soon leave or WAIT have done so by then, and would only have cost a lane.
 	warmUp = 8
 
-	// A longer pipeline is a batch already. And Redis reads as much at a time from each connection,
-	// so on a lane it would have a fraction of the share that it gets on its own.
-	maxPipeline = 10
-
 	// A client goes back to its own connection when it has more than this on a lane.
 	maxInFlight  = 64       // commands
 	maxUnwritten = 64 << 10 // bytes of replies that it has not read
@@ -102,7 +98,7 @@ func (c *Client) Send(state *pairing.State, commands []byte, requests []pairing.
 	for i := range requests {
 		n += requests[i].Count
 	}
-	if c.pool == nil || n > maxPipeline || !state.Shareable || c.barred || c.inFlight.Load() > maxInFlight || c.out.Unwritten() > maxUnwritten {
+	if c.pool == nil || !state.Shareable || c.barred || c.inFlight.Load() > maxInFlight || c.out.Unwritten() > maxUnwritten {
 		return 0, nil
 	}
 	if c.batches < warmUp {

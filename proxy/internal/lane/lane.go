@@ -24,6 +24,10 @@ const (
 	// maxUnanswered bounds the bytes of a lane's commands that have no reply yet. A paused Redis
 	// holds them all, and closes a connection past client-query-buffer-limit, which is 1 MiB or more.
 	maxUnanswered = 512 << 10
+
+	// A longer pipeline rides only if there would be room for one from each client. Redis reads as much at a time from each
+	// connection, so those on a full lane would wait many times as long as those that it has sent back to their own.
+	shortPipeline = 10
 )
 
 var errLoginRefused = errors.New("the login that its clients used no longer works")
@@ -48,9 +52,10 @@ type lane struct {
 	state  atomic.Uint32 // a phase; changes under mu
 	wake   chan struct{} // tells the writer that unsent has grown
 
-	// The pool's lock guards these.
-	clients, waiters int
-	merged           bool // its clients count as the witness's
+	// These change under the pool's lock.
+	clients atomic.Int64
+	waiters int
+	merged  bool // its clients count as the witness's
 
 	history    atomic.Pointer[history] // nil until it has answered a WAIT
 	refused    atomic.Bool             // Redis did not take the route's login
@@ -91,7 +96,8 @@ func (l *lane) advance(state phase) {
 func (l *lane) submit(client *Client, commands []byte, requests []pairing.Request[Counters], n int) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.is(accepting) || l.unanswered.Load()+int64(len(commands)) > maxUnanswered {
+	crowded := n > shortPipeline && l.clients.Load()*int64(len(commands)) > maxUnanswered
+	if crowded || !l.is(accepting) || l.unanswered.Load()+int64(len(commands)) > maxUnanswered {
 		return false
 	}
 	for _, r := range requests {

@@ -120,7 +120,7 @@ func (p *Pool) tryJoin(s *seat) (full bool) {
 		p.running.Go(g.current.run)
 	}
 	s.lane = g.current
-	s.lane.clients++
+	s.lane.clients.Add(1)
 	return false
 }
 
@@ -129,7 +129,7 @@ func (p *Pool) leave(s seat) {
 	defer p.mu.Unlock()
 	if s.lane != nil {
 		l := s.lane.standIn()
-		l.clients--
+		l.clients.Add(-1)
 		p.closeIfUnused(l)
 	}
 	s.group.clients--
@@ -171,8 +171,8 @@ func (p *Pool) endWait(l *lane) {
 
 // merge hands l's clients to its group's witness.
 func (p *Pool) merge(l *lane) {
-	l.group.witness.clients += l.clients
-	l.clients, l.merged = 0, true
+	l.group.witness.clients.Add(l.clients.Swap(0))
+	l.merged = true
 	p.closeIfUnused(l)
 }
 
@@ -185,7 +185,7 @@ func (p *Pool) displace(l *lane) {
 }
 
 func (p *Pool) closeIfUnused(l *lane) {
-	if l.clients > 0 || l.waiters > 0 {
+	if l.clients.Load() > 0 || l.waiters > 0 {
 		return
 	}
 	p.displace(l)
