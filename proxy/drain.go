@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -95,33 +96,44 @@ func (d *drain) step(ctx context.Context, now time.Duration) {
 func (d *drain) unblock(ctx context.Context, client *redis.Client, sessions []*session) error {
 	ctx, cancel := context.WithTimeout(ctx, unblockTimeout)
 	defer cancel()
-	var ids map[string]string
+	if err := d.identify(ctx, client, sessions); err != nil {
+		return err
+	}
 	pipe := client.Pipeline()
 	for _, s := range sessions {
-		read := d.blocked[s]
-		if read.id == "" && ids == nil {
-			list, err := client.ClientList(ctx).Result()
-			if err != nil {
-				return err
-			}
-			ids = idsByAddress(list)
+		if id := d.blocked[s].id; id != "" {
+			pipe.Do(ctx, "CLIENT", "UNBLOCK", id, "ERROR") // TIMEOUT would crash some servers while they are paused
 		}
-		if read.id == "" {
-			read.id = ids[s.own.LocalAddr().String()]
-			if read.id == "" {
-				if read.missed {
-					d.giveUp(errUnlisted, "reach Redis over TCP with no NAT, or have consumers block for less than drain_timeout", s)
-				}
-				read.missed = true
-				continue
-			}
-			s.tracker.Release()
-			_, _ = io.WriteString(s.own.Conn, quit) // if that fails, so does the relay's read
-		}
-		pipe.Do(ctx, "CLIENT", "UNBLOCK", read.id, "ERROR") // TIMEOUT would crash some servers while they are paused
 	}
 	_, err := pipe.Exec(ctx)
 	return err
+}
+
+// identify finds the IDs that are not known yet, and sends QUIT behind each read that gets one.
+func (d *drain) identify(ctx context.Context, client *redis.Client, sessions []*session) error {
+	unknown := slices.DeleteFunc(slices.Clone(sessions), func(s *session) bool { return d.blocked[s].id != "" })
+	if len(unknown) == 0 {
+		return nil
+	}
+	list, err := client.ClientList(ctx).Result()
+	if err != nil {
+		return err
+	}
+	ids := idsByAddress(list)
+	for _, s := range unknown {
+		read := d.blocked[s]
+		read.id = ids[s.own.LocalAddr().String()]
+		switch {
+		case read.id != "":
+			s.tracker.Release()
+			_, _ = io.WriteString(s.own.Conn, quit) // if that fails, so does the relay's read
+		case read.missed:
+			d.giveUp(errUnlisted, "reach Redis over TCP with no NAT, or have consumers block for less than drain_timeout", s)
+		default:
+			read.missed = true
+		}
+	}
+	return nil
 }
 
 // isDenial reports whether err will last, unlike BUSY or a timeout.

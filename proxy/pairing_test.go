@@ -168,9 +168,7 @@ func TestPipelinedLoginOfAClientThatIsNeverIdle(t *testing.T) {
 
 // Only Redis 8.8 leaves the reply out. There, the client must not get the unedited reply to WAIT.
 func TestWaitAfterALoginRefusedInSilence(t *testing.T) {
-	primary := redistest.Start(t)
-	replica := redistest.StartReplica(t, primary)
-	r := newRigWith(t, primary, nil, capped)
+	r, replica := newReplicatedRig(t)
 	w, direct := r.onLane(""), r.direct()
 	direct.do("SET k v")
 	direct.want("WAIT 1 0", ":1")

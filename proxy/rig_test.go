@@ -47,6 +47,13 @@ func newRig(t *testing.T, list ...rules.Rule) *rig {
 	return newRigWith(t, redistest.Start(t), nil, list...)
 }
 
+// newReplicatedRig returns a rig whose server has one replica.
+func newReplicatedRig(t *testing.T) (r *rig, replica *redistest.Server) {
+	primary := redistest.Start(t)
+	replica = redistest.StartReplica(t, primary)
+	return newRigWith(t, primary, nil, capped), replica
+}
+
 // newRigWith lets adjust, unless nil, change the options.
 func newRigWith(t *testing.T, redis *redistest.Server, adjust func(*Options, *upstream.Config), list ...rules.Rule) *rig {
 	t.Helper()

@@ -53,7 +53,8 @@ type Server struct {
 
 	mu       sync.Mutex
 	sessions map[*session]struct{}
-	draining atomic.Bool    // changes under mu
+
+	draining atomic.Bool
 	serving  sync.WaitGroup // the sessions
 }
 
@@ -65,15 +66,15 @@ func Listen(o Options) (*Server, error) {
 		return nil, fmt.Errorf("proxy options: %w", err)
 	}
 	s := &Server{
-		upstream: o.Upstream,
-		metrics:  o.Metrics,
-		log:      o.Log,
-		traffic:  o.Traffic,
-		dialLog:  rate.Sometimes{Interval: 10 * time.Second},
-		refusals: make(chan struct{}, maxRefusals),
-		sessions: make(map[*session]struct{}),
+		upstream:  o.Upstream,
+		metrics:   o.Metrics,
+		log:       o.Log,
+		traffic:   o.Traffic,
+		inherited: o.Inherited,
+		dialLog:   rate.Sometimes{Interval: 10 * time.Second},
+		refusals:  make(chan struct{}, maxRefusals),
+		sessions:  make(map[*session]struct{}),
 	}
-	s.inherited = o.Inherited
 	s.SetRules(o.Rules)
 	s.claims = &claimReporter{policy: &s.policy, metrics: o.Metrics, log: o.Log, limiter: rate.NewLimiter(lossEventsPerSecond, lossEventBurst)}
 	var err error
@@ -148,9 +149,7 @@ func (s *Server) Suspended() map[string]string { return s.lengths.Suspended() }
 // the rest and returns ctx's error. No goroutine of the server outlasts it.
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.closeListeners()
-	s.mu.Lock()
 	s.draining.Store(true)
-	s.mu.Unlock()
 	s.background.Go(func() { s.drain(s.ctx) })
 
 	var interrupted atomic.Bool

@@ -123,9 +123,7 @@ func TestShortConnectionsOpenNoLanes(t *testing.T) {
 
 func TestWaitUsesUpNoLanes(t *testing.T) {
 	const clients = 300
-	primary := redistest.Start(t)
-	replica := redistest.StartReplica(t, primary)
-	r := newRigWith(t, primary, nil, capped)
+	r, replica := newReplicatedRig(t)
 	a, b := r.onLane(""), r.onLane("")
 	var idle []*wire
 	for range clients {
@@ -166,9 +164,7 @@ func TestWaitUsesUpNoLanes(t *testing.T) {
 
 // A lane that has changed nothing says nothing of the writes before it.
 func TestWaitIsNotAnsweredByALaneThatOnlyRead(t *testing.T) {
-	primary := redistest.Start(t)
-	replica := redistest.StartReplica(t, primary)
-	r := newRigWith(t, primary, nil, capped)
+	r, replica := newReplicatedRig(t)
 	direct, consumer := r.direct(), r.onLane("")
 	direct.do("XADD q 1-0 f v", "XGROUP CREATE q g 0", "XREADGROUP GROUP g c STREAMS q >")
 	direct.want("WAIT 1 0", ":1")
@@ -190,9 +186,7 @@ func TestWaitIsNotAnsweredByALaneThatOnlyRead(t *testing.T) {
 
 // Before Redis 7.2, WAIT covers whatever others had written by the connection's last command.
 func TestWaitAfterARepeatedAckIsNoHigherThanDirectly(t *testing.T) {
-	primary := redistest.Start(t)
-	replica := redistest.StartReplica(t, primary)
-	r := newRigWith(t, primary, nil, capped)
+	r, replica := newReplicatedRig(t)
 	direct, earlier := r.direct(), r.onLane("")
 	direct.do("XADD q 1-0 f v", "XGROUP CREATE q g 0", "XREADGROUP GROUP g c STREAMS q >")
 	earlier.want("WAIT 1 0", ":1")

@@ -22,16 +22,14 @@ const (
 // GOMAXPROCS is the process's, and so is this.
 var state struct {
 	sync.Mutex
-	managed bool
-	jobs    int
-	narrow  *time.Timer
+	jobs   int
+	narrow *time.Timer // nil until Manage
 }
 
 // Manage puts the process on one thread, and lets [Borrow] add more. Until then Borrow does nothing.
 func Manage() {
 	state.Lock()
 	defer state.Unlock()
-	state.managed = true
 	state.narrow = time.AfterFunc(0, narrowIfIdle)
 }
 
@@ -40,7 +38,7 @@ func Borrow() (giveBack func()) {
 	state.Lock()
 	defer state.Unlock()
 	state.jobs++
-	if state.managed {
+	if state.narrow != nil {
 		runtime.GOMAXPROCS(widened)
 	}
 	return endJob
@@ -50,7 +48,7 @@ func endJob() {
 	state.Lock()
 	defer state.Unlock()
 	state.jobs--
-	if state.managed && state.jobs == 0 {
+	if state.narrow != nil && state.jobs == 0 {
 		state.narrow.Reset(linger)
 	}
 }
