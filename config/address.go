@@ -81,9 +81,11 @@ func isHost(s string) bool {
 }
 
 // endpoint returns an address to listen on: the host may be left out, and the port may be 0.
-func (v *value) endpoint() endpoint {
+func (v *value) endpoint() endpoint { return v.endpointAt(strings.TrimSpace(v.string())) }
+
+// endpointAt is endpoint for an address that has been taken from v.
+func (v *value) endpointAt(text string) endpoint {
 	e := endpoint{from: v}
-	text := strings.TrimSpace(v.string())
 	if !v.ok() {
 		return e
 	}
@@ -95,7 +97,7 @@ func (v *value) endpoint() endpoint {
 		return e
 	}
 	if strings.Contains(text, "://") {
-		v.reject("is a URL", `Write "host:port". A login goes in username and password, and TLS in a tls block.`)
+		v.reject("is a URL", `Write "host:port". Only the upstream block takes a URL, in url.`)
 	}
 	host, port, err := net.SplitHostPort(text)
 	number, portErr := strconv.ParseUint(port, 10, 16)
@@ -106,11 +108,10 @@ func (v *value) endpoint() endpoint {
 	return e
 }
 
-// destination returns an address to connect to.
-func (v *value) destination() endpoint {
-	e := v.endpoint()
+// requireDestination rejects an address that cannot be connected to.
+func (e endpoint) requireDestination() endpoint {
 	if e.socket == "" && (e.host == "" || e.port == 0) {
-		v.reject("needs both a host and a port", `Write an address such as "10.0.0.1:6379".`)
+		e.from.reject("needs both a host and a port", `Write an address such as "10.0.0.1:6379".`)
 	}
 	return e
 }

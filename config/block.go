@@ -21,7 +21,7 @@ var schemas = map[string]schema{
 	"":                      {[]string{"drain_timeout"}, []string{"listen", "upstream", "admin", "sweeper", "archive", "rule"}},
 	"listen":                {[]string{"address", "allow", "max_clients", "reuse_port"}, []string{"tls"}},
 	"listen.tls":            serverTLSSchema,
-	"upstream":              {[]string{"address", "username", "password", "lanes"}, []string{"tls", "sentinel", "cluster"}},
+	"upstream":              {[]string{"address", "url", "username", "password", "lanes"}, []string{"tls", "sentinel", "cluster"}},
 	"upstream.tls":          clientTLSSchema,
 	"upstream.sentinel":     {[]string{"master", "addresses", "username", "password"}, []string{"tls"}},
 	"upstream.sentinel.tls": clientTLSSchema,

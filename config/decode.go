@@ -112,14 +112,17 @@ func (d *decoder) upstream(top *block) {
 	d.Upstream = Upstream{Lanes: b.get("lanes").bool(true), TLS: clientTLS(tls)}
 	d.Upstream.Username, d.Upstream.Password, d.Upstream.Reread = b.login()
 	var ways []string
-	if b.attempted("address") {
-		ways = append(ways, "address")
-		address := b.get("address").destination()
-		d.Upstream.Address = address.String()
-		d.dialed = append(d.dialed, address)
+	dial := func(way string, address endpoint) {
+		ways, d.dialed, d.Upstream.Address = append(ways, way), append(d.dialed, address), address.String()
 		if tls != nil && !tls.attempted("server_name") && address.socket != "" {
 			address.from.reject("has no host name to check a certificate against", "Set server_name in the tls block.")
 		}
+	}
+	if b.attempted("address") {
+		dial("address", b.get("address").endpoint().requireDestination())
+	}
+	if b.attempted("url") {
+		dial("url", d.upstreamURL(b.get("url")))
 	}
 	if child := b.child("sentinel"); child != nil {
 		ways = append(ways, "sentinel")
@@ -129,7 +132,7 @@ func (d *decoder) upstream(top *block) {
 		ways = append(ways, "cluster")
 		d.cluster(child)
 	}
-	const fix = "Give it one of address, a sentinel block and a cluster block."
+	const fix = "Give it one of address, url, a sentinel block and a cluster block."
 	if len(ways) == 0 && !b.slipped("sentinel") && !b.slipped("cluster") {
 		b.fail(b.header, "the upstream block does not say where Redis is", fix)
 	} else if len(ways) > 1 {
@@ -163,7 +166,7 @@ func (d *decoder) cluster(b *block) {
 
 func (d *decoder) destinations(list *value) (addresses []string) {
 	for _, v := range list.list() {
-		address := v.destination().requireTCP()
+		address := v.endpoint().requireDestination().requireTCP()
 		d.dialed = append(d.dialed, address)
 		addresses = append(addresses, address.String())
 	}

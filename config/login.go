@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 
@@ -13,35 +14,55 @@ import (
 // It is safe for concurrent use, and waits for as long as the file system does. Its error holds no secret.
 type LoginReader func() (username, password string, err error)
 
-// login returns a block's login. reread is nil unless file() has a part in it.
+// login returns a block's login, some of which may be in its url. reread is nil unless file() has a part in it.
 func (b *block) login() (username, password string, reread LoginReader) {
 	readsBefore := b.fileReads
-	username, password = b.get("username").string(), b.get("password").string()
+	l := b.evaluateLogin()
 	if b.fileReads == readsBefore {
-		return username, password, nil
+		return l.Username, l.Password, nil
 	}
 	var settings strings.Builder
-	for _, name := range []string{"username", "password"} {
+	for _, name := range []string{"url", "username", "password"} {
 		if attr := b.body.Attributes[name]; attr != nil {
 			settings.WriteString(b.textOf(attr.SrcRange) + "\n")
 		}
 	}
 	path := b.name
-	return username, password, func() (string, string, error) { return readLogin(&source{name: path, text: settings.String()}) }
+	return l.Username, l.Password, func() (string, string, error) {
+		next, err := readLogin(&source{name: path, text: settings.String()})
+		if err == nil && next.Address != l.Address {
+			return "", "", errors.New("url now names another server, which takes a restart")
+		}
+		return next.Username, next.Password, err
+	}
+}
+
+// evaluateLogin returns the block's url, if it has one, with the login that the settings beside it give.
+func (b *block) evaluateLogin() URL {
+	l := b.get("url").url()
+	merge := func(setting, inURL string) string {
+		own := b.get(setting).string()
+		if own != "" && inURL != "" {
+			b.get(setting).reject("is also given in url", "Remove one of them.")
+		}
+		return cmp.Or(own, inURL)
+	}
+	l.Username, l.Password = merge("username", l.Username), merge("password", l.Password)
+	return l
 }
 
 // readLogin parses its settings each time, since evaluation changes an expression.
-func readLogin(s *source) (username, password string, err error) {
+func readLogin(s *source) (URL, error) {
 	file, problems := hclsyntax.ParseConfig([]byte(s.text), s.name, hcl.InitialPos)
 	if problems.HasErrors() {
-		return "", "", errors.New("the login's settings cannot be parsed again")
+		return URL{}, errors.New("the login's settings cannot be parsed again")
 	}
 	b := &block{evaluator: newEvaluator(s), body: file.Body.(*hclsyntax.Body), values: map[string]*value{}}
-	username, password, _ = b.login()
+	l := b.evaluateLogin()
 	for _, p := range s.problems {
 		if !p.warning {
-			return "", "", p.refusal
+			return URL{}, p.refusal
 		}
 	}
-	return username, password, nil
+	return l, nil
 }

@@ -15,6 +15,7 @@ var (
 	// A bare ".*" is no sign: "orders.*" is a good glob for keys with dots.
 	regexpSigns = regexp.MustCompile(`^\^|\$$|(^|[:_/-])\.\*|\.\+|\]\+|\\[dws]|\(.*\|.*\)`)
 	shellSigns  = regexp.MustCompile(`\{.*,.*\}|\[!|\[\[:`)
+	escapedSign = regexp.MustCompile(`\\\W`) // whoever escapes a sign means the sign itself
 
 	escapeOrClass = regexp.MustCompile(`(?s)\\.|\[(?:\\.|[^\\\]])*(?:\]|\\?$)`)
 	escapeOrRange = regexp.MustCompile(`(?s)\\.|.-.`)
@@ -29,12 +30,13 @@ func (v *value) pattern() string {
 		return ""
 	}
 	v.patternBytes += len(pattern)
+	unescaped := escapedSign.ReplaceAllString(pattern, "x")
 	switch {
 	case v.patternBytes > maxPatternBytes:
 		v.reject(fmt.Sprintf("takes the patterns of all rules beyond %d MiB", maxPatternBytes>>20), "Cover the keys with fewer, wider patterns.")
-	case regexpSigns.MatchString(pattern):
+	case regexpSigns.MatchString(unescaped):
 		v.caution("looks like a regular expression", fix)
-	case shellSigns.MatchString(pattern):
+	case shellSigns.MatchString(unescaped):
 		v.caution("looks like a shell pattern", fix)
 	case slices.ContainsFunc(escapeOrClass.FindAllString(pattern, -1), isBracketedWord):
 		example := `them as in "\\[word\\]"`

@@ -40,7 +40,7 @@ func (c *checkCmd) Run(ctx context.Context, g *globals) error {
 		found.checkJournal(cfg.Sweeper)
 		err = errors.Join(checkArchive(ctx, cfg.Archive), found.checkRedis(ctx, cfg))
 	}
-	fmt.Printf("%s is valid: %s, %s\n", g.Config,
+	fmt.Printf("%s is valid: %s, %s\n", g.path,
 		english.Plural(len(cfg.Rules.Rules()), "rule", ""), english.Plural(found.warnings, "warning", ""))
 	if c.Connect && err == nil {
 		fmt.Println("Redis has all that the rules need")

@@ -75,7 +75,7 @@ func (c *explainCmd) Validate() error {
 
 func (c *explainCmd) Run(g *globals) error {
 	if c.Subject.note != "" { // first, since a misplaced --config can be why loading fails
-		fmt.Fprintln(os.Stderr, "note:", c.Subject.note)
+		note("%s", c.Subject.note)
 	}
 	cfg, err := g.load(config.Explaining)
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/signal"
 	"syscall"
@@ -13,10 +14,17 @@ import (
 	"weir/config"
 )
 
+const localConfig = "proxy.hcl"
+
+// packagedConfig is where the packages put the file. Tests move it.
+var packagedConfig = "/etc/weir/proxy.hcl"
+
 // globals holds the flags that every command takes. A command's Run method may ask for it.
 type globals struct {
-	Config string `default:"proxy.hcl" placeholder:"FILE" help:"The configuration file (default: ${default})."`
+	// It is a pointer so that --config "$UNSET" fails, and does not trim by another file's rules.
+	Config *string `placeholder:"FILE" help:"The configuration file (default: proxy.hcl, or else /etc/weir/proxy.hcl)."`
 
+	path        string          // of the file that load has read
 	interrupted <-chan struct{} // nil while SIGINT and SIGTERM end the process by themselves
 }
 
@@ -29,14 +37,44 @@ func (g *globals) interruptible() context.Context {
 	return ctx
 }
 
-// load reads the configuration. If that fails it prints the diagnostics, and the error sums them up.
+// locate returns the path of the configuration file, which need not exist.
+func (g *globals) locate() string {
+	switch {
+	case g.Config != nil:
+		return *g.Config
+	case !exists(localConfig) && exists(packagedConfig):
+		return packagedConfig
+	}
+	return localConfig
+}
+
+// exists takes a broken link, and a file that is out of reach, to be there: reading it then says what is wrong.
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// load is read, and says so if it has fallen back on the packaged file.
 func (g *globals) load(scope config.Scope) (*config.Config, error) {
+	path := g.locate()
+	if g.Config == nil && path == packagedConfig {
+		note("there is no ./%s, so using %s", localConfig, path)
+	}
+	return g.read(path, scope)
+}
+
+// note tells the user something beside a command's output.
+func note(format string, args ...any) { fmt.Fprintf(os.Stderr, "note: "+format+"\n", args...) }
+
+// read reads a configuration file. If that fails it prints the diagnostics, and the error sums them up.
+func (g *globals) read(path string, scope config.Scope) (*config.Config, error) {
+	g.path = path
 	var cfg *config.Config
 	var err error
 	loaded := make(chan struct{})
 	go func() { // a read from a pipe or a hung mount cannot be cancelled
 		defer close(loaded)
-		cfg, err = config.Load(g.Config, scope)
+		cfg, err = config.Load(path, scope)
 	}()
 	select {
 	case <-loaded:

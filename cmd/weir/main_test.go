@@ -13,6 +13,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	packagedConfig = "etc/weir/proxy.hcl" // within each script's own folder
 	testscript.Main(m, map[string]func(){"weir": main})
 }
 

@@ -24,11 +24,13 @@ func (c *runCmd) Run(g *globals) error {
 	signal.Notify(reload, syscall.SIGHUP)
 	signal.Ignore(syscall.SIGPIPE) // a log collector that goes away must not take the proxy along
 
-	cfg, err := g.load(config.Serving)
+	log, err := c.logger(os.Stderr)
 	if err != nil {
 		return err
 	}
-	log, err := c.logger(os.Stderr)
+	path := g.locate()
+	log.Info("reading the configuration", "file", path)
+	cfg, err := g.read(path, config.Serving)
 	if err != nil {
 		return err
 	}
@@ -40,7 +42,7 @@ func (c *runCmd) Run(g *globals) error {
 	ballast := make([]byte, 8<<20)
 	defer runtime.KeepAlive(ballast)
 	signal.Notify(stop, syscall.SIGTERM, os.Interrupt)
-	return daemon.Run(daemon.Options{Config: cfg, Path: g.Config, Version: currentVersion(), Log: log, Reload: reload, Stop: stop})
+	return daemon.Run(daemon.Options{Config: cfg, Path: path, Version: currentVersion(), Log: log, Reload: reload, Stop: stop})
 }
 
 func (c *runCmd) logger(w io.Writer) (*slog.Logger, error) {
