@@ -14,8 +14,8 @@ import (
 	"weir/internal/sweep"
 )
 
-// printExpiring lists the groups and consumers that would go, and the keys that go only on a condition.
-func printExpiring(w io.Writer, streams []plan.Forecast) {
+// expiring lists the groups and consumers that would go, and the keys that go only on a condition.
+func (p *planPrinter) expiring(streams []plan.Forecast) {
 	var groups, consumers [][]string
 	var keys []string
 	for _, s := range streams {
@@ -29,9 +29,9 @@ func printExpiring(w io.Writer, streams []plan.Forecast) {
 			keys = append(keys, describeStream(s.Ref)+": "+s.ExpiresIf.Explain())
 		}
 	}
-	printRows(w, "Groups that would be destroyed:", groups, "DB", "STREAM", "GROUP", "UNREAD", "UNACKNOWLEDGED", "WHEN")
-	printRows(w, "Consumers that would be deleted:", consumers, "DB", "STREAM", "GROUP", "CONSUMERS", "NAMES")
-	printList(w, "Keys that would expire, but not at first sight:", keys)
+	p.rows("Groups that would be destroyed", groups, "DB", "STREAM", "GROUP", "UNREAD", "UNACKNOWLEDGED", "WHEN")
+	p.rows("Consumers that would be deleted", consumers, "DB", "STREAM", "GROUP", "CONSUMERS", "NAMES")
+	p.list("Keys that would expire, but not at first sight", keys)
 }
 
 func nameSome(c plan.IdleConsumers) string {

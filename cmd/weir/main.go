@@ -17,6 +17,7 @@ const (
 type commands struct {
 	globals
 
+	Survey  surveyCmd  `cmd:"" help:"Show the families of streams in a Redis, or draft rules for them. Needs no file."`
 	Run     runCmd     `cmd:"" help:"Serve clients."`
 	Check   checkCmd   `cmd:"" help:"Report every problem in the configuration."`
 	Explain explainCmd `cmd:"" help:"Show which rule a key gets, and what becomes of an XADD."`

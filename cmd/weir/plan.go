@@ -15,6 +15,7 @@ import (
 
 type planCmd struct {
 	walkFlags
+	All       bool        `help:"List every stream, group and warning, not only the first few."`
 	MaxRemove *percentage `placeholder:"N%" help:"Exit 1 if any stream would lose more than this share of its entries."`
 }
 
@@ -43,7 +44,9 @@ func (c *planCmd) Run(ctx context.Context, g *globals) error {
 	defer job.close()
 
 	advance, finish := startProgress("reading streams", -1)
-	p, err := plan.Preview(ctx, job.upstream, job.rules, job.scope, job.commandsPerSecond, advance)
+	p, err := plan.Preview(ctx, job.upstream, job.rules, plan.Options{
+		Scope: job.scope, CommandsPerSecond: job.commandsPerSecond, AllUncovered: c.All, Progress: advance,
+	})
 	finish()
 	if err != nil {
 		return errors.New("interrupted")
@@ -51,7 +54,7 @@ func (c *planCmd) Run(ctx context.Context, g *globals) error {
 	if c.JSON {
 		err = printJSON(p)
 	} else {
-		err = printPlan(p)
+		err = printPlan(p, c.All)
 	}
 	failed := 0
 	for _, f := range p.Failures {

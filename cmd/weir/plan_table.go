@@ -2,38 +2,143 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"weir/internal/budget"
+	"weir/internal/display"
 	"weir/internal/keyspace"
 	"weir/internal/plan"
-
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 )
 
-func printPlan(p *plan.Plan) error {
+const briefRows = 5 // of each list, without --all
+
+// A planPrinter prints the lists that follow a plan's summary.
+type planPrinter struct {
+	io.Writer
+	all       bool
+	shortened bool
+}
+
+func printPlan(p *plan.Plan, all bool) error {
 	out := bufio.NewWriter(os.Stdout)
+	var sum plan.Totals
+	if len(p.Rules) > 0 {
+		sum = printRules(out, p.Rules)
+		fmt.Fprintln(out)
+	}
 	switch {
 	case len(p.Streams) > 0:
-		printRemovals(out, p.Streams)
+		printTotal(out, p.Streams)
 	case len(p.Failures) > 0:
 		fmt.Fprintln(out, "No stream could be planned.")
 	default:
 		fmt.Fprintln(out, "No stream has a rule.")
 	}
-	printUnfinished(out, p.Streams)
-	printExpiring(out, p.Streams)
+	fmt.Fprintln(out, describeFit(p.Servers, sum))
 
-	over := describeOverruns(p.OverBudget)
-	var warnings, unused []string
-	for _, s := range p.Streams {
+	lists := &planPrinter{Writer: out, all: all}
+	streams := slices.Clone(p.Streams)
+	slices.SortStableFunc(streams, byImportance)
+	lists.streams(streams)
+	lists.unfinished(streams)
+	lists.expiring(streams)
+	lists.problems(p.OverBudget, streams)
+	lists.uncovered(p)
+	var unused []string
+	for _, rule := range p.UnusedRules {
+		unused = append(unused, keyspace.Name(rule).String())
+	}
+	lists.list("Rules that match nothing", unused)
+	lists.list("Passed over", describeFailures(p.Failures))
+
+	var legend []string
+	if sum.Estimated || sum.UnfinishedEstimated || sum.BytesAfter != sum.Bytes {
+		legend = append(legend, "~ marks an estimate.")
+	}
+	if lists.shortened {
+		legend = append(legend, "--all lists everything.")
+	}
+	if legend != nil {
+		fmt.Fprintf(out, "\n%s\n", strings.Join(legend, " "))
+	}
+	return out.Flush()
+}
+
+// byImportance puts first what consumers would lose, then what would be freed, then what is largest.
+func byImportance(a, b plan.Forecast) int {
+	return cmp.Or(cmp.Compare(b.Unfinished().N, a.Unfinished().N), cmp.Compare(b.Bytes-b.BytesAfter, a.Bytes-a.BytesAfter),
+		cmp.Compare(b.Remove, a.Remove), cmp.Compare(b.Bytes, a.Bytes))
+}
+
+// shorten returns how many of so many items to show, and the heading that says so.
+func (p *planPrinter) shorten(heading string, total int) (string, int) {
+	if p.all || total <= briefRows {
+		return heading + ":", total
+	}
+	p.shortened = true
+	return fmt.Sprintf("%s (%d of %s):", heading, briefRows, humanize.Comma(int64(total))), briefRows
+}
+
+func (p *planPrinter) list(heading string, lines []string) {
+	heading, n := p.shorten(heading, len(lines))
+	printList(p, heading, lines[:n])
+}
+
+func (p *planPrinter) rows(heading string, rows [][]string, columns ...string) {
+	heading, n := p.shorten(heading, len(rows))
+	printRows(p, heading, rows[:n], columns...)
+}
+
+func (p *planPrinter) streams(streams []plan.Forecast) {
+	heading, n := p.shorten("Streams, with the most at stake first", len(streams))
+	var rows [][]string
+	for _, s := range streams[:n] {
+		remove := formatCount(s.Remove, s.Estimated)
+		switch {
+		case s.Expires:
+			remove += " and the key"
+		case s.Remove > 0:
+			remove += " (" + humanize.FtoaWithDigits(100*float64(s.Remove)/float64(s.Length), 1) + "%)"
+		}
+		rows = append(rows, []string{
+			strconv.Itoa(s.DB), s.Key.String(), labelRule(s.Rule, s.Exempt, s.Observed),
+			formatLength(s.Length, s.Unopened), formatBytes(s.Bytes), formatOldest(s), remove,
+		})
+	}
+	printRows(p, heading, rows, "DB", "STREAM", "RULE", "LENGTH", "MEMORY", "OLDEST", "REMOVE")
+}
+
+func (p *planPrinter) unfinished(streams []plan.Forecast) {
+	var rows [][]string
+	for _, s := range streams {
+		for _, g := range slices.SortedStableFunc(slices.Values(s.Groups), func(a, b plan.GroupForecast) int {
+			return cmp.Compare(b.Unread+b.Unacked, a.Unread+a.Unacked)
+		}) {
+			if g.Loses() {
+				rows = append(rows, groupRow(s.Ref, g))
+			}
+		}
+	}
+	p.rows("Groups that have not finished entries that would go", rows, "DB", "STREAM", "GROUP", "UNREAD", "UNACKNOWLEDGED")
+}
+
+func groupRow(s keyspace.Ref, g plan.GroupForecast) []string {
+	return []string{strconv.Itoa(s.DB), s.Key.String(), g.Group.String(), formatCount(g.Unread, g.Estimated), formatCount(g.Unacked, g.Estimated)}
+}
+
+func (p *planPrinter) problems(budgets []budget.Overrun, streams []plan.Forecast) {
+	over := describeOverruns(budgets)
+	var warnings []string
+	for _, s := range streams {
 		if s.Obstacle != "" {
 			over = append(over, describeStream(s.Ref)+": "+s.Obstacle.Explain(string(s.Blocker)))
 		}
@@ -41,114 +146,23 @@ func printPlan(p *plan.Plan) error {
 			warnings = append(warnings, describeStream(s.Ref)+": "+warning)
 		}
 	}
-	for _, rule := range p.UnusedRules {
-		unused = append(unused, keyspace.Name(rule).String())
-	}
-	printList(out, "Limits that would not be met:", over)
-	printList(out, "Warnings:", warnings)
-	printUncovered(out, p)
-	printList(out, "Rules that match nothing:", unused)
-	printFailures(out, p.Failures)
-	printTotal(out, p.Streams)
-	return out.Flush()
+	p.list("Limits that would not be met", over)
+	p.list("Warnings", warnings)
 }
 
-func printRemovals(w io.Writer, streams []plan.Forecast) {
-	table := newTable(w, "DB", "STREAM", "RULE", "LENGTH", "MEMORY", "OLDEST", "REMOVE")
-	for _, s := range streams {
-		rule, remove := keyspace.Name(s.Rule).String(), formatCount(s.Remove, s.Estimated)
-		switch {
-		case s.Exempt:
-			rule += " (exempt)"
-		case s.Observed:
-			rule += " (observe)"
-		}
-		switch {
-		case s.Expires:
-			remove += " and the key"
-		case s.Remove > 0:
-			remove += " (" + humanize.FtoaWithDigits(100*float64(s.Remove)/float64(s.Length), 1) + "%)"
-		}
-		table.row(strconv.Itoa(s.DB), s.Key.String(), rule, formatLength(s.Length, s.Unopened), formatMemory(s), formatOldest(s), remove)
-	}
-	table.end()
-}
-
-func printUnfinished(w io.Writer, streams []plan.Forecast) {
-	var rows [][]string
-	for _, s := range streams {
-		if s.Remove == 0 {
-			continue
-		}
-		for _, g := range s.Groups {
-			rows = append(rows, groupRow(s.Ref, g))
-		}
-	}
-	printRows(w, "Of the entries that would go, consumer groups have not finished:", rows, "DB", "STREAM", "GROUP", "UNREAD", "UNACKNOWLEDGED")
-}
-
-func groupRow(s keyspace.Ref, g plan.GroupForecast) []string {
-	return []string{strconv.Itoa(s.DB), s.Key.String(), g.Group.String(), formatCount(g.Unread, g.Estimated), formatCount(g.Unacked, g.Estimated)}
-}
-
-func printUncovered(w io.Writer, p *plan.Plan) {
-	if p.Unmatched == 0 {
+func (p *planPrinter) uncovered(of *plan.Plan) {
+	if of.Unmatched == 0 {
 		return
 	}
-	fmt.Fprintf(w, "\nNo rule covers %s. The largest:\n", english.Plural(int(p.Unmatched), "stream", ""))
-	table := newTable(w, "DB", "STREAM", "LENGTH", "MEMORY", "OLDEST")
-	for _, s := range p.Uncovered {
-		table.row(strconv.Itoa(s.DB), s.Key.String(), formatLength(s.Length, s.Unopened), formatMemory(s), formatOldest(s))
+	_, n := p.shorten("", int(of.Unmatched))
+	var rows [][]string
+	for _, s := range of.Uncovered[:n] {
+		rows = append(rows, []string{strconv.Itoa(s.DB), s.Key.String(), formatLength(s.Length, s.Unopened), formatBytes(s.Bytes), formatOldest(s)})
 	}
-	table.end()
-	if p.Uncovered[0].Unopened {
-		fmt.Fprintln(w, "To read them could change what Redis evicts; weir check --connect says more.")
+	printRows(p, "No rule covers "+display.Count(of.Unmatched, "stream")+". The largest:", rows, "DB", "STREAM", "LENGTH", "MEMORY", "OLDEST")
+	if of.Uncovered[0].Unopened {
+		fmt.Fprintln(p, "To read them could change what Redis evicts; weir check --connect says more.")
 	}
-}
-
-func printTotal(w io.Writer, streams []plan.Forecast) {
-	entries, affected, estimated := int64(0), 0, false
-	var archived, archivedBytes int64
-	for _, s := range streams {
-		archived, archivedBytes = archived+s.Archive, archivedBytes+s.ArchiveBytes
-		entries, estimated = entries+s.Remove, estimated || s.Estimated
-		if s.Remove > 0 || s.Expires {
-			affected++
-		}
-	}
-	fmt.Fprintf(w, "\n%s %s would go from %s. Nothing was changed.\n",
-		formatCount(entries, estimated), english.PluralWord(int(entries), "entry", ""), english.Plural(affected, "stream", ""))
-	if archived > 0 {
-		size := ""
-		if archivedBytes > 0 {
-			size = ", about " + humanize.IBytes(uint64(archivedBytes)) + " in Redis"
-		}
-		fmt.Fprintf(w, "%s of them would be archived first%s.\n", formatCount(archived, estimated), size)
-	}
-	if estimated {
-		fmt.Fprintln(w, "~ marks an estimate.")
-	}
-}
-
-func formatCount(n int64, estimated bool) string {
-	if estimated {
-		return "~" + humanize.Comma(n)
-	}
-	return humanize.Comma(n)
-}
-
-func formatLength(n int64, unopened bool) string {
-	if unopened {
-		return "unknown"
-	}
-	return humanize.Comma(n)
-}
-
-func formatMemory(s plan.Forecast) string {
-	if s.Bytes == 0 {
-		return "unknown"
-	}
-	return humanize.IBytes(uint64(s.Bytes))
 }
 
 // formatOldest gives the oldest entry's age or, if its ID is not a time, the ID.
@@ -171,34 +185,3 @@ func describeOverruns(list []budget.Overrun) (lines []string) {
 	}
 	return lines
 }
-
-func printList(w io.Writer, heading string, lines []string) {
-	if len(lines) > 0 {
-		fmt.Fprintf(w, "\n%s\n  %s\n", heading, strings.Join(lines, "\n  "))
-	}
-}
-
-func printRows(w io.Writer, heading string, rows [][]string, columns ...string) {
-	if len(rows) == 0 {
-		return
-	}
-	fmt.Fprintf(w, "\n%s\n", heading)
-	t := newTable(w, columns...)
-	for _, row := range rows {
-		t.row(row...)
-	}
-	t.end()
-}
-
-// A table aligns cells, which must hold no tab or line end. Errors are left to the writer under it.
-type table struct{ writer *tabwriter.Writer }
-
-func newTable(w io.Writer, headings ...string) table {
-	t := table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
-	t.row(headings...)
-	return t
-}
-
-func (t table) row(cells ...string) { fmt.Fprintln(t.writer, strings.Join(cells, "\t")) }
-
-func (t table) end() { _ = t.writer.Flush() }

@@ -134,10 +134,7 @@ func (r sweepResult) print() error {
 	}
 	printList(out, "Entries trimmed before they were read, by this sweep or earlier:", lost)
 	printList(out, "Limits not met:", over)
-	printFailures(out, r.Failures)
-	if unnamed := r.Failed + r.Skipped - len(r.Failures); unnamed > 0 {
-		fmt.Fprintf(out, "  and %s more\n", humanize.Comma(int64(unnamed)))
-	}
+	printSome(out, "Passed over:", describeFailures(r.Failures), r.Failed+r.Skipped)
 	fmt.Fprintf(out, "\nTook %s.\n", r.Finished.Sub(r.Started).Round(time.Millisecond))
 	return out.Flush()
 }

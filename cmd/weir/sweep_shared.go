@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"time"
@@ -116,10 +115,7 @@ func printJSON[T any](value T) error {
 	return encoder.Encode(value)
 }
 
-func printFailures(w io.Writer, failures []keyspace.Failure) {
-	if len(failures) > 0 {
-		fmt.Fprintln(w, "\nPassed over:")
-	}
+func describeFailures(failures []keyspace.Failure) (lines []string) {
 	for _, f := range failures {
 		subject := describeStream(f.Ref)
 		switch {
@@ -128,8 +124,9 @@ func printFailures(w io.Writer, failures []keyspace.Failure) {
 		case f.Rule == "" && f.Key == "":
 			subject = fmt.Sprintf("db %d on %s", f.DB, f.Server)
 		}
-		fmt.Fprintf(w, "  %s: %s: %s\n", subject, f.Cause, f.Error)
+		lines = append(lines, fmt.Sprintf("%s: %s: %s", subject, f.Cause, f.Error))
 	}
+	return lines
 }
 
 func describeStream(ref keyspace.Ref) string { return fmt.Sprintf("%s (db %d)", ref.Key, ref.DB) }

@@ -38,16 +38,50 @@ func ExposureOf(ctx context.Context, node *upstream.Node) (*Exposure, error) {
 	return nil, nil
 }
 
-// String says what harm remains, and the fix.
-func (e *Exposure) String() string {
-	cause := "Redis evicts by use (" + e.Policy + ")"
-	fix := "use Redis 7.2 or later, or a maxmemory-policy that is neither LRU nor LFU"
+// openUnevictable clears Unopened for the streams that the server would never evict.
+func (d *Database) openUnevictable(ctx context.Context, streams []*Stream) error {
+	switch d.Node.Status().Memory.Eviction() {
+	case upstream.EvictsNothing:
+		for _, s := range streams {
+			s.Unopened = false
+		}
+	case upstream.EvictsWithTTL:
+		const noTTL = -1
+		var commands []command
+		for _, s := range streams {
+			commands = append(commands, command{"PTTL", s.Key}) // which does not count as a use
+		}
+		replies, err := d.ask(ctx, commands...)
+		for i, s := range streams {
+			s.Unopened = replies[i].number() != noTTL
+		}
+		return err
+	case upstream.EvictsAny, upstream.EvictionUnknown:
+	}
+	return nil
+}
+
+// Cause says why reading is a use.
+func (e *Exposure) Cause() string {
 	if e.Policy == "" {
-		cause, fix = "Redis does not say whether it evicts by use", "let it say with ACL SETUSER <user> +info, or use Redis 7.2 or later"
+		return "Redis does not say whether it evicts by use and weir cannot use CLIENT NO-TOUCH"
 	}
-	if e.noTouch == upstream.NoTouchDenied {
-		fix = grant("+client|no-touch")
+	return "Redis evicts by use (" + e.Policy + ") and weir cannot use CLIENT NO-TOUCH"
+}
+
+// Fix says what would end it.
+func (e *Exposure) Fix() string {
+	switch {
+	case e.noTouch == upstream.NoTouchDenied:
+		return grant("+client|no-touch")
+	case e.Policy == "":
+		return "let it say with ACL SETUSER <user> +info, or use Redis 7.2 or later"
 	}
-	return cause + " and weir cannot use CLIENT NO-TOUCH: each sweep or plan makes the streams that a rule limits " +
-		"seem in use, and leaves the others unread, so that their length and their losses are unknown; " + fix
+	return "use Redis 7.2 or later, or a maxmemory-policy that is neither LRU nor LFU"
+}
+
+// String says what harm remains in a sweep or a plan, and the fix.
+func (e *Exposure) String() string {
+	return e.Cause() + ": each sweep or plan makes the streams that a rule limits " +
+		"seem in use, and leaves the others unread, so that their length and their losses are unknown; " + e.Fix()
 }

@@ -7,6 +7,7 @@ package keyspace
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"weir/internal/retention"
@@ -45,6 +46,26 @@ func (s *Stream) AskedAt() int64 {
 // Inspect reads the stream's state.
 func (s *Stream) Inspect(ctx context.Context) error {
 	return s.DB.inspect(ctx, []*Stream{s}, func(_ *Stream, err error) error { return err })
+}
+
+// InspectAll reads the state of streams from any databases, in pipelines. It calls each for those that it could read.
+func InspectAll(ctx context.Context, streams []*Stream, each func(*Stream)) {
+	in := make(map[*Database][]*Stream)
+	for _, s := range streams {
+		in[s.DB] = append(in[s.DB], s)
+	}
+	for d, streams := range in {
+		for batch := range slices.Chunk(streams, d.Pacer.batch()) {
+			if d.inspect(ctx, batch, func(s *Stream, err error) error {
+				if err == nil {
+					each(s)
+				}
+				return nil
+			}) != nil {
+				break
+			}
+		}
+	}
 }
 
 // Measure replaces the sampled size, which can be off by orders of magnitude.

@@ -24,22 +24,34 @@ func (s *Stream) Survey(ctx context.Context) (*retention.Survey, error) {
 	if !retention.NeedsSurvey(s.Rule, &s.Stream) {
 		return survey, nil
 	}
+	if err := s.listGroups(ctx, survey); err != nil || s.Rule.ExpireGroups == 0 {
+		return survey, err
+	}
+	return survey, s.findOldestUnread(ctx, survey.Groups)
+}
+
+// Members lists the consumers of the stream's groups, whatever its rule.
+func (s *Stream) Members(ctx context.Context) ([]retention.Activity, error) {
+	var survey retention.Survey
+	err := s.listGroups(ctx, &survey)
+	return survey.Groups, err
+}
+
+// listGroups fills in the groups with their members, and the time.
+func (s *Stream) listGroups(ctx context.Context, survey *retention.Survey) error {
 	for _, g := range s.Groups {
 		survey.Groups = append(survey.Groups, retention.Activity{Group: g})
 	}
 	for i, batch := range slices.Collect(slices.Chunk(survey.Groups, s.DB.Pacer.batch())) {
 		now, err := s.listMembers(ctx, batch)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		if i == 0 {
 			survey.Now = now
 		}
 	}
-	if s.Rule.ExpireGroups == 0 {
-		return survey, nil
-	}
-	return survey, s.findOldestUnread(ctx, survey.Groups)
+	return nil
 }
 
 // listMembers returns Redis's time from just before.

@@ -33,6 +33,12 @@ type Walk struct {
 	Scope Scope
 	Pacer *Pacer
 
+	// Wary leaves unopened any stream that Redis might then evict later than it would have, even if a rule limits it.
+	Wary bool
+
+	// Name, if it is set, is given the keys in place of Each. No stream is inspected, and a key may come twice.
+	Name func(key string)
+
 	// Each is given a stream, and the error if it could not be read. The error that it
 	// returns is passed to Fail. If Redis did not answer, the walk also leaves that server.
 	Each func(context.Context, *Stream, error) error
@@ -40,7 +46,7 @@ type Walk struct {
 
 	cursors map[place]string // of the scans that are under way or have failed
 
-	exposed  bool // the server in hand has an [Exposure]
+	exposure *Exposure // of the server in hand
 	complete bool
 	seed     maphash.Seed
 	seen     map[keyHash]struct{} // SCAN may repeat a key, and a key may move to another node
@@ -81,7 +87,7 @@ func (w *Walk) Run(ctx context.Context, u *upstream.Upstream) (complete bool, er
 
 func (w *Walk) server(ctx context.Context, node *upstream.Node) error {
 	exposure, err := ExposureOf(ctx, node)
-	w.exposed = exposure != nil
+	w.exposure = exposure
 	indexes, named := w.Scope.Databases, len(w.Scope.Databases) > 0
 	if err == nil && !named {
 		indexes, err = databasesOf(ctx, node, w.Pacer, w.Rules())
@@ -166,17 +172,29 @@ func (w *Walk) nextPage(ctx context.Context, d *Database, at place) ([]string, e
 }
 
 func (w *Walk) inspect(ctx context.Context, d *Database, keys []string) error {
+	if w.Name != nil {
+		w.Pacer.chargeWork(int64(len(keys)) * workPerKey)
+		for _, key := range keys {
+			w.Name(key)
+		}
+		return nil
+	}
 	var streams []*Stream
 	set := w.Rules()
 	for _, key := range keys {
 		_, repeated := w.seen[w.hash(d, key)]
 		if rule := set.Match([]byte(key), d.Index); !repeated && w.Scope.HasRule(rule) {
 			s := &Stream{DB: d, Key: key, Rule: rule}
-			s.Unopened = w.exposed && !s.Limited() && len(w.Scope.Keys) == 0
+			s.Unopened = w.exposure != nil && (w.Wary || !s.Limited()) && len(w.Scope.Keys) == 0
 			streams = append(streams, s)
 		}
 	}
 	for batch := range slices.Chunk(streams, w.Pacer.batch()) {
+		if w.Wary && w.exposure != nil {
+			if err := d.openUnevictable(ctx, batch); err != nil {
+				return err
+			}
+		}
 		err := d.inspect(ctx, batch, func(s *Stream, err error) error { return w.inspected(ctx, s, err) })
 		if err != nil {
 			return err

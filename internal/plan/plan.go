@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"weir/internal/budget"
-	"weir/internal/display"
 	"weir/internal/keyspace"
 	"weir/internal/retention"
 	"weir/internal/upstream"
@@ -23,6 +22,8 @@ const (
 
 // A Plan is what the rules would remove now, if all of them were enforced.
 type Plan struct {
+	Rules       []Totals           `json:"rules"` // of those that have streams, in their order, and then of the streams that have none
+	Servers     []ServerForecast   `json:"servers"`
 	Streams     []Forecast         `json:"streams"`      // those with a rule, greatest removal first
 	Uncovered   []Forecast         `json:"uncovered"`    // the largest of the others
 	Unmatched   int64              `json:"unmatched"`    // how many others there are
@@ -43,9 +44,10 @@ type Forecast struct {
 	OldestID  string  `json:"oldest_id,omitempty"`
 	OldestAge float64 `json:"oldest_age_seconds,omitempty"` // 0 if the ID is not a time
 
-	Remove    int64 `json:"remove"`
-	Estimated bool  `json:"estimated"`
-	Expires   bool  `json:"expires,omitempty"` // the key itself goes
+	Remove     int64 `json:"remove"`
+	BytesAfter int64 `json:"bytes_after,omitempty"` // always an estimate
+	Estimated  bool  `json:"estimated"`
+	Expires    bool  `json:"expires,omitempty"` // the key itself goes
 	Expiring
 
 	Archive      int64 `json:"archive,omitempty"`       // of Remove, the entries that would be archived first
@@ -66,12 +68,30 @@ type GroupForecast struct {
 	Estimated  bool          `json:"estimated"`
 }
 
-// Preview makes a plan, on an Upstream that has been probed. It sends only commands
-// that read, and no script. progress, unless nil, is called for each stream.
-func Preview(ctx context.Context, u *upstream.Upstream, set *rules.Set, scope keyspace.Scope, commandsPerSecond int, progress func()) (*Plan, error) {
-	plan := &Plan{Streams: []Forecast{}, Uncovered: []Forecast{}, UnusedRules: []string{}, Failures: []keyspace.Failure{}}
+// Options say what a plan covers, and how fast it reads.
+type Options struct {
+	Scope             keyspace.Scope
+	CommandsPerSecond int
+	AllUncovered      bool   // list every stream that has no rule
+	Progress          func() // unless nil, it is called for each stream
+}
+
+// A planner gathers a Plan.
+type planner struct {
+	Options
+	Plan
+	totals map[*rules.Rule]*Totals // under nil, of the streams that have none
+	freed  map[string]int64        // by server
+}
+
+// Preview makes a plan, on an Upstream that has been probed. It sends only commands that read, and no script.
+func Preview(ctx context.Context, u *upstream.Upstream, set *rules.Set, o Options) (*Plan, error) {
+	plan := &planner{
+		Options: o, totals: make(map[*rules.Rule]*Totals), freed: make(map[string]int64),
+		Plan: Plan{Rules: []Totals{}, Streams: []Forecast{}, Uncovered: []Forecast{}, UnusedRules: []string{}, Failures: []keyspace.Failure{}},
+	}
 	used := make(map[*rules.Rule]bool)
-	pacer := keyspace.NewPacer(commandsPerSecond)
+	pacer, scope := keyspace.NewPacer(o.CommandsPerSecond), o.Scope
 	budgets, err := census(ctx, u, set, pacer, scope)
 	if err != nil {
 		return nil, err
@@ -81,8 +101,8 @@ func Preview(ctx context.Context, u *upstream.Upstream, set *rules.Set, scope ke
 		Rules: func() *rules.Set { return set }, Scope: scope, Pacer: pacer,
 		Fail: func(f keyspace.Failure) { plan.Failures = append(plan.Failures, f) },
 		Each: func(ctx context.Context, s *keyspace.Stream, err error) error {
-			if progress != nil {
-				progress()
+			if o.Progress != nil {
+				o.Progress()
 			}
 			used[s.Rule] = true
 			if err != nil {
@@ -105,7 +125,25 @@ func Preview(ctx context.Context, u *upstream.Upstream, set *rules.Set, scope ke
 			plan.UnusedRules = append(plan.UnusedRules, rule.Name)
 		}
 	}
-	return plan, nil
+	plan.rankUncovered()
+	for _, rule := range append(slices.Clone(set.Rules()), nil) {
+		if t := plan.totals[rule]; t != nil {
+			plan.Rules = append(plan.Rules, *t)
+		}
+	}
+	plan.Servers = []ServerForecast{}
+	for _, server := range serversOf(u) {
+		plan.Servers = append(plan.Servers, server.forecast(plan.freed[server.Address]))
+	}
+	return &plan.Plan, nil
+}
+
+// rankUncovered keeps the largest, in order.
+func (p *planner) rankUncovered() {
+	slices.SortStableFunc(p.Uncovered, func(a, b Forecast) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(b.Length, a.Length)) })
+	if !p.AllUncovered {
+		p.Uncovered = p.Uncovered[:min(len(p.Uncovered), maxUncovered)]
+	}
 }
 
 // census forecasts what the streams would take of each total_bytes in scope.
@@ -120,30 +158,35 @@ func census(ctx context.Context, u *upstream.Upstream, set *rules.Set, pacer *ke
 	})
 }
 
-func (p *Plan) add(ctx context.Context, s *keyspace.Stream) error {
+func (p *planner) add(ctx context.Context, s *keyspace.Stream) error {
 	if err := s.Measure(ctx); err != nil {
 		return err
 	}
 	server := s.DB.Server()
-	f := Forecast{Ref: s.Ref(), Unopened: s.Unopened, Length: s.Length, Bytes: s.Bytes}
+	f := Forecast{Ref: s.Ref(), Unopened: s.Unopened, Length: s.Length, Bytes: s.Bytes, BytesAfter: s.Bytes}
 	if s.Length > 0 {
 		f.OldestID, f.OldestAge = s.First.String(), retention.Age(s.First, server.Now).Seconds()
 	}
-	switch {
-	case s.Rule == nil:
-		p.Unmatched++
-		p.Uncovered = display.Rank(p.Uncovered, maxUncovered, f, func(a, b Forecast) int {
-			return cmp.Or(cmp.Compare(a.Bytes, b.Bytes), cmp.Compare(a.Length, b.Length))
-		})
-		return nil
-	case s.Rule.Exempt:
-		f.Exempt = true
-	default:
+	f.Exempt = s.Rule != nil && s.Rule.Exempt
+	if s.Limited() {
 		if err := f.fill(ctx, s, server); err != nil {
 			return err
 		}
 	}
-	p.Streams = append(p.Streams, f)
+	if p.totals[s.Rule] == nil {
+		p.totals[s.Rule] = &Totals{Rule: f.Rule, Observed: f.Observed, Exempt: f.Exempt}
+	}
+	p.totals[s.Rule].Add(f.totals())
+	p.freed[s.DB.Node.Addr()] += f.Bytes - f.BytesAfter
+	if s.Rule != nil {
+		p.Streams = append(p.Streams, f)
+		return nil
+	}
+	p.Unmatched++
+	p.Uncovered = append(p.Uncovered, f)
+	if !p.AllUncovered && len(p.Uncovered) > 2*maxUncovered {
+		p.rankUncovered()
+	}
 	return nil
 }
 
@@ -155,6 +198,7 @@ func (f *Forecast) fill(ctx context.Context, s *keyspace.Stream, server rules.Se
 	if err != nil {
 		return err
 	}
+	whole := s
 	s = after.stream
 	c := &keyspace.Counter{Stream: s, Pages: planPages}
 	if s.Rule.Exact {
@@ -169,6 +213,10 @@ func (f *Forecast) fill(ctx context.Context, s *keyspace.Stream, server rules.Se
 	f.Expiring = after.Expiring
 	if s.Rule.Archive && r.N > 0 {
 		f.Archive, f.ArchiveBytes = r.N, int64(float64(s.Bytes)*float64(r.N)/float64(s.Length))
+	}
+
+	if f.BytesAfter, err = f.bytesAfter(ctx, whole); err != nil {
+		return err
 	}
 
 	groups, err := c.Unfinished(ctx, r.Regardless)

@@ -35,6 +35,9 @@ func (t *Trend) Known() bool { return !t.at.IsZero() }
 // HasRate reports whether the stream has been seen to be written.
 func (t *Trend) HasRate() bool { return t.writes > 0 }
 
+// Rate returns how many entries are added each second.
+func (t *Trend) Rate() float64 { return t.writes }
+
 // BytesPerSecond returns how fast the stream grows.
 func (t *Trend) BytesPerSecond(s *Stream) float64 { return t.growth * s.entrySize() }
 

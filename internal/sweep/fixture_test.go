@@ -157,7 +157,7 @@ func (f *fixture) try(list ...rules.Rule) *Report {
 
 func (f *fixture) plan(list ...rules.Rule) *plan.Plan {
 	f.Helper()
-	plan, err := plan.Preview(f.Context(), f.Upstream, setOf(list...), keyspace.Scope{}, unpaced, nil)
+	plan, err := plan.Preview(f.Context(), f.Upstream, setOf(list...), plan.Options{CommandsPerSecond: unpaced})
 	f.must(err)
 	if len(plan.Failures) > 0 {
 		f.Fatalf("the plan failed: %+v", plan.Failures)

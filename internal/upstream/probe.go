@@ -200,8 +200,10 @@ func (p *prober) askRole(ctx context.Context, f *facts) error {
 	if p.server.node.upstream.Topology() == Standalone {
 		switch hello["mode"] {
 		case "cluster":
+			f.status.Part = Clustered
 			f.status.Warning = "this is a cluster node: it tells clients the nodes' addresses, so they can bypass weir; use a cluster block in place of address"
 		case "sentinel":
+			f.status.Part = Sentineled
 			f.status.Warning = "this is a Sentinel: it tells clients the primary's address, so they can bypass weir; use a sentinel block in place of address"
 		}
 	}

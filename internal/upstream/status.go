@@ -18,6 +18,9 @@ type Status struct {
 	Denied  []Denial // what it would not tell weir
 	Warning string   // set if clients can find their way around weir
 
+	// Part is what a server at a plain address turns out to belong to: it is a cluster's node, or a Sentinel.
+	Part Topology
+
 	// Since is when weir found this process serving in this role. What was read from
 	// the node earlier may be gone. It is zero while the server loads, and may be while it is down.
 	Since time.Time
