@@ -43,7 +43,7 @@ func TestProgressOnATerminal(t *testing.T) {
 	if err := server.Client(t).Do(t.Context(), "XADD", "s", "*", "f", "v").Err(); err != nil {
 		t.Fatal(err)
 	}
-	for command, doing := range map[string]string{"plan": "reading", "sweep": "sweeping"} {
+	for command, doing := range map[string]string{"plan": "reading", "sweep": "sweeping", "survey": "finding"} {
 		out, text := onTerminal(t, command, "--json", "--config", keepOneConfig(t, server))
 		countThenBlank := regexp.MustCompile(`^[^\n]*` + doing + ` streams \(1/[^\n]*\r +\r$`)
 		if !countThenBlank.Match(text) {

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-var sweeperTables = []table{trimTable, groupsTable, steadyTable, floodTable, reloadTable, keysTable, quietTable, overshootTable, roomTable,
+var sweeperTables = []table{trimTable, groupsTable, steadyTable, floodTable, reloadTable, keysTable, quietTable, surveyTable, overshootTable, roomTable,
 	archiveBacklogTable, archiveBusyTable, archiveSlowTable, besideTable, rulesTable}
 
 // A table is the sweeper's rows that report the same figures.

@@ -40,12 +40,19 @@ var Exempt = []string{debeziumPattern}
 // nodes are the addresses of all the servers, whose ports weir must not take.
 func File(s *plan.Survey, u config.Upstream, nodes []string) string {
 	var f file
-	f.WriteString(preamble)
+	f.WriteString(preamble + "\n")
+	nodes = slices.Concat(nodes, []string{u.Address})
+	if u.Sentinel != nil {
+		nodes = append(nodes, u.Sentinel.Addresses...)
+	}
+	if u.Cluster != nil {
+		nodes = append(nodes, u.Cluster.Seeds...)
+	}
 	if s.Failed > 0 {
 		f.comment("Some streams, databases or servers could not be read, and may have no rule here.")
 	}
-	f.line(`listen { address = "127.0.0.1:%d" }`, freePorts(6380, 1, nodes))
-	f.line(`admin { address = "127.0.0.1:%d" }`, freePorts(9380, 1, nodes))
+	f.line(`listen { address = "127.0.0.1:%d" } # point your applications here`, freePorts(6380, 1, nodes))
+	f.line(`admin { address = "127.0.0.1:%d" } # the status page and /metrics`, freePorts(9380, 1, nodes))
 	f.line("sweeper {}\n")
 	f.upstream(u, nodes)
 	f.WriteString(debeziumRule)

@@ -42,8 +42,12 @@ func start(t *testing.T) *fixture {
 		t.Fatal(err)
 	}
 	f.do("%s", regexp.MustCompile(`ACL SETUSER weir-plan .*`).Find(manual))
-	f.upstream = connect(t, upstream.Config{Address: f.server.Addr, Username: "weir-plan", Password: "PASSWORD"})
+	f.upstream = connect(t, readOnly(f.server))
 	return f
+}
+
+func readOnly(server *redistest.Server) upstream.Config {
+	return upstream.Config{Address: server.Addr, Username: "weir-plan", Password: "PASSWORD"}
 }
 
 func connect(t *testing.T, config upstream.Config) *upstream.Upstream {
