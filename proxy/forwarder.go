@@ -105,7 +105,11 @@ func (f *forwarder) run(done chan<- struct{}) {
 		f.dropRest(!retired)
 	}
 	f.life.note(closedByClient)
-	if !cutShort && f.awaitLastReplies() {
+	answered := false
+	if !cutShort {
+		answered = f.awaitLastReplies()
+	}
+	if answered {
 		sock.Reset(f.own)
 	} else {
 		sock.CloseWrite(f.own) // Redis ends what is blocked, and answers the rest

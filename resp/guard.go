@@ -180,7 +180,8 @@ func parseBulkHeader(p []byte) (length int64, size int) {
 	if len(p) == 0 {
 		return 0, needMore
 	}
-	if length, size = parseLength(p); p[0] != '$' || length < 0 {
+	length, size = parseLength(p)
+	if p[0] != '$' || length < 0 {
 		return 0, badLength
 	}
 	return length, size

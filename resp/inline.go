@@ -25,10 +25,11 @@ func (g *Guard) inline(p []byte) *Request {
 	}
 	end += g.pos
 	r := g.emit(Inline, p[:end+1])
-	if !g.split(bytes.TrimSuffix(p[:end], []byte("\r"))) {
+	if balanced := g.split(bytes.TrimSuffix(p[:end], []byte("\r"))); !balanced {
 		return g.fail(p)
 	}
-	if r.Argc = len(r.Args); r.Argc == 0 {
+	r.Argc = len(r.Args)
+	if r.Argc == 0 {
 		r.Form = Empty
 	}
 	return r
@@ -45,7 +46,8 @@ func (g *Guard) split(line []byte) (balanced bool) {
 	words := slices.Grow(g.words[:0], len(line))
 	g.words = words
 	for balanced = true; balanced; {
-		if line = bytes.TrimLeft(line, blanks); len(line) == 0 {
+		line = bytes.TrimLeft(line, blanks)
+		if len(line) == 0 {
 			break
 		}
 		start := len(words)

@@ -65,7 +65,8 @@ func (s *Scanner) Next(t *Token, p []byte) (n int, err error) {
 	for {
 		if s.skipping() {
 			skipped, err := s.skip(p[n:])
-			if n += skipped; err != nil || s.skipping() {
+			n += skipped
+			if err != nil || s.skipping() {
 				*t = Token{}
 				return n, err
 			}
@@ -80,7 +81,8 @@ func (s *Scanner) Next(t *Token, p []byte) (n int, err error) {
 			return n, nil
 		}
 		err := s.value(t, p[n:])
-		if n += t.Size; err != nil || t.Size == 0 || t.Kind != None {
+		n += t.Size
+		if err != nil || t.Size == 0 || t.Kind != None {
 			return n, err
 		}
 	}
@@ -124,7 +126,8 @@ func (s *Scanner) value(t *Token, p []byte) (err error) {
 	case '$', '=', '!':
 		err = s.bulk(t, p)
 	case '*', '~', '%', '>', '|':
-		if elements, t.Size, err = parseCount(p); t.Size == 0 {
+		elements, t.Size, err = parseCount(p)
+		if t.Size == 0 {
 			return err
 		}
 		if p[0] == '|' || p[0] == '>' && s.depth > 0 {
@@ -138,7 +141,8 @@ func (s *Scanner) value(t *Token, p []byte) (err error) {
 	if t.Size == 0 {
 		return err
 	}
-	if t.Kind = kinds[p[0]]; t.Len < 0 {
+	t.Kind = kinds[p[0]]
+	if t.Len < 0 {
 		t.Kind, t.Len = Null, 0
 	}
 	if s.depth > 0 {
@@ -146,7 +150,8 @@ func (s *Scanner) value(t *Token, p []byte) (err error) {
 	}
 	if t.Open {
 		s.left[s.depth] = elements
-		if s.depth++; s.depth > maxDepth {
+		s.depth++
+		if s.depth > maxDepth {
 			s.Skip()
 		}
 	}
@@ -205,7 +210,8 @@ func (s *Scanner) skip(p []byte) (n int, err error) {
 		case '+', '-', ':', '_', ',', '#', '(':
 			s.skipLine = true
 		case '$', '=', '!', '*', '~', '%', '>', '|':
-			if count, size, err = parseCount(p[n:]); size == 0 {
+			count, size, err = parseCount(p[n:])
+			if size == 0 {
 				return n, err
 			}
 		default:

@@ -20,7 +20,8 @@ func (s *Set) DecideAmong(d *Decision, args [][]byte, argc int, dbs []int, serve
 		dbs = s.distinctDBs(args[1], dbs)
 	}
 	var x xadd
-	if x.parse(args, argc) == BadSyntax || x.refusedBy(&server) || len(args) < 2 || len(dbs) == 1 {
+	fault := x.parse(args, argc)
+	if fault == BadSyntax || x.refusedBy(&server) || len(args) < 2 || len(dbs) == 1 {
 		s.Decide(d, args, argc, dbs[0], server)
 		return
 	}

@@ -54,7 +54,8 @@ func parseID(token []byte) (id ID, autoSeq, ok bool) {
 		return ID{}, false, false
 	}
 	ms, seq, hasSeq := bytes.Cut(cString(token), []byte("-"))
-	if id.Ms, ok = parseIDPart(ms); !ok || !hasSeq {
+	id.Ms, ok = parseIDPart(ms)
+	if !ok || !hasSeq {
 		return id, false, ok
 	}
 	if string(seq) == "*" {

@@ -54,7 +54,10 @@ func (x *xadd) parse(args [][]byte, argc int) Reason {
 			i += width
 		default:
 			x.idAt = i
-			if fields := argc - i - 1; fields < 2 || fields%2 != 0 || !x.parseEntryID(args[i]) || !x.consistent() {
+			if fields := argc - i - 1; fields < 2 || fields%2 != 0 {
+				return BadSyntax
+			}
+			if valid := x.parseEntryID(args[i]); !valid || !x.consistent() {
 				return BadSyntax
 			}
 			return NoReason
@@ -131,7 +134,8 @@ func (x *xadd) setIdempotent(option [][]byte) (ok bool) {
 }
 
 func (x *xadd) parseEntryID(token []byte) (ok bool) {
-	if x.autoID = string(cString(token)) == "*"; x.autoID {
+	x.autoID = string(cString(token)) == "*"
+	if x.autoID {
 		return true
 	}
 	x.id, x.autoSeq, ok = parseID(token)

@@ -107,7 +107,7 @@ func Check(ctx context.Context, u *upstream.Upstream, list []*rules.Rule) (lacks
 	lacks, complete = make(map[string]string), len(primaries) > 0
 	probes := probesFor(list)
 	for _, node := range primaries {
-		if !checkNode(ctx, node, probes, lacks) {
+		if answered := checkNode(ctx, node, probes, lacks); !answered {
 			complete = false
 		}
 	}

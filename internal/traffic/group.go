@@ -71,7 +71,8 @@ func (g *group) add(d Delivery) {
 	if g.sum.Count == 0 {
 		g.sum.First = d.First
 	}
-	if g.sum.Count += d.Count; d.NoAck {
+	g.sum.Count += d.Count
+	if d.NoAck {
 		g.sum.NoAck += d.Count
 	}
 	g.sum.First, g.sum.Last = retention.Lower(g.sum.First, d.First), retention.Higher(g.sum.Last, d.Last)
@@ -94,7 +95,8 @@ func (g *group) fold(upTo rules.ID) {
 			later = append(later, d)
 		}
 	}
-	if g.log = later; len(later) == 0 {
+	g.log = later
+	if len(later) == 0 {
 		g.log = nil
 	}
 }
@@ -127,7 +129,8 @@ func (g *group) take(since time.Time, upTo rules.ID) loss.Reads {
 		reads.Created = g.created
 	}
 	reads.Acked, g.acked, g.ackedSinceLook = g.acked, g.ackedSinceLook, 0
-	if g.late = (rules.ID{}); reads.Blind && upTo != End {
+	g.late = rules.ID{}
+	if reads.Blind && upTo != End {
 		g.late = upTo
 	}
 	g.forget(since)

@@ -86,7 +86,8 @@ func (t *Table) groupOf(r *Reader, c Consumer, now time.Time) (*stream, *group) 
 	last := &r.last
 	if last.group == nil || last.sweep != t.sweep || last.Consumer != c || now.Sub(last.at) > slack/10 {
 		*last = lastUse{Consumer: c, at: now, sweep: t.sweep}
-		if last.stream, last.group = t.groupFor(c, now); last.group != nil {
+		last.stream, last.group = t.groupFor(c, now)
+		if last.group != nil {
 			t.note(last.group, c.Name, now)
 		}
 	}
@@ -102,7 +103,8 @@ func (t *Table) Ask(c Consumer, r *Reader, request uint64, now time.Time) {
 		return
 	}
 	known := len(g.readers)
-	if g.readers[r] = (read{request, c.Name}); len(g.readers) > known && !t.admit(now) {
+	g.readers[r] = read{request, c.Name}
+	if len(g.readers) > known && !t.admit(now) {
 		delete(g.readers, r)
 		g.blindAt = now
 	}
@@ -159,7 +161,8 @@ func (t *Table) Ack(c Consumer, n int64) {
 	defer t.mu.Unlock()
 	if s := t.passed[c.Key]; s != nil && s.groups[c.Group] != nil {
 		g := s.groups[c.Group]
-		if g.acked += n; s.looks > 0 {
+		g.acked += n
+		if s.looks > 0 {
 			g.ackedSinceLook += n
 		}
 	}
@@ -226,7 +229,8 @@ func (t *Table) EndSweep() {
 	for key, s := range t.passed {
 		for name, g := range s.groups {
 			g.forget(stale)
-			if g.dropAnswered(now); t.sweep-g.usedIn > keptFor && len(g.readers) == 0 && s.looks == 0 {
+			g.dropAnswered(now)
+			if t.sweep-g.usedIn > keptFor && len(g.readers) == 0 && s.looks == 0 {
 				delete(s.groups, name)
 			} else {
 				t.items += weight(name) + g.items()

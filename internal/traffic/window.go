@@ -103,7 +103,8 @@ func (w *Window) Close() {
 	t, s := w.table, w.stream
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if s.looks--; s.looks > 0 {
+	s.looks--
+	if s.looks > 0 {
 		return
 	}
 	for _, g := range s.groups {

@@ -118,7 +118,10 @@ func (c *Client) Send(state *pairing.State, commands []byte, requests []pairing.
 	if c.lane == nil {
 		c.pool.join(&c.seat)
 	}
-	if c.lane == nil || !c.lane.submit(c, commands, requests, n) {
+	if c.lane == nil {
+		return 0, nil
+	}
+	if taken := c.lane.submit(c, commands, requests, n); !taken {
 		return 0, nil
 	}
 	c.used, c.ownWrites = true, state.Writes

@@ -105,7 +105,8 @@ func (c *claimsReader) takeOuter(t *resp.Token) {
 }
 
 func (c *claimsReader) takePart(s *resp.Scanner, t *resp.Token, onlyNew bool) {
-	switch c.part++; {
+	c.part++
+	switch {
 	case c.part == 1:
 		c.takeID(t)
 		if onlyNew {

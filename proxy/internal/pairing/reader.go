@@ -252,7 +252,11 @@ func (r *Reader[T]) beginAnswer(token *resp.Token) {
 func (r *Reader[T]) beginReply(req Request[T], token *resp.Token) {
 	t := r.tracker
 	if token.Kind == resp.Error {
-		if edited := req.standsIn() && r.editRefusal(&req, token); !edited {
+		edited := false
+		if req.standsIn() {
+			edited = r.editRefusal(&req, token)
+		}
+		if !edited {
 			r.emitToken(Event[T]{Type: Failed, Request: req, Text: token.Text})
 		}
 		t.dirty = t.inMulti

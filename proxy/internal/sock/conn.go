@@ -159,7 +159,7 @@ func (c *Conn) Follow(d time.Duration, handle func(n int) bool) {
 	defer c.SetReadDeadline(time.Time{})
 	_ = c.raw.Read(func(fd uintptr) (done bool) {
 		before := len(c.Input())
-		if !c.readFD(fd) {
+		if read := c.readFD(fd); !read {
 			return false
 		}
 		mayHaveMore := len(c.buf) == cap(c.buf)
