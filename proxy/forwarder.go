@@ -42,7 +42,7 @@ type forwarder struct {
 	paired  <-chan struct{} // signalled when the relay has paired more replies, and when it ends
 	metrics *metrics.Metrics
 	xadds   rewriter
-	asker   asker
+	groups  groupReporter
 	refuser refuser
 
 	guard       resp.Guard
@@ -120,7 +120,7 @@ func (f *forwarder) run(done chan<- struct{}) {
 func (f *forwarder) awaitLastReplies() bool {
 	var overdue <-chan time.Time
 	for !f.tracker.State().Idle {
-		if f.life.hungUp.Load() || !f.tracker.Prompt() {
+		if f.life.hungUp.Load() || !f.tracker.NothingBlocks() {
 			return false
 		}
 		if overdue == nil {
@@ -268,7 +268,7 @@ func (f *forwarder) handle(r *resp.Request) error {
 			db := f.intent.likelyDB(&f.state)
 			f.xadds.noteGroup(r, db)
 			f.xadds.reportWrites() // a new group starts behind the XADDs before it
-			f.asker.noteGroup(r, db, f.xadds.now)
+			f.groups.noteGroup(r, db, f.xadds.now)
 		}
 	case name.kind == pairing.XAdd && !name.erratic:
 		err = f.handleXAdd(r, &req)
@@ -276,7 +276,7 @@ func (f *forwarder) handle(r *resp.Request) error {
 		f.batch.bytes = append(f.batch.buffer(), r.Raw...)
 		f.batch.ownOnly = f.batch.ownOnly || !fitsLane(r) || name.kind == pairing.XLen && f.state.ReadOnly
 		if name.xack {
-			f.asker.noteAck(r, f.intent.likelyDB(&f.state))
+			f.groups.noteAck(r, f.intent.likelyDB(&f.state))
 		}
 	case name.kind == pairing.Wait:
 		err = f.handleWait(r, &req)
@@ -304,7 +304,7 @@ func (f *forwarder) handleNameless(r *resp.Request) {
 	}
 }
 
-func (f *forwarder) handleSpecial(r *resp.Request, req *request, name *name) {
+func (f *forwarder) handleSpecial(r *resp.Request, req *request, name *commandName) {
 	if name.kind == pairing.XReadGroup {
 		req.Kind, req.Detail = f.reads.classify(r)
 	} else {
@@ -312,9 +312,9 @@ func (f *forwarder) handleSpecial(r *resp.Request, req *request, name *name) {
 	}
 	if req.Detail != nil && req.Detail.Read != nil {
 		if f.intent.lastSilencer > 0 {
-			f.asker.reader.Blind()
+			f.groups.reader.Blind()
 		}
-		f.asker.ask(req.Detail.Read, f.intent.likelyDB(&f.state), f.intent.sent+1, f.xadds.now)
+		f.groups.noteRead(req.Detail.Read, f.intent.likelyDB(&f.state), f.intent.sent+1, f.xadds.now)
 	}
 	f.intent.note(&f.state, r, name.kind, req.Kind)
 	if req.Kind == pairing.Quit {
@@ -336,7 +336,7 @@ func (f *forwarder) handleSpecial(r *resp.Request, req *request, name *name) {
 }
 
 // handleTransactionEnd gives an EXEC an argument if its entries do not fit. Redis then discards the transaction.
-func (f *forwarder) handleTransactionEnd(r *resp.Request, req *request, name *name) error {
+func (f *forwarder) handleTransactionEnd(r *resp.Request, req *request, name *commandName) error {
 	refusal, err := f.endTransaction(r, req)
 	switch {
 	case err != nil:
@@ -449,7 +449,7 @@ func (f *forwarder) flush() error {
 		return nil
 	}
 	f.xadds.reportWrites()
-	f.asker.flush(f.xadds.now)
+	f.groups.flush(f.xadds.now)
 	err := f.send(b)
 	sock.PutBuffer(b.bytes)
 	clear(b.requests)

@@ -21,7 +21,7 @@ import (
 
 const (
 	maxAcceptPause = 250 * time.Millisecond
-	maxRefusals    = 64 // past this many at once, refused clients get no explanation
+	maxRejections  = 64 // past this many at once, rejected clients get no explanation
 )
 
 // A listener starts a session for each client, but for those that are not allowed or are too many.
@@ -56,9 +56,9 @@ func (l *listener) serve() {
 			pause = min(2*pause, maxAcceptPause)
 			continue
 		case !l.allows(conn.RemoteAddr()):
-			l.refuse(conn, closedDenied, errNotAllowed)
+			l.reject(conn, closedDenied, errNotAllowed)
 		case l.config.MaxClients > 0 && l.clients.Load() >= int64(l.config.MaxClients):
-			l.refuse(conn, closedMaxClients, errMaxClients)
+			l.reject(conn, closedMaxClients, errMaxClients)
 		default:
 			l.server.start(l, conn)
 		}
@@ -75,16 +75,16 @@ func (l *listener) allows(peer net.Addr) bool {
 	return slices.ContainsFunc(l.config.Allow, func(p netip.Prefix) bool { return p.Contains(ip) })
 }
 
-func (l *listener) refuse(conn net.Conn, reason closeReason, reply string) {
+func (l *listener) reject(conn net.Conn, reason closeReason, reply string) {
 	s := l.server
 	s.metrics.Closed.WithLabelValues(reason.String()).Inc()
 	select {
-	case s.refusals <- struct{}{}:
+	case s.rejections <- struct{}{}:
 		s.background.Go(func() {
 			defer context.AfterFunc(s.ctx, func() { conn.Close() })()
 			turnAway(l.secure(conn), reply)
 			conn.Close()
-			<-s.refusals
+			<-s.rejections
 		})
 	default:
 		conn.Close()

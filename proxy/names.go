@@ -9,8 +9,8 @@ import (
 
 const maxNameLen = 64 // no command has a longer name
 
-// A name is what a command's name alone says.
-type name struct {
+// A commandName is what a command's name alone says.
+type commandName struct {
 	spelled string // as the client sent it
 	kind    pairing.Kind
 	command *metrics.Command // nil until Redis has accepted it
@@ -25,11 +25,11 @@ type name struct {
 // A nameCache remembers the last few names that a client used, which spares most
 // commands the lookups.
 type nameCache struct {
-	recent [4]name
+	recent [4]commandName
 	next   int
 }
 
-func (c *nameCache) lookup(spelled []byte, commands *metrics.Commands) *name {
+func (c *nameCache) lookup(spelled []byte, commands *metrics.Commands) *commandName {
 	spelled = spelled[:min(len(spelled), maxNameLen+1)]
 	for i := range c.recent {
 		if n := &c.recent[i]; n.spelled == string(spelled) && (n.command != nil || n.detail != nil) {
@@ -54,7 +54,7 @@ func (c *nameCache) lookup(spelled []byte, commands *metrics.Commands) *name {
 		}
 		folded[i] = c
 	}
-	*n = name{spelled: string(spelled), kind: pairing.KindOf(folded), erratic: erratic, xgroup: string(folded) == "xgroup" && !erratic}
+	*n = commandName{spelled: string(spelled), kind: pairing.KindOf(folded), erratic: erratic, xgroup: string(folded) == "xgroup" && !erratic}
 	n.xack = string(folded) == "xack" || string(folded) == "xackdel"
 	switch {
 	case erratic || len(folded) > maxNameLen:

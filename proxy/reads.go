@@ -33,8 +33,8 @@ func (c *readCache) classify(r *resp.Request) (pairing.Kind, *pairing.Detail) {
 	return kind, detail
 }
 
-// An asker tells the sweeper which of a client's requests may deliver or finish entries, or move a group, before they are sent.
-type asker struct {
+// A groupReporter tells the sweeper which of a client's requests may deliver or finish entries, or move a group, before they are sent.
+type groupReporter struct {
 	traffic *traffic.Table // nil if nothing is noted
 	reader  *traffic.Reader
 
@@ -48,67 +48,67 @@ type asker struct {
 	acked  int64
 }
 
-func (a *asker) ask(read *pairing.Read, db int, request uint64, now time.Duration) {
-	if read != a.read || db != a.db {
-		a.flush(now)
+func (g *groupReporter) noteRead(read *pairing.Read, db int, request uint64, now time.Duration) {
+	if read != g.read || db != g.db {
+		g.flush(now)
 	}
-	a.read, a.db, a.request = read, db, request
+	g.read, g.db, g.request = read, db, request
 }
 
-func (a *asker) flush(now time.Duration) {
-	if a.read != nil && a.traffic != nil {
-		for _, key := range a.read.Keys {
-			a.traffic.Ask(consumerOf(a.read, key, a.db), a.reader, a.request, started.Add(now))
+func (g *groupReporter) flush(now time.Duration) {
+	if g.read != nil && g.traffic != nil {
+		for _, key := range g.read.Keys {
+			g.traffic.Ask(consumerOf(g.read, key, g.db), g.reader, g.request, started.Add(now))
 		}
 	}
-	a.read = nil
-	a.flushAcks()
+	g.read = nil
+	g.flushAcks()
 }
 
 // noteAck notes the XACK or XACKDEL r.
-func (a *asker) noteAck(r *resp.Request, db int) {
-	if a.traffic == nil || len(r.Args) < 4 || len(r.Args[1])+len(r.Args[2]) > 2*traffic.MaxKeyLen {
+func (g *groupReporter) noteAck(r *resp.Request, db int) {
+	if g.traffic == nil || len(r.Args) < 4 || len(r.Args[1])+len(r.Args[2]) > 2*traffic.MaxKeyLen {
 		return
 	}
-	if db != a.acking.DB || string(r.Args[1]) != a.acking.Key.Name || string(r.Args[2]) != a.acking.Group {
-		a.flushAcks()
-		a.acking = traffic.Consumer{Key: traffic.Key{DB: db, Name: string(r.Args[1])}, Group: string(r.Args[2])}
+	if db != g.acking.DB || string(r.Args[1]) != g.acking.Key.Name || string(r.Args[2]) != g.acking.Group {
+		g.flushAcks()
+		g.acking = traffic.Consumer{Key: traffic.Key{DB: db, Name: string(r.Args[1])}, Group: string(r.Args[2])}
 	}
 	firstID := 3
 	if i := slices.IndexFunc(r.Args[3:min(5, len(r.Args))], func(arg []byte) bool { return pairing.IsWord(arg, "ids") }); i >= 0 {
 		firstID += i + 2 // XACKDEL has an option, IDS and a number first
 	}
-	a.acked += int64(max(0, r.Argc-firstID))
+	g.acked += int64(max(0, r.Argc-firstID))
 }
 
-func (a *asker) flushAcks() {
-	if a.acked > 0 {
-		a.traffic.Ack(a.acking, a.acked)
-		a.acked = 0
+func (g *groupReporter) flushAcks() {
+	if g.acked > 0 {
+		g.traffic.Ack(g.acking, g.acked)
+		g.acked = 0
 	}
 }
 
 // noteGroup notes the XGROUP r.
-func (a *asker) noteGroup(r *resp.Request, db int, now time.Duration) {
-	if a.traffic == nil || len(r.Args) < 4 {
+func (g *groupReporter) noteGroup(r *resp.Request, db int, now time.Duration) {
+	if g.traffic == nil || len(r.Args) < 4 {
 		return
 	}
 	group := traffic.Consumer{Key: traffic.Key{DB: db, Name: string(r.Args[2])}, Group: string(r.Args[3])}
 	switch {
 	case pairing.IsWord(r.Args[1], "destroy"):
-		a.traffic.Destroy(group, started.Add(now))
+		g.traffic.Destroy(group, started.Add(now))
 	case len(r.Args) < 5:
 	case pairing.IsWord(r.Args[1], "setid"):
 		to, _ := rules.ParseID(string(r.Args[4])) // "-" is the lowest too
 		if pairing.IsWord(r.Args[4], "$", "+") {
 			to = traffic.End
 		}
-		a.traffic.Move(group, to, started.Add(now))
+		g.traffic.Move(group, to, started.Add(now))
 	case !pairing.IsWord(r.Args[1], "create"):
 	case pairing.IsWord(r.Args[4], "$"):
-		a.traffic.Create(group, loss.AtEnd, started.Add(now))
+		g.traffic.Create(group, loss.AtEnd, started.Add(now))
 	case pairing.IsWord(r.Args[4], "0", "0-0"):
-		a.traffic.Create(group, loss.AtStart, started.Add(now))
+		g.traffic.Create(group, loss.AtStart, started.Add(now))
 	}
 }
 

@@ -21,16 +21,16 @@ type replyWatcher interface {
 // A relay passes the replies on a client's own connection back to it, as they
 // arrive. It holds a reply back only to edit it.
 type relay struct {
-	life      *lifetime
-	own       *sock.Conn
-	out       *replyWriter
-	reader    *pairing.Reader[lane.Counters]
-	paired    chan<- struct{} // signalled when more replies have been paired, and at the end
-	watcher   replyWatcher
-	addresses *readdress.Editor // nil unless the upstream is a cluster
-	claims    *claimReporter
-	metrics   *metrics.Metrics
-	reads     deliveryCounter
+	life       *lifetime
+	own        *sock.Conn
+	out        *replyWriter
+	reader     *pairing.Reader[lane.Counters]
+	paired     chan<- struct{} // signalled when more replies have been paired, and at the end
+	watcher    replyWatcher
+	addresses  *readdress.Editor // nil unless the upstream is a cluster
+	claims     *claimReporter
+	metrics    *metrics.Metrics
+	deliveries deliveryCounter
 
 	events pairing.Events[lane.Counters]
 	passed int    // the input before this offset has been written, or copied to edited
@@ -41,7 +41,7 @@ type relay struct {
 // replyWriter acquired, and all earlier replies written.
 func (r *relay) run() {
 	var p pairing.Progress
-	r.reads.reader.Rest()
+	r.deliveries.reader.Rest()
 	for !p.Done {
 		r.life.listening.start(uptime())
 		err := r.own.Fill()
@@ -49,7 +49,7 @@ func (r *relay) run() {
 		if err != nil {
 			break
 		}
-		r.reads.reader.Wake()
+		r.deliveries.reader.Wake()
 		// The writer is taken before the last request is answered. From then on the client
 		// may use a lane, whose replies must not overtake these. It is kept up to the end
 		// of a reply, since a push can come while the client uses a lane.
@@ -61,10 +61,10 @@ func (r *relay) run() {
 		r.pass(p)
 		if !p.MidReply {
 			r.out.release()
-			r.reads.reader.Rest()
+			r.deliveries.reader.Rest()
 		}
 	}
-	r.reads.reader.Blind()
+	r.deliveries.reader.Blind()
 	r.life.hungUp.Store(true)
 	sock.Signal(r.paired)
 	if !p.MidReply {
@@ -83,13 +83,13 @@ func (r *relay) scan() (p pairing.Progress) {
 			r.handle(&r.events.Replies[i], now)
 		}
 		if len(r.events.Deliveries) > 0 {
-			r.reads.count(r.events.Deliveries, started.Add(now))
+			r.deliveries.count(r.events.Deliveries, started.Add(now))
 		}
 		r.events.Reset()
 	}
-	r.reads.reader.Answered(p.Answered)
+	r.deliveries.reader.Answered(p.Answered)
 	if p.Blind {
-		r.reads.reader.Blind()
+		r.deliveries.reader.Blind()
 	}
 	if p.Broken {
 		r.life.note(closedUntracked)

@@ -44,8 +44,8 @@ type Server struct {
 	claims    *claimReporter
 	lengths   *ceiling.Table
 
-	dialLog  rate.Sometimes
-	refusals chan struct{} // holds a token for each refusal being delivered
+	dialLog    rate.Sometimes
+	rejections chan struct{} // holds a token for each client that is being told why it is not let in
 
 	ctx        context.Context // ends when every connection must close
 	cancel     context.CancelFunc
@@ -66,14 +66,14 @@ func Listen(o Options) (*Server, error) {
 		return nil, fmt.Errorf("proxy options: %w", err)
 	}
 	s := &Server{
-		upstream:  o.Upstream,
-		metrics:   o.Metrics,
-		log:       o.Log,
-		traffic:   o.Traffic,
-		inherited: o.Inherited,
-		dialLog:   rate.Sometimes{Interval: 10 * time.Second},
-		refusals:  make(chan struct{}, maxRefusals),
-		sessions:  make(map[*session]struct{}),
+		upstream:   o.Upstream,
+		metrics:    o.Metrics,
+		log:        o.Log,
+		traffic:    o.Traffic,
+		inherited:  o.Inherited,
+		dialLog:    rate.Sometimes{Interval: 10 * time.Second},
+		rejections: make(chan struct{}, maxRejections),
+		sessions:   make(map[*session]struct{}),
 	}
 	s.SetRules(o.Rules)
 	s.claims = &claimReporter{policy: &s.policy, metrics: o.Metrics, log: o.Log, limiter: rate.NewLimiter(lossEventsPerSecond, lossEventBurst)}

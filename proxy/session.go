@@ -69,7 +69,7 @@ func (s *session) run() {
 	server, paired, forwarded := s.server, make(chan struct{}, 1), make(chan struct{})
 	reader := new(traffic.Reader) // apart, since the table may outlive the session
 	f := &forwarder{
-		asker:   asker{traffic: server.traffic, reader: reader},
+		groups:  groupReporter{traffic: server.traffic, reader: reader},
 		refuser: refuser{lengths: server.lengths},
 		life:    &s.lifetime, client: s.client, own: s.own.Conn, out: &s.out, tracker: s.tracker, paired: paired, metrics: server.metrics,
 		sender: lane.NewClient(s.ctx, server.lanes, s, &s.out, lane.Target{Node: s.node, Term: s.term}, s.own),
@@ -79,7 +79,7 @@ func (s *session) run() {
 	r := &relay{
 		life: &s.lifetime, own: s.own, out: &s.out, reader: pairing.NewReader(s.tracker, server.claims.annotates), paired: paired,
 		watcher: s, addresses: s.addresses, claims: server.claims, metrics: server.metrics,
-		reads: deliveryCounter{traffic: server.traffic, reader: reader, claims: server.claims, metrics: server.metrics},
+		deliveries: deliveryCounter{traffic: server.traffic, reader: reader, claims: server.claims, metrics: server.metrics},
 	}
 	r.run()
 

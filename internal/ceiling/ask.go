@@ -29,7 +29,7 @@ func (t *Table) serve(d database) {
 		}
 		began := t.clock()
 		replies := d.lengths(t.ctx, keys)
-		t.noteSilence(d, replies[0].isSilent() && t.clock()-began > MaxWait/2)
+		t.noteSilence(d, replies[0].isSilent() && t.clock()-began > maxWait/2)
 		for i, s := range streams {
 			r := replies[i]
 			rule := s.learn(r.outcome(), r.length, answered[i], t.clock())
@@ -103,7 +103,7 @@ func (r reply) outcome() outcome {
 
 // lengths returns a reply for each of the keys, of which there is at least one.
 func (d database) lengths(ctx context.Context, keys []string) []reply {
-	ctx, cancel := context.WithTimeout(ctx, MaxWait)
+	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
 	replies := d.xlen(ctx, keys, false)
 	if replies[0].isSilent() { // the connection may have been a dead one

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// MaxWait is the longest that an XADD waits. Then it passes.
-	MaxWait = 2 * time.Second
+	// maxWait is the longest that an XADD waits. Then it passes.
+	maxWait = 2 * time.Second
 
 	fullFor = 20 * time.Millisecond  // a length that is older refuses nothing, and a redirect lets nothing pass
 	roomFor = 250 * time.Millisecond // one that is older is good for a thousandth of the ceiling
@@ -107,7 +107,7 @@ func (s *Stream) Take(rule *rules.Rule, n int64, now time.Duration) (Verdict, *T
 // Await is Take for entries that were told to wait. The caller must first have sent all that it has taken.
 // The verdict is [Wait] only if ctx has ended.
 func (s *Stream) Await(ctx context.Context, rule *rules.Rule, n int64) (Verdict, *Tally) {
-	overdue := time.NewTimer(MaxWait)
+	overdue := time.NewTimer(maxWait)
 	defer overdue.Stop()
 	for backoff := time.Duration(0); !s.table.isSilent(s.database); backoff = min(2*backoff+time.Millisecond, maxBackoff) {
 		s.mu.Lock()

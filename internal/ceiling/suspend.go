@@ -167,7 +167,7 @@ func (d database) try(ctx context.Context, probes []probe) []reply {
 	for i, p := range probes {
 		keys[i] = wildcards.Replace(p.pattern)
 	}
-	ctx, cancel := context.WithTimeout(ctx, MaxWait)
+	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()
 	return d.xlen(ctx, keys, false)
 }

@@ -42,38 +42,38 @@ func vetLowering(ctx context.Context, old, next *rules.Set, maxMemory int64) err
 // It also describes a change from refusing writes, or from archiving, to dropping entries.
 func drasticLowerings(ctx context.Context, old, next *rules.Set, now time.Time, maxMemory int64) []string {
 	var lowered []string
-	for _, h := range slices.Concat(namesakes(old, next), takeovers(ctx, old, next)) {
-		was, is := h.from, h.to
+	for _, s := range slices.Concat(namesakes(old, next), takeovers(ctx, old, next)) {
+		was, is := s.from, s.to
 		lowered = append(lowered, slices.Concat(
-			lowering(h, "maxlen", was.MaxLen, is.MaxLen),
-			lowering(h, "hard_maxlen", was.HardMaxLen, is.HardMaxLen),
-			lowering(h, "max_bytes", was.MaxBytes, is.MaxBytes),
-			lowering(h, "the age that it keeps", keptAge(was, now), keptAge(is, now)),
-			lowering(h, "expire_idle", was.ExpireIdle, is.ExpireIdle),
-			lowering(h, "expire_consumers", was.ExpireConsumers, is.ExpireConsumers),
-			lowering(h, "expire_groups", was.ExpireGroups, is.ExpireGroups),
-			lowering(h, "hard_max_age", was.HardMaxAge, is.HardMaxAge),
-			budgetLowering(h, maxMemory),
+			lowering(s, "maxlen", was.MaxLen, is.MaxLen),
+			lowering(s, "hard_maxlen", was.HardMaxLen, is.HardMaxLen),
+			lowering(s, "max_bytes", was.MaxBytes, is.MaxBytes),
+			lowering(s, "the age that it keeps", keptAge(was, now), keptAge(is, now)),
+			lowering(s, "expire_idle", was.ExpireIdle, is.ExpireIdle),
+			lowering(s, "expire_consumers", was.ExpireConsumers, is.ExpireConsumers),
+			lowering(s, "expire_groups", was.ExpireGroups, is.ExpireGroups),
+			lowering(s, "hard_max_age", was.HardMaxAge, is.HardMaxAge),
+			budgetLowering(s, maxMemory),
 		)...)
 		trims := is.MaxLen > 0 || keptAge(is, now) > 0 || is.Sized()
 		if was.Refuses() && !is.Refuses() && (is.HardMaxLen > 0 || trims && !is.HasHold()) && was.Enforced() && is.Enforced() {
-			lowered = append(lowered, h.describe("drops entries where writes were refused"))
+			lowered = append(lowered, s.describe("drops entries where writes were refused"))
 		}
 		if was.Archive && !is.Archive && was.Enforced() && is.Enforced() {
-			lowered = append(lowered, h.describe("drops entries where they were archived"))
+			lowered = append(lowered, s.describe("drops entries where they were archived"))
 		}
 	}
 	return lowered
 }
 
-// A handover is an old rule and one that would follow it.
-type handover struct{ from, to *rules.Rule }
+// A succession is an old rule and one that would follow it.
+type succession struct{ from, to *rules.Rule }
 
-func namesakes(old, next *rules.Set) (found []handover) {
+func namesakes(old, next *rules.Set) (found []succession) {
 	before := byName(old)
 	for _, r := range next.Rules() {
 		if was := before[r.Name]; was != nil {
-			found = append(found, handover{was, r})
+			found = append(found, succession{was, r})
 		}
 	}
 	return found
@@ -89,8 +89,8 @@ func byName(set *rules.Set) map[string]*rules.Rule {
 
 // takeovers tries two keys for each pattern on both sets. So whatever it finds is true of some key, but it
 // can miss patterns that only cross, such as "a:*" and "*:b". Where either rule observes, no limit in force is lowered.
-func takeovers(ctx context.Context, old, next *rules.Set) (found []handover) {
-	seen := map[handover]bool{}
+func takeovers(ctx context.Context, old, next *rules.Set) (found []succession) {
+	seen := map[succession]bool{}
 	var previous []*rules.Rule
 	for _, key := range sampleKeys(old, next) {
 		if ctx.Err() != nil {
@@ -102,9 +102,9 @@ func takeovers(ctx context.Context, old, next *rules.Set) (found []handover) {
 		}
 		previous = contenders
 		for _, db := range sampleDatabases(contenders) {
-			h := handover{old.Match(key, db), next.Match(key, db)}
-			if h.from.Enforced() && h.to.Enforced() && h.from.Name != h.to.Name && !seen[h] {
-				found, seen[h] = append(found, h), true
+			s := succession{old.Match(key, db), next.Match(key, db)}
+			if s.from.Enforced() && s.to.Enforced() && s.from.Name != s.to.Name && !seen[s] {
+				found, seen[s] = append(found, s), true
 			}
 		}
 	}
@@ -146,26 +146,26 @@ func keyFor(pattern string) []byte {
 }
 
 // lowering compares one limit. Zero is no limit, and adding or removing a limit is no slip of a digit.
-func lowering[T ~int64 | float64](h handover, limit string, was, is T) []string {
+func lowering[T ~int64 | float64](s succession, limit string, was, is T) []string {
 	if is == 0 || is >= was-is {
 		return nil
 	}
-	return []string{h.describe(fmt.Sprintf("cuts %s from %v to %v", limit, was, is))}
+	return []string{s.describe(fmt.Sprintf("cuts %s from %v to %v", limit, was, is))}
 }
 
 // budgetLowering needs maxMemory only to compare a share with a size.
-func budgetLowering(h handover, maxMemory int64) []string {
-	was, is := h.from.TotalBytes, h.to.TotalBytes
+func budgetLowering(s succession, maxMemory int64) []string {
+	was, is := s.from.TotalBytes, s.to.TotalBytes
 	if was.Percent > 0 && is.Percent > 0 {
-		return lowering(h, "the percentage in total_bytes", was.Percent, is.Percent)
+		return lowering(s, "the percentage in total_bytes", was.Percent, is.Percent)
 	}
-	return lowering(h, "total_bytes", was.On(maxMemory), is.On(maxMemory))
+	return lowering(s, "total_bytes", was.On(maxMemory), is.On(maxMemory))
 }
 
-func (h handover) describe(change string) string {
-	text := fmt.Sprintf("rule %q %s", h.to.Name, change)
-	if h.from.Name != h.to.Name {
-		text += fmt.Sprintf(" for keys that it takes from rule %q", h.from.Name)
+func (s succession) describe(change string) string {
+	text := fmt.Sprintf("rule %q %s", s.to.Name, change)
+	if s.from.Name != s.to.Name {
+		text += fmt.Sprintf(" for keys that it takes from rule %q", s.from.Name)
 	}
 	return text
 }

@@ -24,16 +24,16 @@ type stream struct {
 
 // streamFor returns nil if there is no room.
 func (t *Table) streamFor(key Key, now time.Time) *stream {
-	s := t.passed[key]
+	s := t.streams[key]
 	if s == nil {
 		if !t.admitAs(weight(key.Name), now) {
 			return nil
 		}
-		if t.passed == nil {
-			t.passed = make(map[Key]*stream)
+		if t.streams == nil {
+			t.streams = make(map[Key]*stream)
 		}
 		s = new(stream)
-		t.passed[key] = s
+		t.streams[key] = s
 	}
 	s.usedIn = t.sweep
 	return s
@@ -159,7 +159,7 @@ func (t *Table) Sight(c Consumer, ids []rules.ID, fate Fate, now time.Time) {
 func (t *Table) Ack(c Consumer, n int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if s := t.passed[c.Key]; s != nil && s.groups[c.Group] != nil {
+	if s := t.streams[c.Key]; s != nil && s.groups[c.Group] != nil {
 		g := s.groups[c.Group]
 		g.acked += n
 		if s.looks > 0 {
@@ -183,7 +183,7 @@ func (t *Table) Create(c Consumer, at loss.Place, now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if s, g := t.groupFor(c, now); g != nil && now.Sub(g.createdAt) > slack { // of several consumers that start together, the first succeeds
-		g.created, g.createdAt = loss.Creation{At: at, Sent: s.sent + t.unTaken(c.Key)}, now
+		g.created, g.createdAt = loss.Creation{At: at, Sent: s.sent + t.untaken(c.Key)}, now
 	}
 }
 
@@ -199,8 +199,8 @@ func (t *Table) Move(c Consumer, to rules.ID, now time.Time) {
 	}
 }
 
-func (t *Table) unTaken(key Key) int64 {
-	if w := t.streams[key]; w != nil {
+func (t *Table) untaken(key Key) int64 {
+	if w := t.writes[key]; w != nil {
 		return w.Entries
 	}
 	return 0
@@ -210,10 +210,10 @@ func (t *Table) unTaken(key Key) int64 {
 func (t *Table) Unlooked(key Key) int64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if s := t.passed[key]; s != nil {
-		return s.sent + t.unTaken(key)
+	if s := t.streams[key]; s != nil {
+		return s.sent + t.untaken(key)
 	}
-	return t.unTaken(key)
+	return t.untaken(key)
 }
 
 // EndSweep forgets what nothing has used or looked at for some sweeps, such as names that do not exist.
@@ -226,7 +226,7 @@ func (t *Table) EndSweep() {
 	now := time.Now()
 	stale := t.sweptAt.Add(-time.Minute) // every stream has been visited since
 	t.sweptAt = now
-	for key, s := range t.passed {
+	for key, s := range t.streams {
 		for name, g := range s.groups {
 			g.forget(stale)
 			g.dropAnswered(now)
@@ -237,7 +237,7 @@ func (t *Table) EndSweep() {
 			}
 		}
 		if t.sweep-s.usedIn > keptFor && len(s.groups) == 0 && s.looks == 0 {
-			delete(t.passed, key)
+			delete(t.streams, key)
 		} else {
 			t.items += weight(key.Name)
 		}

@@ -35,10 +35,10 @@ type Writes struct {
 // A Table sums up traffic until it is taken. It is safe for concurrent use, and the zero value is ready.
 type Table struct {
 	mu      sync.Mutex
-	streams map[Key]*Writes // for the schedule
-	passed  map[Key]*stream // for the looks
+	writes  map[Key]*Writes // for the schedule
+	streams map[Key]*stream // for the looks
 
-	items   int       // in passed
+	items   int       // in streams; see maxItems
 	fullAt  time.Time // when something was last dropped
 	sweptAt time.Time // when the last sweep ended
 	sweep   int       // how many have ended
@@ -52,19 +52,19 @@ func (t *Table) Add(node *upstream.Node, b *Batch) {
 	defer b.reset()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.streams == nil {
-		t.streams = make(map[Key]*Writes)
+	if t.writes == nil {
+		t.writes = make(map[Key]*Writes)
 	}
 	for _, r := range b.runs {
 		name := b.names[r.from:r.to]
-		w := t.streams[Key{r.db, string(name)}]
+		w := t.writes[Key{r.db, string(name)}]
 		if w == nil {
-			if len(t.streams) == maxStreams {
+			if len(t.writes) == maxStreams {
 				t.fullAt = time.Now()
 				continue
 			}
 			w = new(Writes)
-			t.streams[Key{r.db, string(name)}] = w
+			t.writes[Key{r.db, string(name)}] = w
 		}
 		*w = Writes{node, w.Entries + r.entries, w.Bytes + r.bytes, w.Refused + r.refused, w.NewGroup || r.newGroup}
 	}
@@ -74,8 +74,8 @@ func (t *Table) Add(node *upstream.Node, b *Batch) {
 func (t *Table) Take() map[Key]*Writes {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	taken, now := t.streams, time.Now()
-	t.streams = nil
+	taken, now := t.writes, time.Now()
+	t.writes = nil
 	for key, w := range taken {
 		if s := t.streamFor(key, now); s != nil {
 			s.sent += w.Entries

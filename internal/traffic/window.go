@@ -45,8 +45,8 @@ func (w *Window) Looked(now time.Time) {
 	t, s := w.table, w.stream
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	unTaken := t.unTaken(w.key)
-	w.sent, s.sent, w.looked = s.sent+unTaken, -unTaken, now
+	untaken := t.untaken(w.key)
+	w.sent, s.sent, w.looked = s.sent+untaken, -untaken, now
 	for _, g := range s.groups {
 		t.items -= g.items()
 		g.dropAnswered(now)
@@ -111,8 +111,8 @@ func (w *Window) Close() {
 		t.items -= len(g.log)
 		g.fold(End)
 	}
-	if s.sent == 0 && len(s.groups) == 0 && t.passed[w.key] == s {
-		delete(t.passed, w.key)
+	if s.sent == 0 && len(s.groups) == 0 && t.streams[w.key] == s {
+		delete(t.streams, w.key)
 		t.items -= weight(w.key.Name)
 	}
 }

@@ -85,7 +85,7 @@ func TestAFullTableOwnsUpAndEmpties(t *testing.T) {
 		table.Deliver(Consumer{Key{0, "typo"}, strconv.Itoa(i), "c"}, &r, now, Delivery{})
 	}
 	table.Deliver(consumer, &r, now, ten(1))
-	if table.items > maxItems || table.passed[consumer.Key] != nil {
+	if table.items > maxItems || table.streams[consumer.Key] != nil {
 		t.Fatalf("%d items", table.items)
 	}
 	for table.items > 0 {

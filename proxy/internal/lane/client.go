@@ -76,8 +76,8 @@ type Client struct {
 	awaiting atomic.Bool
 	answered chan struct{} // signalled when inFlight falls to 0, if the client is awaiting that
 
-	seat
-	seatedAs  *pairing.Identity
+	membership
+	memberAs  *pairing.Identity
 	batches   int    // of the warm-up
 	used      bool   // the lane has carried a command of this client
 	ownWrites uint64 // State.Writes when it last did
@@ -105,18 +105,18 @@ func (c *Client) Send(state *pairing.State, commands []byte, requests []pairing.
 		c.batches++
 		return 0, nil
 	}
-	if c.group != nil && (c.seatedAs != state.Identity || c.lane != nil && c.lane.hasEnded()) {
+	if c.group != nil && (c.memberAs != state.Identity || c.lane != nil && c.lane.hasEnded()) {
 		// Another try with a stale password would only fill the ACL log.
-		if c.hasLatestWrite(state) || c.seatedAs == state.Identity && c.lane.refused.Load() {
+		if c.hasLatestWrite(state) || c.memberAs == state.Identity && c.lane.loginRefused.Load() {
 			return 0, nil
 		}
 		c.Leave()
 	}
 	if c.group == nil {
-		c.seat, c.seatedAs = c.pool.enter(route{c.target, c.own.conn.RemoteAddr().String(), *state.Identity}), state.Identity
+		c.membership, c.memberAs = c.pool.enter(route{c.target, c.own.conn.RemoteAddr().String(), *state.Identity}), state.Identity
 	}
 	if c.lane == nil {
-		c.pool.join(&c.seat)
+		c.pool.join(&c.membership)
 	}
 	if c.lane == nil {
 		return 0, nil
@@ -157,9 +157,9 @@ func (c *Client) SendOwn(commands []byte) error { return c.own.write(commands) }
 // Leave lets go of the lane, if there is one.
 func (c *Client) Leave() {
 	if c.group != nil {
-		c.pool.leave(c.seat)
+		c.pool.leave(c.membership)
 	}
-	c.seat, c.used = seat{}, false
+	c.membership, c.used = membership{}, false
 }
 
 func (c *Client) hasLatestWrite(state *pairing.State) bool {

@@ -25,7 +25,7 @@ const (
 	// holds them all, and closes a connection past client-query-buffer-limit, which is 1 MiB or more.
 	maxUnanswered = 512 << 10
 
-	// A longer pipeline rides only if there would be room for one from each client. Redis reads as much at a time from each
+	// A longer pipeline takes a lane only if there would be room for one from each client. Redis reads as much at a time from each
 	// connection, so those on a full lane would wait many times as long as those that it has sent back to their own.
 	shortPipeline = 10
 )
@@ -55,11 +55,11 @@ type lane struct {
 	// These change under the pool's lock.
 	clients atomic.Int64
 	waiters int
-	merged  bool // its clients count as the witness's
+	merged  bool // its clients count as the merge target's
 
-	history    atomic.Pointer[history] // nil until it has answered a WAIT
-	refused    atomic.Bool             // Redis did not take the route's login
-	unanswered atomic.Int64            // bytes; grows under mu
+	history      atomic.Pointer[history] // nil until it has answered a WAIT
+	loginRefused atomic.Bool             // Redis did not take the route's login
+	unanswered   atomic.Int64            // bytes; grows under mu
 
 	mu      sync.Mutex
 	unsent  []byte
@@ -143,7 +143,7 @@ func (l *lane) run() {
 	conn, err := l.open()
 	if err != nil {
 		l.pool.log.Debug("cannot open a lane; its clients use their own connections", "error", err)
-		l.refused.Store(errors.Is(err, errLoginRefused))
+		l.loginRefused.Store(errors.Is(err, errLoginRefused))
 		select { // its clients stay with it meanwhile, and so do not try again
 		case <-time.After(retryAfter):
 		case <-l.ctx.Done():

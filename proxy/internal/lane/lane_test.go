@@ -210,7 +210,7 @@ func TestLaneTakesOnTheIdentity(t *testing.T) {
 	p.answer("AUTH p", "")
 	p.answer("HELLO 3", "")
 	p.answer("SELECT 4", "-WRONGPASS\r\n")
-	redistest.Eventually(t, "the refusal", s.lane.refused.Load)
+	redistest.Eventually(t, "the refusal", s.lane.loginRefused.Load)
 	if s.send("s") {
 		t.Error("a lane that is not logged in took a command")
 	}

@@ -41,15 +41,15 @@ type route struct {
 
 // A group is the clients of one route, and their lanes. The pool's lock guards it.
 type group struct {
-	route   route
-	clients int
-	turns   uint64 // batches that have found no lane
-	current *lane  // takes new clients; may be nil
-	witness *lane  // the sealed lane that answers WAIT for the merged ones; may be nil
+	route       route
+	clients     int
+	turns       uint64 // batches that have found no lane
+	current     *lane  // takes new clients; may be nil
+	mergeTarget *lane  // the sealed lane that answers WAIT for the merged ones; may be nil
 }
 
-// A seat is one client's place in a group.
-type seat struct {
+// A membership is one client's place in a group.
+type membership struct {
 	group *group
 	lane  *lane  // nil until it has joined one
 	turn  uint64 // its latest; 0 before the first
@@ -78,8 +78,8 @@ func NewPool(log *slog.Logger, m *metrics.Metrics, yielder *sock.Yielder, clock 
 	}
 }
 
-// enter returns a seat in a route's group. The caller must leave it.
-func (p *Pool) enter(r route) seat {
+// enter returns a client's membership of a route's group. The caller must leave it.
+func (p *Pool) enter(r route) membership {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	g := p.groups[r]
@@ -88,30 +88,30 @@ func (p *Pool) enter(r route) seat {
 		p.groups[r] = g
 	}
 	g.clients++
-	return seat{group: g}
+	return membership{group: g}
 }
 
-// join gives a seat that has a batch to send its group's lane, which may still be opening.
+// join gives a member that has a batch to send its group's lane, which may still be opening.
 // If there is none, it opens one once clients take turns: a lane gains nothing for one at a time.
-func (p *Pool) join(s *seat) {
-	if full := p.tryJoin(s); full {
+func (p *Pool) join(m *membership) {
+	if full := p.tryJoin(m); full {
 		p.fullLog.Do(func() {
 			p.log.Warn("every lane is taken, so further users and databases get none, and cost Redis more", "lanes", maxLanes)
 		})
 	}
 }
 
-func (p *Pool) tryJoin(s *seat) (full bool) {
+func (p *Pool) tryJoin(m *membership) (full bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	g := s.group
+	g := m.group
 	if g.current != nil && g.current.hasEnded() {
 		p.displace(g.current)
 	}
 	if g.current == nil {
-		shared := s.turn != 0 && s.turn != g.turns && g.clients > 1
+		shared := m.turn != 0 && m.turn != g.turns && g.clients > 1
 		g.turns++
-		s.turn = g.turns
+		m.turn = g.turns
 		if !shared || p.current == maxLanes {
 			return shared
 		}
@@ -119,22 +119,22 @@ func (p *Pool) tryJoin(s *seat) (full bool) {
 		p.current++
 		p.running.Go(g.current.run)
 	}
-	s.lane = g.current
-	s.lane.clients.Add(1)
+	m.lane = g.current
+	m.lane.clients.Add(1)
 	return false
 }
 
-func (p *Pool) leave(s seat) {
+func (p *Pool) leave(m membership) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if s.lane != nil {
-		l := s.lane.standIn()
+	if m.lane != nil {
+		l := m.lane.afterMerge()
 		l.clients.Add(-1)
 		p.closeIfUnused(l)
 	}
-	s.group.clients--
-	if s.group.clients == 0 {
-		delete(p.groups, s.group.route)
+	m.group.clients--
+	if m.group.clients == 0 {
+		delete(p.groups, m.group.route)
 	}
 }
 
@@ -144,7 +144,7 @@ func (p *Pool) beginWait(l *lane) *lane {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.displace(l)
-	l = l.standIn()
+	l = l.afterMerge()
 	l.waiters++
 	return l
 }
@@ -156,22 +156,22 @@ func (p *Pool) endWait(l *lane) {
 	defer p.mu.Unlock()
 	l.waiters--
 	switch g := l.group; {
-	case l.merged || l == g.witness || l.history.Load() == nil:
-	case g.witness == nil:
-		g.witness = l
-	case l.covers(g.witness):
-		earlier := g.witness
-		g.witness = l
+	case l.merged || l == g.mergeTarget || l.history.Load() == nil:
+	case g.mergeTarget == nil:
+		g.mergeTarget = l
+	case l.covers(g.mergeTarget):
+		earlier := g.mergeTarget
+		g.mergeTarget = l
 		p.merge(earlier)
-	case g.witness.covers(l):
+	case g.mergeTarget.covers(l):
 		p.merge(l)
 	}
 	p.closeIfUnused(l)
 }
 
-// merge hands l's clients to its group's witness.
+// merge hands l's clients to its group's merge target.
 func (p *Pool) merge(l *lane) {
-	l.group.witness.clients.Add(l.clients.Swap(0))
+	l.group.mergeTarget.clients.Add(l.clients.Swap(0))
 	l.merged = true
 	p.closeIfUnused(l)
 }
@@ -189,8 +189,8 @@ func (p *Pool) closeIfUnused(l *lane) {
 		return
 	}
 	p.displace(l)
-	if l.group.witness == l {
-		l.group.witness = nil
+	if l.group.mergeTarget == l {
+		l.group.mergeTarget = nil
 	}
 	l.cancel()
 }

@@ -122,10 +122,10 @@ func (l *lane) covers(other *lane) bool {
 	return !l.is(closed) && l.history.Load().wroteAfter >= other.history.Load().wroteBefore
 }
 
-// standIn returns the lane that has l's clients. The caller holds the pool's lock.
-func (l *lane) standIn() *lane {
+// afterMerge returns the lane that has l's clients. The caller holds the pool's lock.
+func (l *lane) afterMerge() *lane {
 	if l.merged {
-		return l.group.witness
+		return l.group.mergeTarget
 	}
 	return l
 }

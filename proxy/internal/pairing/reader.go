@@ -260,7 +260,7 @@ func (r *Reader[T]) beginReply(req Request[T], token *resp.Token) {
 			r.emitToken(Event[T]{Type: Failed, Request: req, Text: token.Text})
 		}
 		t.dirty = t.inMulti
-		t.refuse(req.Kind, req.Detail)
+		t.applyFailure(req.Kind, req.Detail)
 		if req.Kind == Exec && t.inMulti {
 			t.endTransaction()
 		}

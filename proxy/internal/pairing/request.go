@@ -111,8 +111,8 @@ func (k Kind) Wrote(t *resp.Token) bool {
 	return k == XAdd && t.Kind == resp.Bulk || k == Removal && t.Kind == resp.Integer && len(t.Text) > 0 && t.Text[0] > '0'
 }
 
-// isPrompt reports whether a command of this kind is known to have one reply, and never to block.
-func (k Kind) isPrompt() bool { return k >= XAdd && k <= xclaim || k >= auth && k <= readOnly }
+// neverBlocks reports whether a command of this kind is known to have one reply, and never to block.
+func (k Kind) neverBlocks() bool { return k >= XAdd && k <= xclaim || k >= auth && k <= readOnly }
 
 func (k Kind) changesState() bool  { return k >= auth }
 func (k Kind) breaksPairing() bool { return k >= ReplyOn }

@@ -112,8 +112,8 @@ func (s *connState) newIdentity() *Identity {
 	return s.Identity
 }
 
-// refuse records what a command that failed may have done to the connection.
-func (s *connState) refuse(k Kind, d *Detail) {
+// applyFailure records what a command that failed may have done to the connection.
+func (s *connState) applyFailure(k Kind, d *Detail) {
 	if k == hello && len(d.Args) > 1 {
 		s.customized = true // it may have logged in before it failed
 	}

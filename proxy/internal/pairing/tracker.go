@@ -94,11 +94,11 @@ func (t *Tracker[T]) Seal() (done bool) {
 	return t.idle() || t.broken()
 }
 
-// Prompt reports whether Redis will answer all that is unanswered without blocking.
-func (t *Tracker[T]) Prompt() bool {
+// NothingBlocks reports whether Redis will answer all that is unanswered without blocking.
+func (t *Tracker[T]) NothingBlocks() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.Tracking == Tracked && !slices.ContainsFunc(t.pending.all(), func(r Request[T]) bool { return !r.Kind.isPrompt() })
+	return t.Tracking == Tracked && !slices.ContainsFunc(t.pending.all(), func(r Request[T]) bool { return !r.Kind.neverBlocks() })
 }
 
 // A LastRead says whether all that a sealed connection waits for is one read that can block.
