@@ -7,18 +7,6 @@ import (
 	"time"
 )
 
-// Every reply that weir makes up, but for two in package readdress. docs/limits.md lists them all.
-const (
-	errUnreachable = "-ERR weir: cannot reach Redis\r\n"
-	errCertificate = "-ERR weir: refusing to lend its certificate's login to clients\r\n"
-	errNotAllowed  = "-DENIED weir: this address is not in the listener's allow list\r\n"
-	errMaxClients  = "-ERR max number of clients reached\r\n" // Redis's words, which clients know
-	errReadOnly    = "-READONLY weir: the primary has changed\r\n"
-	errReplica     = "-READONLY weir: the server is a replica\r\n"
-
-	errNoNotifications = "-ERR weir: maintenance notifications would lead the client around weir\r\n"
-)
-
 // A closeReason says why a client's connection ended.
 type closeReason uint32
 

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"weir/internal/metrics"
-	"weir/proxy/internal/lane"
 	"weir/proxy/internal/pairing"
 	"weir/rules"
 )
@@ -42,9 +41,6 @@ func newPolicy(set *rules.Set, m *metrics.Metrics) *policy {
 	return p
 }
 
-// errFull starts with Redis's own words, since some clients retry on those alone.
-const errFull = "OOM command not allowed when used memory > 'maxmemory'. weir: the stream is at the hard_maxlen of rule %q"
-
 // needsDB reports whether what becomes of an XADD to key depends on which of dbs it runs in.
 func (p *policy) needsDB(key []byte, dbs []int) bool {
 	return p.DependsOnDB(key, dbs) || p.refuses && p.Match(key, dbs[0]).Refuses()
@@ -58,5 +54,3 @@ func (w *warning) take(now time.Duration) bool {
 	next := w.next.Load()
 	return int64(now) >= next && w.next.CompareAndSwap(next, int64(now+time.Minute))
 }
-
-type request = pairing.Request[lane.Counters]

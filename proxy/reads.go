@@ -5,10 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"weir/internal/loss"
-	"weir/internal/metrics"
 	"weir/internal/traffic"
 	"weir/proxy/internal/pairing"
 	"weir/resp"
@@ -114,66 +111,4 @@ func (g *groupReporter) noteGroup(r *resp.Request, db int, now time.Duration) {
 
 func consumerOf(read *pairing.Read, key string, db int) traffic.Consumer {
 	return traffic.Consumer{Key: traffic.Key{DB: db, Name: key}, Group: read.Group, Name: read.Consumer}
-}
-
-// A deliveryCounter counts what a client's reads and claims are given, and tells the sweeper.
-type deliveryCounter struct {
-	traffic *traffic.Table // nil if nothing is noted
-	reader  *traffic.Reader
-	claims  *claimReporter
-	metrics *metrics.Metrics
-
-	last    deliveredBy
-	counter prometheus.Counter // of last
-}
-
-type deliveredBy struct {
-	policy     *policy
-	db         int
-	key, group string
-}
-
-// count takes a run of replies to like requests at a time.
-func (c *deliveryCounter) count(list []pairing.Delivery, now time.Time) {
-	var buffer [16]traffic.Delivery
-	run, entries := buffer[:0], int64(0)
-	for i := range list {
-		d := &list[i]
-		run, entries = append(run, traffic.Delivery{Count: d.Count, First: rules.ID(d.First), Last: rules.ID(d.Last), NoAck: d.NoAck}), entries+d.Count
-		if c.traffic != nil && len(d.Withheld)+len(d.Claimed)+len(d.Gone) > 0 {
-			c.noteSightings(d, now)
-		}
-		if i+1 < len(list) && list[i+1].Read == d.Read && list[i+1].Key == d.Key && list[i+1].DB == d.DB {
-			continue
-		}
-		if entries > 0 {
-			c.counterFor(d).Add(float64(entries))
-		}
-		if c.traffic != nil {
-			c.traffic.Deliver(consumerOf(d.Read, d.Key, d.DB), c.reader, now, run...)
-		}
-		run, entries = run[:0], 0
-	}
-}
-
-func (c *deliveryCounter) counterFor(d *pairing.Delivery) prometheus.Counter {
-	if by := (deliveredBy{c.claims.policy.Load(), d.DB, d.Key, d.Group}); by != c.last {
-		_, rule := c.claims.ruleFor(d.Key, d.DB)
-		c.last, c.counter = by, c.metrics.Delivered(rule, d.Group)
-	}
-	return c.counter
-}
-
-func (c *deliveryCounter) noteSightings(d *pairing.Delivery, now time.Time) {
-	for fate, ids := range [...][]pairing.ID{traffic.Withheld: d.Withheld, traffic.Claimed: d.Claimed, traffic.Bodiless: d.Gone} {
-		c.traffic.Sight(consumerOf(d.Read, d.Key, d.DB), toIDs(ids), traffic.Fate(fate), now)
-	}
-}
-
-func toIDs(ids []pairing.ID) []rules.ID {
-	converted := make([]rules.ID, len(ids))
-	for i, id := range ids {
-		converted[i] = rules.ID(id)
-	}
-	return converted
 }

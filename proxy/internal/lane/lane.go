@@ -92,6 +92,19 @@ func (l *lane) advance(state phase) {
 	l.state.Store(max(l.state.Load(), uint32(state)))
 }
 
+// covers reports whether a replica that has l's writes also has the other lane's.
+func (l *lane) covers(other *lane) bool {
+	return !l.is(closed) && l.history.Load().wroteAfter >= other.history.Load().wroteBefore
+}
+
+// afterMerge returns the lane that has l's clients. The caller holds the pool's lock.
+func (l *lane) afterMerge() *lane {
+	if l.merged {
+		return l.group.mergeTarget
+	}
+	return l
+}
+
 // submit sends a client's n commands, and reports whether the lane could take them.
 func (l *lane) submit(client *Client, commands []byte, requests []pairing.Request[Counters], n int) bool {
 	l.mu.Lock()

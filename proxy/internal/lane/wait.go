@@ -116,16 +116,3 @@ type history struct {
 	wroteAfter  time.Duration // one was sent at this time; 0 if there may be none
 	wroteBefore time.Duration // all had their replies by then; 0 if there is none
 }
-
-// covers reports whether a replica that has l's writes also has the other lane's.
-func (l *lane) covers(other *lane) bool {
-	return !l.is(closed) && l.history.Load().wroteAfter >= other.history.Load().wroteBefore
-}
-
-// afterMerge returns the lane that has l's clients. The caller holds the pool's lock.
-func (l *lane) afterMerge() *lane {
-	if l.merged {
-		return l.group.mergeTarget
-	}
-	return l
-}
