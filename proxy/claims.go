@@ -51,7 +51,7 @@ func (r *claimReporter) report(c *pairing.Claims, db int, autoClaim bool) (rule 
 	_, rule = r.ruleFor(c.Key, db)
 	loss := metrics.Loss{Rule: rule, DB: db, Stream: c.Key, Group: c.Group, Consumer: c.Consumer, Live: true}
 	if len(c.Gone) > 0 { // they come in order
-		loss.From, loss.Below = rules.ID(c.Gone[0]), retention.After(rules.ID(c.Gone[len(c.Gone)-1]))
+		loss.From, loss.Below = c.Gone[0], retention.After(c.Gone[len(c.Gone)-1])
 	}
 	if autoClaim {
 		r.metrics.AutoClaimed(rule, c.Group, c.Live, c.Deleted, c.Cursor == "0-0")
@@ -65,7 +65,7 @@ func (r *claimReporter) report(c *pairing.Claims, db int, autoClaim bool) (rule 
 		loss.Kind, loss.Count = metrics.Deleted, int64(c.Deleted)
 		var first []string
 		for _, id := range c.Gone[:min(len(c.Gone), loggedIDs)] {
-			first = append(first, rules.ID(id).String())
+			first = append(first, id.String())
 		}
 		r.reportLoss("XAUTOCLAIM found pending entries deleted", loss, "cursor", c.Cursor, "first_ids", strings.Join(first, ","))
 	}

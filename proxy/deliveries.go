@@ -34,7 +34,8 @@ func (c *deliveryCounter) count(list []pairing.Delivery, now time.Time) {
 	run, entries := buffer[:0], int64(0)
 	for i := range list {
 		d := &list[i]
-		run, entries = append(run, traffic.Delivery{Count: d.Count, First: rules.ID(d.First), Last: rules.ID(d.Last), NoAck: d.NoAck}), entries+d.Count
+		run = append(run, traffic.Delivery{Count: d.Count, First: d.First, Last: d.Last, NoAck: d.NoAck})
+		entries += d.Count
 		if c.traffic != nil && len(d.Withheld)+len(d.Claimed)+len(d.Gone) > 0 {
 			c.noteSightings(d, now)
 		}
@@ -60,15 +61,7 @@ func (c *deliveryCounter) counterFor(d *pairing.Delivery) prometheus.Counter {
 }
 
 func (c *deliveryCounter) noteSightings(d *pairing.Delivery, now time.Time) {
-	for fate, ids := range [...][]pairing.ID{traffic.Withheld: d.Withheld, traffic.Claimed: d.Claimed, traffic.Bodiless: d.Gone} {
-		c.traffic.Sight(consumerOf(d.Read, d.Key, d.DB), toIDs(ids), traffic.Fate(fate), now)
+	for fate, ids := range [...][]rules.ID{traffic.Withheld: d.Withheld, traffic.Claimed: d.Claimed, traffic.Bodiless: d.Gone} {
+		c.traffic.Sight(consumerOf(d.Read, d.Key, d.DB), ids, traffic.Fate(fate), now)
 	}
-}
-
-func toIDs(ids []pairing.ID) []rules.ID {
-	converted := make([]rules.ID, len(ids))
-	for i, id := range ids {
-		converted[i] = rules.ID(id)
-	}
-	return converted
 }

@@ -2,6 +2,7 @@ package pairing
 
 import (
 	"weir/resp"
+	"weir/rules"
 )
 
 // maxIDs is how many IDs of entries that are gone are kept from one reply.
@@ -12,8 +13,8 @@ const maxIDs = 1 << 16
 type Claims struct {
 	Command              string
 	Key, Group, Consumer string
-	Live, Nils           int  // entries with a body, and without
-	Gone                 []ID // of the Nils and the Deleted, as far as the reply names them
+	Live, Nils           int        // entries with a body, and without
+	Gone                 []rules.ID // of the Nils and the Deleted, as far as the reply names them
 
 	// XAUTOCLAIM's other two elements.
 	Cursor  string
@@ -26,11 +27,11 @@ type Delivery struct {
 	Key string
 	DB  int
 
-	Count       int64 // entries that are new to the group
-	First, Last ID    // of those
+	Count       int64    // entries that are new to the group
+	First, Last rules.ID // of those
 
-	Gone              []ID // as in [Claims]
-	Claimed, Withheld []ID // of those that XCLAIM named
+	Gone              []rules.ID // as in [Claims]
+	Claimed, Withheld []rules.ID // of those that XCLAIM named
 }
 
 // A claimsReader reads one reply to a read or a claim.
@@ -40,12 +41,12 @@ type claimsReader struct {
 	open     bool // a stream's entries have begun, and not been reported
 
 	kind       Kind
-	entryDepth int   // where the entries stand
-	next       int   // the index of the first key that may still come
-	fresh      bool  // this stream's entries were asked for with ">"
-	between    int64 // of its entries, those after the first and before the last
-	id         ID    // of the entry in hand
-	part       int   // how many of its elements have begun
+	entryDepth int      // where the entries stand
+	next       int      // the index of the first key that may still come
+	fresh      bool     // this stream's entries were asked for with ">"
+	between    int64    // of its entries, those after the first and before the last
+	id         rules.ID // of the entry in hand
+	part       int      // how many of its elements have begun
 }
 
 // begin starts on the reply that t opens.
@@ -133,13 +134,13 @@ func (c *claimsReader) takeID(t *resp.Token) {
 }
 
 func (c *claimsReader) noteNew() {
-	if c.delivery.First == (ID{}) {
+	if c.delivery.First.IsZero() {
 		c.delivery.First = c.id
 	}
 	c.delivery.Last = c.id
 }
 
-func (c *claimsReader) noteGone(id ID, ok bool) {
+func (c *claimsReader) noteGone(id rules.ID, ok bool) {
 	if ok && len(c.Gone) < maxIDs {
 		c.Gone = append(c.Gone, id)
 	}

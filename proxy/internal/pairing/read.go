@@ -1,14 +1,16 @@
 package pairing
 
+import "weir/rules"
+
 // A Read is what an XREADGROUP, XCLAIM or XAUTOCLAIM asks for. It never changes.
 type Read struct {
 	Group, Consumer string
 	Keys            []string
 	NoAck           bool
 
-	fresh  []bool // for each key, whether it asks for new entries
-	claims bool   // with CLAIM, old entries come among the new
-	ids    []ID   // that XCLAIM names
+	fresh  []bool     // for each key, whether it asks for new entries
+	claims bool       // with CLAIM, old entries come among the new
+	ids    []rules.ID // that XCLAIM names
 }
 
 func (r *Read) size() int {
@@ -22,11 +24,8 @@ func (r *Read) size() int {
 	return size
 }
 
-// An ID is a stream entry's.
-type ID struct{ Ms, Seq uint64 }
-
-// parseID reads "ms" or "ms-seq". It runs for every reply to a read, where strconv shows in the cost.
-func parseID(text []byte) (id ID, ok bool) {
+// parseID reads "ms" or "ms-seq". It runs for every reply to a read, so unlike rules.ParseID it allocates nothing and checks little.
+func parseID(text []byte) (id rules.ID, ok bool) {
 	part := &id.Ms
 	for _, c := range text {
 		switch {
@@ -35,7 +34,7 @@ func parseID(text []byte) (id ID, ok bool) {
 		case c == '-' && part == &id.Ms:
 			part = &id.Seq
 		default:
-			return ID{}, false
+			return rules.ID{}, false
 		}
 	}
 	return id, len(text) > 0
