@@ -9,7 +9,6 @@ import (
 	"maps"
 	"net"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -30,7 +29,6 @@ type clusterPorts struct {
 	server    *Server
 	cluster   Cluster
 	template  Listener
-	bindHost  string
 	inherited []string // the addresses in the range that have an inherited socket
 	errorLog  rate.Sometimes
 
@@ -47,7 +45,7 @@ func newClusterPorts(s *Server, cluster Cluster, template Listener) (*clusterPor
 		return nil, fmt.Errorf("in front of a cluster the first listener must be TCP, not %q", template.Address)
 	}
 	p := &clusterPorts{
-		server: s, cluster: cluster, template: template, bindHost: host,
+		server: s, cluster: cluster, template: template,
 		errorLog:  rate.Sometimes{Interval: 10 * time.Second},
 		listeners: make(map[*upstream.Node]*listener), owners: make(map[int]string), vacant: make(map[string]net.Listener),
 	}
@@ -59,9 +57,7 @@ func newClusterPorts(s *Server, cluster Cluster, template Listener) (*clusterPor
 	return p, nil
 }
 
-func (p *clusterPorts) address(port int) string {
-	return net.JoinHostPort(p.bindHost, strconv.Itoa(port))
-}
+func (p *clusterPorts) address(port int) string { return bind.WithPort(p.template.Address, port) }
 
 func (p *clusterPorts) size() int { return p.cluster.LastPort - p.cluster.FirstPort + 1 }
 

@@ -4,6 +4,7 @@ package bind
 import (
 	"context"
 	"net"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -35,6 +36,13 @@ func Open(address string, reusePort bool, inherited *Inherited) (net.Listener, e
 		return nil, err
 	}
 	return &sharedPort{TCPListener: l.(*net.TCPListener)}, nil
+}
+
+// WithPort returns the TCP address on the same host as address, with another port.
+// The listeners of a cluster's nodes have such addresses.
+func WithPort(address string, port int) string {
+	host, _, _ := net.SplitHostPort(address)
+	return net.JoinHostPort(host, strconv.Itoa(port))
 }
 
 // A sharedPort is a listener with SO_REUSEPORT.

@@ -1,9 +1,6 @@
 package daemon
 
 import (
-	"net"
-	"strconv"
-
 	"github.com/coreos/go-systemd/v22/activation"
 
 	"weir/config"
@@ -20,9 +17,8 @@ func inheritSockets(c *config.Config) (*bind.Inherited, error) {
 		addresses = append(addresses, c.Admin.Address)
 	}
 	if cluster := c.Upstream.Cluster; cluster != nil {
-		host, _, _ := net.SplitHostPort(c.Listeners[0].Address)
 		for port := cluster.FirstPort; port <= cluster.LastPort; port++ {
-			addresses = append(addresses, net.JoinHostPort(host, strconv.Itoa(port)))
+			addresses = append(addresses, bind.WithPort(c.Listeners[0].Address, port))
 		}
 	}
 	return bind.Inherit(activation.Files(true), addresses)
