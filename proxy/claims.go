@@ -17,10 +17,12 @@ import (
 )
 
 const (
+	// Every reply to a consumer can show a loss, so the log takes only so many. The metrics count them all.
 	lossEventsPerSecond = 5
 	lossEventBurst      = 50
-	loggedIDs           = 5
-	maxLoggedName       = 256
+
+	loggedIDs     = 5
+	maxLoggedName = 256
 )
 
 // A claimReporter counts and logs what replies say about entries that are gone, by the rule

@@ -35,11 +35,13 @@ var newcomerGrace = 500 * time.Millisecond
 
 var errUnlisted = errors.New("CLIENT LIST does not show weir's address, as behind NAT or on a Unix socket")
 
-// A drain retires the sessions, and releases those that are then only waiting in a blocking read.
+// A drain retires the sessions: each forwarder stops between transactions, and each relay once every
+// request has its reply. A blocked read may never have one, so the drain releases it.
 //
-// Closing such a connection is not safe: Redis may hand it an entry in the same moment, and then drops
-// the reply. So weir sends QUIT behind the read, has the read unblocked, and passes on whatever it gets before Redis closes.
-// The error from CLIENT UNBLOCK is no end by itself: Redis 6.2 and 7.0 still run a read that a pause has held.
+// Closing its connection, even by half, is not safe: Redis may hand it an entry in the same round of its
+// event loop, and then drops the reply. So weir finds the connection in CLIENT LIST, sends QUIT behind the
+// read, and repeats CLIENT UNBLOCK until Redis closes. The relay drops the UNBLOCKED errors and QUIT's OK, and
+// passes on anything else: Redis 6.2 and 7.0 give that error to a read that CLIENT PAUSE holds, and run it later all the same.
 type drain struct {
 	server  *Server
 	blocked map[*session]*blockedRead

@@ -31,7 +31,8 @@ const (
 var errRetired = errors.New("the session is retiring")
 
 // A forwarder sends one client's requests upstream. It works in batches, one for
-// each read, and never waits for the client to read a reply.
+// each read, and never holds one back on a timer. Nor does it wait for the client to read
+// a reply: unread replies pile up in Redis, under Redis's own limits.
 type forwarder struct {
 	life    *lifetime
 	client  *sock.Conn
@@ -52,9 +53,10 @@ type forwarder struct {
 	state       pairing.State // as of this batch
 	batch       batch
 	events      pairing.Events[lane.Counters]
-	laneBatches int // in a row
+	laneBatches int // how many in a row have taken a lane
 }
 
+// run forwards until the client leaves or the session ends, and then ends the own connection.
 func (f *forwarder) run(done chan<- struct{}) {
 	defer close(done)
 	defer f.sender.Leave()
@@ -141,9 +143,9 @@ func (f *forwarder) forwardAll() error {
 	return errRetired
 }
 
-// forwardSteadily is the loop above for a client that keeps using a lane, with one system call
-// less for each batch, which saves about a tenth of weir's CPU time. Such a client has nothing
-// blocked in Redis, so it does no harm if its leaving is noticed late.
+// forwardSteadily is forwardAll's loop for a client that has used a lane for steadyBatches in a row,
+// with one system call less for each batch. The price is that the client's leaving may be noticed up
+// to lateClose late, which does no harm: such a client has nothing blocked in Redis.
 func (f *forwarder) forwardSteadily() (err error) {
 	f.laneBatches = 1 // a client that slows down has to earn this again
 	f.client.Follow(lateClose, func(n int) bool {
@@ -172,12 +174,13 @@ func (f *forwarder) mayStop() bool {
 		f.tracker.State().Tracking == pairing.Tracked
 }
 
-// refresh reads what a batch goes by.
+// refresh reads the time, the rules and the connection's state, once for a whole batch.
 func (f *forwarder) refresh() {
 	f.xadds.refresh()
 	f.state = f.tracker.State()
 }
 
+// forwardBatch sends every whole request in the input, and what there is of one that is streamed.
 func (f *forwarder) forwardBatch() error {
 	f.refresh()
 	if f.state.Tracking == pairing.Piped {
@@ -272,6 +275,7 @@ func (f *forwarder) handleNameless(r *resp.Request) {
 	}
 }
 
+// handleSpecial adds a command whose arguments or reply weir has to follow. It takes the own connection.
 func (f *forwarder) handleSpecial(r *resp.Request, req *request, name *commandName) {
 	if name.kind == pairing.XReadGroup {
 		req.Kind, req.Detail = f.reads.classify(r)
@@ -432,7 +436,7 @@ func (f *forwarder) send(b *batch) error {
 	}
 	if !b.ownOnly {
 		if n, err := f.sender.Send(&f.state, b.bytes, b.requests); n > 0 {
-			f.intent.sent -= uint64(n) // it counts the own connection's
+			f.intent.sent -= uint64(n) // it numbers only the requests on the own connection
 			f.laneBatches++
 			return err
 		}

@@ -30,7 +30,8 @@ func (c *readCache) classify(r *resp.Request) (pairing.Kind, *pairing.Detail) {
 	return kind, detail
 }
 
-// A groupReporter tells the sweeper which of a client's requests may deliver or finish entries, or move a group, before they are sent.
+// A groupReporter tells the sweeper which of a client's requests may deliver or finish entries, or move
+// a group. It does so before they are sent, so that the sweeper knows which replies to wait for.
 type groupReporter struct {
 	traffic *traffic.Table // nil if nothing is noted
 	reader  *traffic.Reader

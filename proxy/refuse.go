@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	maxQueuedSize = 1 << 20 // bytes of notes on a transaction's streams; EXEC does not check further ones
-	maxStickiness = time.Second
+	maxQueuedSize = 1 << 20     // bytes of notes on a transaction's streams; EXEC does not check further ones
+	maxStickiness = time.Second // the longest that a refusal extends to the rest of a pipeline
 )
 
 // A refuser keeps one client's XADDs out of the streams that are at their ceilings.
@@ -107,6 +107,7 @@ func (f *forwarder) mayBeWriting() bool {
 	return !anonymous && f.state.Settled >= f.intent.lastImport
 }
 
+// take asks for room for n entries. If that takes a new XLEN, it sends the batch and waits.
 func (f *forwarder) take(s *ceiling.Stream, rule *rules.Rule, n int64) (ceiling.Verdict, *ceiling.Tally, error) {
 	verdict, tally := s.Take(rule, n, f.xadds.now)
 	if verdict != ceiling.Wait {
@@ -121,9 +122,10 @@ func (f *forwarder) take(s *ceiling.Stream, rule *rules.Rule, n int64) (ceiling.
 
 // refuseXAdd puts a stand-in for r in the batch.
 //
-// That is an XADD with an odd number of fields, which Redis rejects only when it runs it. So a client that may not write
-// the key, or has come to the wrong node, gets the error that r would have got. In a transaction the stand-in is only queued,
-// and a second, too short to be queued, aborts it. Pairing drops one of the two replies; where it could not, only the second goes.
+// That is an XADD with an odd number of fields, which Redis rejects only after it has checked the login,
+// the ACL and the slot. So a client that may not write the key, or has come to the wrong node, gets the error that
+// r would have got. In a transaction the stand-in is only queued, and a second, too short to be queued, aborts the
+// transaction as maxmemory does. Pairing drops one of the two replies; where it could not, only the second goes.
 func (f *forwarder) refuseXAdd(r *resp.Request, req *request) {
 	stats, b := f.xadds.refuse(r, f.intent.likelyDB(&f.state)), &f.batch
 	req.Kind, req.Tag.XAdds, req.Detail = pairing.Refused, stats.XAdds, stats.refusal

@@ -19,7 +19,9 @@ type replyWatcher interface {
 }
 
 // A relay passes the replies on a client's own connection back to it, as they
-// arrive. It holds a reply back only to edit it.
+// arrive. It holds a reply back only to edit it, and edits only these: XAUTOCLAIM's under a rule
+// that annotates, WAIT's after a lane, a refused XADD's, those that name a server, maintenance
+// notifications, and those that a drain brings about.
 type relay struct {
 	life       *lifetime
 	own        *sock.Conn

@@ -12,6 +12,9 @@ import (
 // A replyWriter puts the replies from a client's own connection and from its lane in
 // one order: that of the calls to acquire and Offer. Once a write has failed it
 // discards them, so that the requests of a client that has gone still get through.
+//
+// A lane's reader must not wait. So what the socket does not take at once, and any redirect, whose
+// node weir may have yet to find, goes to a backlog that a goroutine of this client edits and writes.
 type replyWriter struct {
 	client *sock.Conn
 	bytes  prometheus.Counter

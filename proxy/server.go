@@ -5,6 +5,13 @@
 // sends its requests and adds them to a pairing.Tracker; a relay passes the replies
 // back, and acts on what pairing finds in them. Stream commands with small replies may
 // take a lane instead, which is an upstream connection shared between clients.
+//
+// So a client has two goroutines, its forwarder and its relay, and a third only while lane replies
+// wait in its replyWriter. Each listener has an accept loop. One goroutine looks for clients that
+// have left while Redis is silent, and one runs a drain.
+//
+// Clients' traffic never goes through go-redis, since a reply that is decoded and encoded
+// again does not have the same bytes. That library makes only weir's own queries.
 package proxy
 
 import (

@@ -36,7 +36,10 @@ const (
 
 var errNoNode = errors.New("no primary is known")
 
-// A session is one client's connection, and its own connection to Redis.
+// A session is one client's connection, and its own connection to Redis, on which the client logs in as itself.
+//
+// That connection ends with the session. Handing it on to the next client would save a dial,
+// but it would show: in CLIENT ID, and in who is logged in.
 type session struct {
 	lifetime
 	out      replyWriter
@@ -53,6 +56,7 @@ type session struct {
 	tracker     *pairing.Tracker[lane.Counters]
 }
 
+// run starts the forwarder, and is itself the goroutine of the relay.
 func (s *session) run() {
 	defer s.server.forget(s)
 	defer s.cancel()
@@ -67,7 +71,7 @@ func (s *session) run() {
 	defer context.AfterFunc(s.term, func() { s.abort(closedFailover) })()
 
 	server, paired, forwarded := s.server, make(chan struct{}, 1), make(chan struct{})
-	reader := new(traffic.Reader) // apart, since the table may outlive the session
+	reader := new(traffic.Reader) // no field of the session, which the traffic table would then keep alive
 	f := &forwarder{
 		groups:  groupReporter{traffic: server.traffic, reader: reader},
 		refuser: refuser{lengths: server.lengths},

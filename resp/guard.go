@@ -1,5 +1,9 @@
 // Package resp finds the boundaries in both directions of a Redis connection,
 // without changing a byte and without holding a value.
+//
+// It has redcon split and encode commands, but redcon's server cannot face clients. Version 1.6.4
+// panics on a huge length, spins on a huge count, drops a good command that comes before a bad one,
+// buffers a whole value, closes at EOF before the replies are in, and allocates for every command.
 package resp
 
 import (
@@ -13,9 +17,9 @@ import (
 // Redis's limit for an inline one.
 const MaxRequest = 64 << 10
 
-// A Guard frames a client's input as Redis does. redcon's parser panics or spins
-// on some input and reads other input differently from Redis, so it sees only
-// whole, regular, small commands; the rest is marked for Redis to judge.
+// A Guard frames a client's input as Redis does. redcon's parser reads some input
+// differently from Redis, so it sees only whole, regular, small commands; the rest
+// is marked for Redis to judge, so that any error is Redis's own.
 // The zero value is ready to use.
 type Guard struct {
 	state     guardState

@@ -30,8 +30,8 @@ var pickSecond = []unix.SockFilter{{Code: unix.BPF_RET | unix.BPF_K, K: 1}}
 // handOver leaves the socket with nothing that closing it would reset: Linux does not pass
 // a listener's queue or its handshakes on to the others that share the port.
 //
-// The filter alone ensures that. But a client sends a dropped SYN again only after a second,
-// so the steering keeps SYNs away from the filter.
+// The filter, dropSYN, would ensure that alone. But a client sends a dropped SYN again only after
+// a second, so the steering, pickSecond, keeps SYNs away from the filter.
 func (p *sharedPort) handOver() {
 	raw, err := p.SyscallConn()
 	if err != nil {

@@ -13,8 +13,9 @@ const (
 	// maxWait is the longest that an XADD waits. Then it passes.
 	maxWait = 2 * time.Second
 
-	fullFor = 20 * time.Millisecond  // a length that is older refuses nothing, and a redirect lets nothing pass
-	roomFor = 250 * time.Millisecond // one that is older is good for a thousandth of the ceiling
+	// How long the reply to an XLEN holds.
+	fullFor = 20 * time.Millisecond  // after this, a length refuses no XADD, and a redirect lets none pass
+	roomFor = 250 * time.Millisecond // after this, a length lets at most a thousandth of the ceiling pass
 
 	// Other weirs and scripts add entries too, so one length is good for only a part of the room that it shows.
 	shares = 4

@@ -12,28 +12,30 @@ import (
 )
 
 const (
-	// Enough for a job, the garbage collector and the clients.
+	// widened is the number of threads during a job: enough for it, the garbage collector and the clients.
 	widened = 4
 
 	// linger spares a run of short jobs a change for each, which stops every goroutine for a moment.
 	linger = 5 * time.Millisecond
 )
 
-// GOMAXPROCS is the process's, and so is this.
+// state is global because GOMAXPROCS is.
 var state struct {
 	sync.Mutex
 	jobs   int
 	narrow *time.Timer // nil until Manage
 }
 
-// Manage puts the process on one thread, and lets [Borrow] add more. Until then Borrow does nothing.
+// Manage puts the process on one thread, and lets [Borrow] add more. Until then Borrow does nothing,
+// so a caller that wants the GOMAXPROCS variable to fix the number does not call Manage.
 func Manage() {
 	state.Lock()
 	defer state.Unlock()
 	state.narrow = time.AfterFunc(0, narrowIfIdle)
 }
 
-// Borrow adds threads for a job, until it calls giveBack. Nothing that a client waits for may call it.
+// Borrow adds threads for a job, such as a sweep, a reload or a request to the admin port, until the job
+// calls giveBack. Nothing that a client waits for may call it, since the change stops every goroutine.
 func Borrow() (giveBack func()) {
 	state.Lock()
 	defer state.Unlock()

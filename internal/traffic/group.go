@@ -25,8 +25,8 @@ type group struct {
 
 	sum    loss.Reads // the deliveries that came before any look that is open
 	log    []Delivery // the others
-	latest rules.ID   // the last ID of the latest
-	from   *Reader    // that got it
+	latest rules.ID   // the last ID of the latest delivery
+	from   *Reader    // the reader that got the latest
 	late   rules.ID   // a look has given up waiting for the deliveries up to this
 
 	acked, ackedSinceLook int64
@@ -34,7 +34,7 @@ type group struct {
 	blindAt, movedAt, createdAt time.Time
 	movedTo                     rules.ID
 	created                     loss.Creation
-	usedIn                      int // the last sweep during which it was
+	usedIn                      int // the last sweep during which it was used or looked at
 }
 
 // A read is a request that may deliver entries.

@@ -22,7 +22,7 @@ type stream struct {
 	usedIn int
 }
 
-// streamFor returns nil if there is no room.
+// streamFor returns a key's record, which it adds if need be; nil if there is no room.
 func (t *Table) streamFor(key Key, now time.Time) *stream {
 	s := t.streams[key]
 	if s == nil {
@@ -39,7 +39,7 @@ func (t *Table) streamFor(key Key, now time.Time) *stream {
 	return s
 }
 
-// groupFor returns nil if there is no room, or a name is too long to keep.
+// groupFor is streamFor for a group and its stream. It also returns nil if a name is too long to keep.
 func (t *Table) groupFor(c Consumer, now time.Time) (*stream, *group) {
 	if max(len(c.Key.Name), len(c.Group)) > MaxKeyLen {
 		return nil, nil
@@ -63,6 +63,7 @@ func (t *Table) groupFor(c Consumer, now time.Time) (*stream, *group) {
 	return s, g
 }
 
+// admit takes room for one more item, and reports whether there was any.
 func (t *Table) admit(now time.Time) bool { return t.admitAs(1, now) }
 
 func (t *Table) admitAs(items int, now time.Time) bool {
@@ -199,6 +200,7 @@ func (t *Table) Move(c Consumer, to rules.ID, now time.Time) {
 	}
 }
 
+// untaken returns how many XADDs to a stream have been added since the last Take.
 func (t *Table) untaken(key Key) int64 {
 	if w := t.writes[key]; w != nil {
 		return w.Entries

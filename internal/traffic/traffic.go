@@ -1,7 +1,8 @@
 // Package traffic tells the sweeper what has passed through the proxy for each stream.
 //
-// Writes are requests, which Redis may yet refuse, so they say when a stream is worth a look, and never what it
-// holds. Deliveries are replies. The table drops what it has no room for, and a [Window] says when it has.
+// A look is one reading of a stream's state by the sweeper. Writes are noted from requests, which Redis
+// may yet refuse, so they say when a stream is worth a look, and never what it holds. Deliveries are
+// noted from replies. The table drops what it has no room for, and a [Window] says when it has.
 package traffic
 
 import (
@@ -35,8 +36,8 @@ type Writes struct {
 // A Table sums up traffic until it is taken. It is safe for concurrent use, and the zero value is ready.
 type Table struct {
 	mu      sync.Mutex
-	writes  map[Key]*Writes // for the schedule
-	streams map[Key]*stream // for the looks
+	writes  map[Key]*Writes // since the last Take, which tells the sweeper what to visit
+	streams map[Key]*stream // since the last look at each; see Window
 
 	items   int       // in streams; see maxItems
 	fullAt  time.Time // when something was last dropped

@@ -1,5 +1,13 @@
 // Package lane sends many clients' small stream commands over one connection, so that Redis reads and
-// answers them in batches. It keeps each client's commands in order, and its WAIT truthful.
+// answers them in batches, where it would pay for a read and a write on every command. It keeps
+// each client's commands in order, and its WAIT truthful.
+//
+// Only XADD, XACK, XDEL, XACKDEL and XLEN take a lane, since their replies are small. They do so a whole
+// batch at a time, and only while the client's own connection is idle, has proven its login, and has
+// no transaction, subscription or other special state. Anything else waits for the lane's replies, and
+// then takes the own connection. So does a batch for which no lane is open or has room.
+//
+// A lane has three goroutines: a reader, a writer and a keep-alive.
 package lane
 
 import (
@@ -175,7 +183,8 @@ func (c *Client) NoteWait(state *pairing.State, r *resp.Request) (call Wait, ask
 }
 
 // Wait runs call on the lane, and returns the most that it can truthfully answer for the writes
-// there. With keepAlive, blank lines go down the client's own connection meanwhile.
+// there. That seals the lane, so that it takes no more commands. With keepAlive, blank lines go down
+// the client's own connection meanwhile.
 func (c *Client) Wait(call Wait, keepAlive bool) (bounds []int64, err error) {
 	l := c.pool.beginWait(c.lane)
 	defer c.pool.endWait(l)

@@ -14,7 +14,7 @@ const keepAliveEvery = 700 * time.Millisecond
 // blankLine resets Redis's idle timer. It is no command and has no reply.
 var blankLine = []byte("\r\n")
 
-// An ownWriter makes all writes to a client's own connection. While the client is busy
+// An ownWriter writes a client's commands to its own connection. While the client is busy
 // on a lane, or kept waiting by one, it adds blank lines, so that Redis's timeout
 // does not take the client for idle. The connection is then between commands.
 type ownWriter struct {

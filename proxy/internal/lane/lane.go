@@ -25,8 +25,9 @@ const (
 	// holds them all, and closes a connection past client-query-buffer-limit, which is 1 MiB or more.
 	maxUnanswered = 512 << 10
 
-	// A longer pipeline takes a lane only if there would be room for one from each client. Redis reads as much at a time from each
-	// connection, so those on a full lane would wait many times as long as those that it has sent back to their own.
+	// A batch of more commands than shortPipeline takes a lane only if there would be room for as much from
+	// each of its clients. Redis reads as much at a time from every connection, so the clients on a full lane
+	// would wait many times as long as those on their own connections.
 	shortPipeline = 10
 )
 
@@ -41,9 +42,8 @@ const (
 	closed
 )
 
-// A lane is an upstream connection that carries many clients' commands, so that Redis
-// reads and answers them in batches. Replies come in the order of its tickets.
-// Nothing on a lane ever waits for a client.
+// A lane is an upstream connection that carries many clients' commands. Replies come in the
+// order of its tickets. Nothing on a lane ever waits for a client.
 type lane struct {
 	pool   *Pool
 	group  *group

@@ -26,13 +26,15 @@ type Node interface {
 	Status() upstream.Status
 }
 
-// A Target is a node during one term: what a client's own connection leads to.
+// A Target is what a client's own connection leads to: a node, during one term. A term ends
+// when the node's server is no longer the primary, or has left the cluster.
 type Target struct {
 	Node Node
 	Term context.Context
 }
 
-// A route is all that the outcome of a command on a lane depends on, besides the command itself.
+// A route is all that the outcome of a command on a lane depends on, besides the command itself:
+// the server, the login, the database and the protocol. A lane serves one route.
 type route struct {
 	Target
 	peer string // the address that the node's name led to

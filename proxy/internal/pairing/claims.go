@@ -34,7 +34,8 @@ type Delivery struct {
 	Claimed, Withheld []rules.ID // of those that XCLAIM named
 }
 
-// A claimsReader reads one reply to a read or a claim.
+// A claimsReader reads one reply to a read or a claim as it passes, and holds no entry's fields. Where all
+// entries are new, it takes their number from the header, reads the first and the last ID, and skips the rest.
 type claimsReader struct {
 	Claims
 	delivery Delivery

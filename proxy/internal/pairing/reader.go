@@ -11,8 +11,8 @@ const (
 	maxEvents = 16 // Scan returns early with this many, so that they take little memory
 
 	// The largest replies that are held back for an edit.
-	maxAnnotated = 1 << 20
-	maxHeld      = 16 << 20
+	maxAnnotated = 1 << 20  // a larger one passes without its annotation
+	maxHeld      = 16 << 20 // past this, pairing is given up
 )
 
 // A Reader pairs a connection's replies with its [Tracker]. One goroutine uses it.

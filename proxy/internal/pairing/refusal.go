@@ -26,7 +26,8 @@ var (
 
 func (r *Request[T]) standsIn() bool { return r.Detail != nil && r.Detail.refusal != nil }
 
-// editRefusal takes the error reply to a stand-in. It returns false if that is to pass as it is.
+// editRefusal takes the error reply to a stand-in, and changes the text of Redis's complaint about its arguments.
+// It returns false for an error that is to pass as it is, such as NOPERM or MOVED.
 func (r *Reader[T]) editRefusal(req *Request[T], token *resp.Token) (edited bool) {
 	t, text := r.tracker, req.Detail.refusal.xadd
 	switch {

@@ -53,7 +53,10 @@ type connState struct {
 	channels, patterns, shards    int64 // subscriptions
 
 	customized bool // it differs from a lane in a way that only RESET undoes
-	proven     bool // a command that may take a lane has succeeded since the identity was last set
+
+	// proven says that a command that may take a lane has succeeded here since the identity was last set.
+	// A lane could not prove the client's login: it stays logged in after a password changes.
+	proven bool
 }
 
 // apply records what a command that succeeded did to the connection; t starts its reply.

@@ -42,8 +42,9 @@ func NewYielder() (y *Yielder, err error) {
 
 var epoch = time.Now()
 
-// shareCore lets the kernel run a client or Redis, which it would leave behind a busy thread for milliseconds.
-// A process that only computes takes a whole time slice, so after a long turn of another's weir keeps the core for a while.
+// shareCore offers the core to other processes: the kernel would leave a client or Redis waiting behind
+// a busy thread for milliseconds. But a process that only computes takes a whole time slice, so once
+// another has kept the core long, weir stops offering it for a while.
 func (y *Yielder) shareCore() {
 	const longTurn, keptFor = time.Millisecond, 10
 	before := time.Since(epoch)
