@@ -122,14 +122,6 @@ func (f *findings) aboutLoss(l lossRow, now time.Time) {
 	}
 }
 
-func (st *status) enforces(rule string) bool {
-	return slices.ContainsFunc(st.Rules, func(r ruleStatus) bool { return r.Name == rule && r.enforced })
-}
-
-func (st *status) archives(rule string) bool {
-	return slices.ContainsFunc(st.Rules, func(r ruleStatus) bool { return r.Name == rule && r.enforced && r.Archive })
-}
-
 func (f *findings) aboutBacklog(group, stream name, rule string, unread, pending float64) {
 	behind := fmt.Sprintf("Group %s is behind on %s by %.0f%% of what rule %s retains.", group, stream, 100*unread, rule)
 	switch {

@@ -6,22 +6,10 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize/english"
-
-	"weir/internal/metrics"
 )
 
 // stillRefusing is how long after its last refusal a stream is taken to be full.
 const stillRefusing = time.Minute
-
-type refusedRow struct {
-	streamRef
-	XAdds    int64     `json:"xadds"`
-	LastSeen time.Time `json:"last_seen"`
-}
-
-func newRefusedRow(r metrics.Ranked[metrics.FullStream]) refusedRow {
-	return refusedRow{streamRef{DB: r.Item.DB, Key: nameOf(r.Item.Key), Rule: r.Item.Rule}, r.Count, r.LastSeen}
-}
 
 // aboutRefusals goes by the rule's count, since busier streams can crowd its own out of Refused.
 func (f *findings) aboutRefusals(st *status, r *ruleStatus) {

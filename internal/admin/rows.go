@@ -137,6 +137,16 @@ func byGravity(a, b lossRow) int {
 	return 1
 }
 
+type refusedRow struct {
+	streamRef
+	XAdds    int64     `json:"xadds"`
+	LastSeen time.Time `json:"last_seen"`
+}
+
+func newRefusedRow(r metrics.Ranked[metrics.FullStream]) refusedRow {
+	return refusedRow{streamRef{DB: r.Item.DB, Key: nameOf(r.Item.Key), Rule: r.Item.Rule}, r.Count, r.LastSeen}
+}
+
 type groupRow struct {
 	Rule        string `json:"rule"`
 	Group       name   `json:"group"`

@@ -40,8 +40,6 @@ func (g *groupSpan) gap() gap {
 // most returns the most that the group can have lost.
 func (p gap) most() int64 { return max(0, min(p.reach, p.missing.Most)) }
 
-func (e Entries) times(n int64) Entries { return Entries{n, e.From, e.Below} }
-
 // rewound reports whether the group has been moved back behind where it was.
 func (g *groupSpan) rewound() bool {
 	below := func(id rules.ID) bool { return id.Compare(g.was.Delivered) < 0 }

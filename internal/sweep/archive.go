@@ -6,9 +6,7 @@ import (
 	"time"
 
 	"weir/internal/archive"
-	"weir/internal/journal"
 	"weir/internal/keyspace"
-	"weir/internal/loss"
 	"weir/internal/retention"
 	"weir/rules"
 )
@@ -152,15 +150,6 @@ func (v *visit) cutUncopied(ctx context.Context, t *keyspace.Trimmer) error {
 	v.unarchived += v.trimmed - trimmed
 	v.fallBehind()
 	return err
-}
-
-// countUnarchived counts entries that a ceiling has dropped with no copy.
-func (w *Sweeper) countUnarchived(ref keyspace.Ref, by removal, e loss.Entries) {
-	w.counters.Unarchived.WithLabelValues(ref.Rule).Add(float64(e.Count))
-	w.journalRemoval(journal.Unarchived, ref, by, e)
-	w.unarchivedLog.Do(func() {
-		w.Log.Error("a ceiling has dropped entries that the archive does not have", attrs(ref.Clipped(), "limit", by.limit, "count", e.Count)...)
-	})
 }
 
 func (v *visit) fallBehind() {

@@ -9,29 +9,7 @@ import (
 	"weir/internal/loss"
 	"weir/internal/metrics"
 	"weir/internal/retention"
-	"weir/rules"
 )
-
-// Cleared is what expire_groups and expire_consumers have taken from a stream.
-type Cleared struct {
-	Groups    []ExpiredGroup `json:"expired_groups,omitempty"`
-	Consumers int64          `json:"expired_consumers,omitempty"`
-	Last      rules.ID       `json:"-"` // the stream's, when the groups went
-}
-
-// released reports whether a group has been destroyed, and the stream still has entries from then.
-func (c Cleared) released(s *keyspace.Stream) bool {
-	return len(c.Groups) > 0 && s.First.Compare(c.Last) <= 0 && s.Last.Compare(c.Last) >= 0
-}
-
-// An ExpiredGroup is a group that has been destroyed, and what it had not finished.
-type ExpiredGroup struct {
-	Group       keyspace.Name `json:"group"`
-	GroupBytes  []byte        `json:"group_base64,omitempty"` // as in [keyspace.Ref]
-	Unread      int64         `json:"unread"`
-	Unacked     int64         `json:"unacked"`
-	Unaccounted int64         `json:"unaccounted,omitempty"` // up to so many more
-}
 
 var (
 	byExpireIdle      = removal{by: journal.Sweeper, limit: "expire_idle"}
@@ -243,15 +221,4 @@ func (v *visit) journalExpiry(event journal.Event, by removal, group keyspace.Na
 	line := newLine(event, v.stream.Ref(), by, loss.Entries{Count: count})
 	line.Group, line.GroupBytes = group, group.Binary()
 	v.journal.Add(line)
-}
-
-// noteDestroyed keeps the next look from finding that the group has vanished. a may be nil.
-func (a *account) noteDestroyed(group string) {
-	if a == nil {
-		return
-	}
-	if a.swept.Expired == nil {
-		a.swept.Expired = make(map[string]bool)
-	}
-	a.swept.Expired[group] = true
 }

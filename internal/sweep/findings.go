@@ -111,6 +111,15 @@ func (w *Sweeper) publishLoss(ref keyspace.Ref, f loss.Finding, removed removal)
 	}
 }
 
+// countUnarchived counts entries that a ceiling has dropped with no copy.
+func (w *Sweeper) countUnarchived(ref keyspace.Ref, by removal, e loss.Entries) {
+	w.counters.Unarchived.WithLabelValues(ref.Rule).Add(float64(e.Count))
+	w.journalRemoval(journal.Unarchived, ref, by, e)
+	w.unarchivedLog.Do(func() {
+		w.Log.Error("a ceiling has dropped entries that the archive does not have", attrs(ref.Clipped(), "limit", by.limit, "count", e.Count)...)
+	})
+}
+
 func (w *Sweeper) journalRemoval(event journal.Event, ref keyspace.Ref, removed removal, e loss.Entries) {
 	w.journal.Add(newLine(event, ref, removed, e))
 }

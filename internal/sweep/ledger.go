@@ -44,20 +44,6 @@ type census struct {
 	set   *rules.Set
 }
 
-type account struct {
-	key traffic.Key
-
-	// Only the visit that has the stream uses these.
-	node    *upstream.Node
-	last    *loss.Look  // nil before the first
-	limited bool        // by a rule, at the last look: only then does the proxy note its XADDs
-	swept   loss.Sweeps // since the last look
-
-	book   loss.Book
-	queue  []pendingLook
-	seenIn int // the last sweep during which it was
-}
-
 // A pendingLook waits for its window.
 type pendingLook struct {
 	before, look *loss.Look
@@ -100,8 +86,6 @@ func (l *ledger) open(s *keyspace.Stream) *account {
 func olderThan(s *keyspace.Stream, t time.Time) bool {
 	return retention.Age(s.First, s.DB.Server().Now) > time.Since(t)+time.Second
 }
-
-func limits(rule *rules.Rule) bool { return rule != nil && !rule.Exempt }
 
 // look has a look at the stream, unless its state shows that nothing has changed. It returns what can be settled at once.
 func (l *ledger) look(ctx context.Context, a *account, s *keyspace.Stream) ([]settlement, error) {
@@ -174,43 +158,6 @@ func (l *ledger) add(a *account, look *loss.Look, window *traffic.Window, rule *
 	a.queue = append(a.queue, pendingLook{a.last, look, iv, window, rule})
 	a.last, a.limited, a.swept = look, limits(rule), loss.Sweeps{SweptTo: look.Start()}
 	return l.settleQueue(a, false)
-}
-
-// hasMoved reports whether a group has read since the last look. a may be nil.
-func (a *account) hasMoved(g retention.Group) bool {
-	return a != nil && a.last.Group(g.Name) != nil && a.last.Group(g.Name).Delivered != g.Delivered
-}
-
-// noteLength takes in a length that the stream had before the sweeper trimmed it. a may be nil.
-func (a *account) noteLength(rule *rules.Rule, length int64) {
-	if a != nil && retention.RacesCeiling(inForce(rule)) && length >= rule.HardMaxLen {
-		a.swept.Full = true
-	}
-}
-
-// noteStep takes in what the sweeper has removed from the stream. Only its script tells who had not read that.
-func (a *account) noteStep(s *keyspace.Stream, step keyspace.Step, cut retention.Cut, scripted bool) {
-	iv := &a.swept
-	iv.Uncopied = iv.Uncopied || !cut.Archive
-	if !scripted {
-		iv.Plain += step.Removed
-		return
-	}
-	iv.Swept += step.Removed
-	if !cut.Held() {
-		iv.Unheld += step.Removed
-	}
-	if step.From == iv.SweptTo {
-		iv.SweptTo = s.Start()
-	}
-	for i, n := range step.Unread {
-		if n > 0 {
-			if iv.Unread == nil {
-				iv.Unread = make(map[string]int64)
-			}
-			iv.Unread[s.Groups[i].Name] += n
-		}
-	}
 }
 
 // settle settles the looks whose windows are ready, or with force all of them.

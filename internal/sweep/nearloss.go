@@ -2,13 +2,45 @@ package sweep
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	"weir/internal/keyspace"
+	"weir/internal/retention"
 	"weir/internal/traffic"
 )
+
+// assessGroups says how near the stream's groups are to losing what they have yet to read, and to acknowledge.
+func (v *visit) assessGroups(ctx context.Context) ([]Backlog, error) {
+	s, ref := v.stream, v.stream.Ref()
+	if len(s.Groups) == 0 {
+		return nil, nil
+	}
+	c := &keyspace.Counter{Stream: s, Pages: 1}
+	unread, err := c.Backlogs(ctx, v.able.SkipsGaps)
+	if err != nil {
+		return nil, err
+	}
+	unacknowledged, err := c.PendingBacklogs(ctx, v.looked)
+	if err != nil {
+		return nil, err
+	}
+	state, err := c.WithoutRecords(ctx)
+	if err != nil {
+		return nil, err
+	}
+	backlogs := make([]Backlog, len(s.Groups))
+	for i, g := range s.Groups {
+		backlogs[i] = Backlog{
+			Ref: ref, Group: keyspace.Name(g.Name), Unread: unread[i].Entries, Pending: g.Pending,
+			Ratio: retention.Risk(s.Rule, state, unread[i], v.now), PendingRatio: retention.Risk(s.Rule, state, unacknowledged[i], v.now),
+		}
+	}
+	return backlogs, nil
+}
 
 // freshBacklogs are what prompt visits have found since the last sweep began, for up to [maxRecords] streams.
 type freshBacklogs struct {

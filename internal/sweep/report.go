@@ -88,6 +88,27 @@ type Stream struct {
 	Blocker  keyspace.Name      `json:"blocking_group,omitempty"` // with Unacked, or the records of groups
 }
 
+// Cleared is what expire_groups and expire_consumers have taken from a stream.
+type Cleared struct {
+	Groups    []ExpiredGroup `json:"expired_groups,omitempty"`
+	Consumers int64          `json:"expired_consumers,omitempty"`
+	Last      rules.ID       `json:"-"` // the stream's, when the groups went
+}
+
+// released reports whether a group has been destroyed, and the stream still has entries from then.
+func (c Cleared) released(s *keyspace.Stream) bool {
+	return len(c.Groups) > 0 && s.First.Compare(c.Last) <= 0 && s.Last.Compare(c.Last) >= 0
+}
+
+// An ExpiredGroup is a group that has been destroyed, and what it had not finished.
+type ExpiredGroup struct {
+	Group       keyspace.Name `json:"group"`
+	GroupBytes  []byte        `json:"group_base64,omitempty"` // as in [keyspace.Ref]
+	Unread      int64         `json:"unread"`
+	Unacked     int64         `json:"unacked"`
+	Unaccounted int64         `json:"unaccounted,omitempty"` // up to so many more
+}
+
 // A Loss is a number of entries that were trimmed before a group read them.
 type Loss struct {
 	Group   keyspace.Name `json:"group"`

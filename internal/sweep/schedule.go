@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"weir/internal/budget"
 	"weir/internal/loss"
 	"weir/internal/retention"
 	"weir/internal/traffic"
@@ -122,14 +123,6 @@ func (s *schedule) note(written map[traffic.Key]*traffic.Writes, set *rules.Set,
 	}
 }
 
-// inForce returns the limits that are enforced by a rule, which may be nil.
-func inForce(rule *rules.Rule) *rules.Rule {
-	if rule.Enforced() {
-		return rule
-	}
-	return new(rules.Rule)
-}
-
 // reload brings forward the visits to streams whose rule has changed.
 func (s *schedule) reload(set *rules.Set) {
 	s.mu.Lock()
@@ -140,6 +133,40 @@ func (s *schedule) reload(set *rules.Set) {
 			r.dueAt, r.pause = r.visited, 0
 		}
 		r.rule = rule
+	}
+}
+
+// growth returns the bytes that the streams under a budget may have gained since their visits, and forgets their urgency.
+func (s *schedule) growth(now time.Time) budget.Growth {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	growth := make(budget.Growth)
+	for key, r := range s.records {
+		r.pressure = 0
+		bytes := max(r.bytes, int64(r.bytesPerSecond*now.Sub(r.visited).Seconds()))
+		if bytes == 0 || inForce(r.rule).TotalBytes.IsZero() {
+			continue
+		}
+		id := budget.ID{Node: r.node, Rule: r.rule.Name}
+		if growth[id] == nil {
+			growth[id] = make(map[traffic.Key]int64)
+		}
+		growth[id][key] = bytes
+	}
+	return growth
+}
+
+// press makes visits due for their budgets' sake, also to streams that nobody writes.
+func (s *schedule) press(needs []budget.Need, set *rules.Set) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, n := range needs {
+		if s.records[n.Key] == nil && !s.visiting[n.Key] {
+			s.records[n.Key] = &record{node: n.Node, rule: set.Match([]byte(n.Key.Name), n.Key.DB), room: retention.Boundless, writtenIn: s.sweep}
+		}
+		if r := s.records[n.Key]; r != nil {
+			r.pressure = n.Urgency
+		}
 	}
 }
 
@@ -246,23 +273,6 @@ func (s *schedule) take(key traffic.Key, now time.Time) *record {
 	r.turnedAway, r.refused = r.refused, 0
 	s.visiting[key] = true
 	return r
-}
-
-// A nextVisit is what a visit found out about the next.
-type nextVisit struct {
-	node           *upstream.Node
-	rule           *rules.Rule
-	room           retention.Room
-	bytesPerSecond float64
-	flushAt        time.Time // when it has entries to archive; zero if there is no such time
-	handedOver     bool      // a sweep has left those to a prompt visit
-	written        bool      // since the visit before, as far as can be told
-	failed         bool      // the next is due once the pause is over
-	unrated        bool      // the stream seems busy, and another look may give its rate
-	futile         bool      // a group kept it from removing anything
-	held           bool      // the next may well do the same work again, so the pause is ten times its length
-	denied         bool
-	gone           bool // the record is of no more use
 }
 
 // end lets go of the stream. next is nil if the visit has nothing to add to the record.

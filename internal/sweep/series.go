@@ -6,6 +6,25 @@ import (
 	"weir/rules"
 )
 
+// ratios are the worst of each group, by rule name and group label.
+type ratios map[string]map[string]float64
+
+func (r ratios) add(rule, label string, ratio float64) {
+	if r[rule] == nil {
+		r[rule] = make(map[string]float64)
+	}
+	r[rule][label] = max(r[rule][label], ratio)
+}
+
+func (w *sweep) addBacklogs(backlogs []Backlog) {
+	for _, b := range backlogs {
+		w.report.addBacklog(b)
+		label := w.Metrics.GroupLabel(b.Rule, string(b.Group), metrics.QuietGroup)
+		w.backlogs.add(b.Rule, label, b.Ratio)
+		w.pending.add(b.Rule, label, b.PendingRatio)
+	}
+}
+
 // expectCounts starts the rules' counters at 0. Among many rules it starts only those of the archive, whose first rise is an alert.
 func (w *Sweeper) expectCounts(set *rules.Set) {
 	for _, rule := range set.Rules() {

@@ -10,8 +10,6 @@ import (
 	"weir/internal/budget"
 	"weir/internal/keyspace"
 	"weir/internal/retention"
-	"weir/internal/traffic"
-	"weir/rules"
 )
 
 // This file is about total_bytes.
@@ -182,39 +180,5 @@ func (w *sweep) census(ctx context.Context) {
 		_ = w.budgets.Census(ctx, w.Upstream, w.walk.Pacer, scope, func(ctx context.Context, s *keyspace.Stream) (retention.Use, error) {
 			return (&keyspace.Counter{Stream: s, Pages: budget.CensusPages}).ForecastUse(ctx, retention.WithoutHolds(s.Rule), s.DB.Server().Now)
 		})
-	}
-}
-
-// growth returns the bytes that the streams under a budget may have gained since their visits, and forgets their urgency.
-func (s *schedule) growth(now time.Time) budget.Growth {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	growth := make(budget.Growth)
-	for key, r := range s.records {
-		r.pressure = 0
-		bytes := max(r.bytes, int64(r.bytesPerSecond*now.Sub(r.visited).Seconds()))
-		if bytes == 0 || inForce(r.rule).TotalBytes.IsZero() {
-			continue
-		}
-		id := budget.ID{Node: r.node, Rule: r.rule.Name}
-		if growth[id] == nil {
-			growth[id] = make(map[traffic.Key]int64)
-		}
-		growth[id][key] = bytes
-	}
-	return growth
-}
-
-// press makes visits due for their budgets' sake, also to streams that nobody writes.
-func (s *schedule) press(needs []budget.Need, set *rules.Set) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, n := range needs {
-		if s.records[n.Key] == nil && !s.visiting[n.Key] {
-			s.records[n.Key] = &record{node: n.Node, rule: set.Match([]byte(n.Key.Name), n.Key.DB), room: retention.Boundless, writtenIn: s.sweep}
-		}
-		if r := s.records[n.Key]; r != nil {
-			r.pressure = n.Urgency
-		}
 	}
 }

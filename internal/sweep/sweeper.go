@@ -159,3 +159,13 @@ func (w *Sweeper) Budgets() *budget.Table {
 func (w *Sweeper) Suspended() map[string]string { return *w.suspended.Load() }
 
 func keyOf(s *keyspace.Stream) traffic.Key { return traffic.Key{DB: s.DB.Index, Name: s.Key} }
+
+// inForce returns the limits that are enforced by a rule, which may be nil.
+func inForce(rule *rules.Rule) *rules.Rule {
+	if rule.Enforced() {
+		return rule
+	}
+	return new(rules.Rule)
+}
+
+func limits(rule *rules.Rule) bool { return rule != nil && !rule.Exempt }
