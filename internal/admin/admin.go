@@ -84,7 +84,7 @@ func Listen(opts Options) (*Server, error) {
 		ReadHeaderTimeout: readTimeout,
 		ReadTimeout:       readTimeout,
 		WriteTimeout:      writeTimeout,
-		ConnState:         s.count,
+		ConnState:         s.trackConnection,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
 		// Anyone who can reach the port can cause these, with a failed handshake for instance.
@@ -141,7 +141,8 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	}
 }
 
-func (s *Server) count(_ net.Conn, state http.ConnState) {
+// trackConnection counts the open connections, which Shutdown waits for.
+func (s *Server) trackConnection(_ net.Conn, state http.ConnState) {
 	switch state {
 	case http.StateNew:
 		s.connections.Add(1)

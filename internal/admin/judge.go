@@ -62,7 +62,7 @@ func judgeRetention(st *status) verdict {
 	if st.Config.ReloadFailed {
 		f.add(warning, "Old rules are in force", "The last reload was refused. The log says why.")
 	}
-	f.aboutSight(st, unsure, "stream sizes")
+	f.aboutBlindSpots(st, unsure, "stream sizes")
 
 	var caveat string
 	for _, n := range st.Upstream.livePrimaries() {
@@ -143,8 +143,8 @@ func (f *findings) aboutLiftedCap(st *status, r *ruleStatus) {
 		r.Name, count(r.loosened, "XADD"), cmp.Or(english.OxfordWordSeries(producers, "and"), "a producer that the log names"), minutes(recently))
 }
 
-// aboutSight adds whatever keeps weir from seeing the subject, which only a sweep can.
-func (f *findings) aboutSight(st *status, summary, subject string) {
+// aboutBlindSpots adds whatever keeps weir from seeing the subject, which only a sweep can.
+func (f *findings) aboutBlindSpots(st *status, summary, subject string) {
 	if !st.Upstream.Up {
 		f.add(unknown, summary, "Redis is unreachable.")
 	}

@@ -89,7 +89,7 @@ func judgeLoss(st *status, losses []lossRow, dropped []metrics.LossKind) verdict
 	if n := int64(st.Sweep.Unwatched); n > 0 {
 		f.add(unknown, notRuledOut, "weir does not watch %s: it has no room for more, or reading them would change what Redis evicts.", count(n, "stream"))
 	}
-	f.aboutSight(st, notRuledOut, "entries trimmed unread")
+	f.aboutBlindSpots(st, notRuledOut, "entries trimmed unread")
 
 	period := "in the last " + minutes(recently)
 	if st.Time.Sub(st.Started) < recently {

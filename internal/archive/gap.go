@@ -16,15 +16,15 @@ func (g Gap) Error() string {
 
 // A chain finds the gaps between segments that are added in order.
 type chain struct {
-	last  rules.ID // the highest so far
-	link  Link     // of a segment that ends there
-	doubt *doubt
-	open  []Gap // before copies that were made ahead of the trims: Redis may still have those entries
+	last    rules.ID // the highest so far
+	link    Link     // of a segment that ends there
+	suspect *suspect
+	open    []Gap // before copies that were made ahead of the trims: Redis may still have those entries
 }
 
-// A doubt is the stretch behind a segment that no entry followed. No link names what came
+// A suspect is the stretch behind a segment that no entry followed. No link names what came
 // next, so it is a gap if the stream's counts have since run further ahead of the entries read.
-type doubt struct {
+type suspect struct {
 	Gap
 	lead int64 // of those counts, where it starts
 }
@@ -40,7 +40,7 @@ func (c *chain) add(s Segment, link Link, below, through int64) (gaps []Gap) {
 	case link.Added != nil:
 		c.settle(*link.Added - through)
 	case link == Link{}: // as of a damaged segment, whose entries cannot be counted
-		c.doubt = nil
+		c.suspect = nil
 	}
 	if order := s.Last.Compare(c.last); order > 0 || order == 0 && link.Next != nil {
 		c.last, c.link = s.Last, link
@@ -53,10 +53,10 @@ func (c *chain) add(s Segment, link Link, below, through int64) (gaps []Gap) {
 
 // undecided returns the stretches that a later segment may prove to be gaps.
 func (c *chain) undecided() []Gap {
-	if c.doubt == nil {
+	if c.suspect == nil {
 		return c.open
 	}
-	return append(slices.Clip(c.open), c.doubt.Gap)
+	return append(slices.Clip(c.open), c.suspect.Gap)
 }
 
 // cross judges a stretch that no segment covers.
@@ -66,18 +66,18 @@ func (c *chain) cross(stretch Gap, below int64) {
 		if next, err := rules.ParseID(*c.link.Next); err != nil || next.Compare(stretch.Before) >= 0 {
 			return
 		}
-		if c.doubt != nil { // counts could no longer tell the two apart
-			stretch.After, c.doubt = c.doubt.After, nil
+		if c.suspect != nil { // counts could no longer tell the two apart
+			stretch.After, c.suspect = c.suspect.After, nil
 		}
 		c.open = append(c.open, stretch)
 	case c.link.Added != nil:
-		c.doubt = &doubt{stretch, *c.link.Added - below}
+		c.suspect = &suspect{stretch, *c.link.Added - below}
 	}
 }
 
 func (c *chain) settle(lead int64) {
-	if c.doubt != nil && lead > c.doubt.lead {
-		c.open = append(c.open, c.doubt.Gap)
+	if c.suspect != nil && lead > c.suspect.lead {
+		c.open = append(c.open, c.suspect.Gap)
 	}
-	c.doubt = nil
+	c.suspect = nil
 }

@@ -17,8 +17,8 @@ import (
 	"weir/rules"
 )
 
-// SegmentBytes is the size of lines at which a segment is full. A reader holds a whole one in memory.
-const SegmentBytes = 8 << 20
+// segmentBytes is the size of lines at which a segment is full. A reader holds a whole one in memory.
+const segmentBytes = 8 << 20
 
 // A Link says how a segment lay in its stream, so that a reader can tell whether anything is missing between two.
 // The first line has what is known by then, and the last has all.
@@ -80,7 +80,7 @@ func (b *Builder) encodeLast(link *Link) {
 }
 
 // Full reports whether the segment should take no more.
-func (b *Builder) Full() bool { return b.size >= SegmentBytes }
+func (b *Builder) Full() bool { return b.size >= segmentBytes }
 
 // finish returns the segment's name and content, and ends the Builder, which must have an entry.
 func (b *Builder) finish() (name string, content []byte) {

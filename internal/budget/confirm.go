@@ -25,7 +25,7 @@ func (t *Table) Confirm(ctx context.Context, s *keyspace.Stream) error {
 	}
 	p.confirming.Lock()
 	defer p.confirming.Unlock()
-	began, members := time.Now(), t.doubted(p)
+	began, members := time.Now(), t.toConfirm(p)
 	if members == nil {
 		return nil
 	}
@@ -56,8 +56,8 @@ func (t *Table) Confirm(ctx context.Context, s *keyspace.Stream) error {
 	return nil
 }
 
-// doubted returns a copy of the pool's members, or nil if they need no confirming.
-func (t *Table) doubted(p *pool) map[traffic.Key]member {
+// toConfirm returns a copy of the pool's members, or nil if they need no confirming.
+func (t *Table) toConfirm(p *pool) map[traffic.Key]member {
 	const node = 4096 // a fall by less changes no cut
 	t.lock()
 	defer t.mu.Unlock()

@@ -55,10 +55,10 @@ type member struct {
 	length int64
 	held   bool // Fixed may shrink, as its groups move on
 
-	noted time.Duration // since epoch, which takes less memory than a time
+	noted time.Duration // since processStart, which takes less memory than a time
 }
 
-var epoch = time.Now()
+var processStart = time.Now()
 
 // NewTable returns an empty Table for the rules in force. A stream that
 // could not give is expected to be able to after heldFor; never, if that is 0.
@@ -121,7 +121,7 @@ func (t *Table) Note(s *keyspace.Stream, use retention.Use) {
 	if t.pools[id] == nil {
 		t.pools[id] = &pool{node: id.Node, rule: rule, members: make(map[traffic.Key]member)}
 	}
-	t.pools[id].put(keyOf(s), member{use, s.Length, use.Fixed > 0 && s.Nodes > 1, time.Since(epoch)})
+	t.pools[id].put(keyOf(s), member{use, s.Length, use.Fixed > 0 && s.Nodes > 1, time.Since(processStart)})
 }
 
 // Forget takes out a stream that has gone.
@@ -139,7 +139,7 @@ func (t *Table) ForgetBefore(began time.Time) {
 	defer t.mu.Unlock()
 	for _, p := range t.pools {
 		for key, m := range p.members {
-			if m.noted < began.Sub(epoch) {
+			if m.noted < began.Sub(processStart) {
 				p.remove(key)
 			}
 		}
@@ -194,7 +194,7 @@ func (t *Table) review(p *pool) {
 
 // expected returns what a visit would find of a member now, as far as can be told.
 func (t *Table) expected(m member, now time.Time) retention.Use {
-	if m.held && t.heldFor > 0 && now.Sub(epoch)-m.noted > t.heldFor {
+	if m.held && t.heldFor > 0 && now.Sub(processStart)-m.noted > t.heldFor {
 		m.Fixed = 0
 	}
 	return m.Use

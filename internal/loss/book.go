@@ -82,8 +82,8 @@ func (b *Book) Settle(look *Look, iv Interval) Result {
 	return r
 }
 
-// Doubts reports whether another look is wanted although the stream may not have changed.
-func (b *Book) Doubts() bool {
+// WantsLook reports whether another look is wanted although the stream may not have changed.
+func (b *Book) WantsLook() bool {
 	for _, m := range b.memory {
 		if !m.exposed.Below.IsZero() || m.excused.Count > 0 {
 			return true

@@ -32,7 +32,7 @@ func OfDestroyed(g retention.Group, left Left, before, then *retention.Stream) [
 		pending.Kind, pending.Why = Unaccounted, Deletions
 	}
 	findings := slices.DeleteFunc([]Finding{
-		{Kind: Unread, Entries: ahead.times(unread.Least)},
+		{Kind: Unread, Entries: ahead.withCount(unread.Least)},
 		pending,
 		{Kind: Unaccounted, Entries: Entries{unread.Most - unread.Least, start, ahead.Below}, Why: TrimmedMeanwhile},
 	}, func(f Finding) bool { return f.Count == 0 })

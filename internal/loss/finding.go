@@ -45,7 +45,7 @@ func (e *Entries) Add(more Entries) {
 	e.Count += more.Count
 }
 
-func (e Entries) times(n int64) Entries { return Entries{n, e.From, e.Below} }
+func (e Entries) withCount(n int64) Entries { return Entries{n, e.From, e.Below} }
 
 // A Why is the reason that a finding is no proven count, as a phrase for people.
 type Why string

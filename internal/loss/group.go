@@ -31,8 +31,8 @@ type memory struct {
 	recheckAt             time.Time
 
 	// See settleWithoutCounters.
-	doubt   int64
-	exposed Entries // the IDs that a trim may have taken meanwhile
+	unexplained int64   // entries, carried over from look to look
+	exposed     Entries // the IDs that a trim may have taken meanwhile
 }
 
 // settle reports whether the group has just caught up after a loss.

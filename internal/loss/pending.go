@@ -55,7 +55,7 @@ func (g *groupSpan) recheckExcused() {
 	if g.now.Rechecked {
 		from, _ := slices.BinarySearchFunc(g.now.Bodiless, g.excused.From, rules.ID.Compare)
 		below, _ := slices.BinarySearchFunc(g.now.Bodiless, g.excused.Below, rules.ID.Compare)
-		g.find(Unaccounted, g.excused.times(min(g.excused.Count, int64(below-from))), Deletions)
+		g.find(Unaccounted, g.excused.withCount(min(g.excused.Count, int64(below-from))), Deletions)
 		g.excused, g.recheckAt = Entries{}, time.Time{}
 	}
 	if g.excused.Count == 0 && g.excusedSince.Count > 0 {

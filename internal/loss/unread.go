@@ -65,10 +65,10 @@ func (g *groupSpan) settleUnread(doubt Why) {
 		g.settleWithoutCounters(p, doubt == "")
 	case p.spared:
 	case !g.sameEpoch():
-		g.find(Unaccounted, p.at.times(p.reach), NewEpoch)
+		g.find(Unaccounted, p.at.withCount(p.reach), NewEpoch)
 		g.find(Unbounded, p.at, NewEpoch) // a counter that has gone back hides as many entries
 	case again:
-		g.find(Unaccounted, p.at.times(p.most()), SecondTime)
+		g.find(Unaccounted, p.at.withCount(p.most()), SecondTime)
 	default:
 		lost, why := g.shownByCounter(), doubt
 		switch {
@@ -79,9 +79,9 @@ func (g *groupSpan) settleUnread(doubt Why) {
 			lost, why = max(lost, p.missing.Least), LongBacklog
 		}
 		lost = max(0, min(lost, p.most()))
-		g.find(Unread, p.at.times(lost), "")
+		g.find(Unread, p.at.withCount(lost), "")
 		if doubt == "" || doubt == GroupMoved || !g.seemsTidied() {
-			g.find(Unaccounted, p.at.times(p.most()-lost), why)
+			g.find(Unaccounted, p.at.withCount(p.most()-lost), why)
 		}
 	}
 }
@@ -156,18 +156,18 @@ func (g *groupSpan) settleWithoutCounters(p gap, readsSeen bool) {
 	open := !g.exposed.Below.IsZero()
 	switch {
 	case readsSeen && p.missing.Exact():
-		arrived := min(max(0, g.doubt), g.added-g.Sent) // more have come than were sent since
-		g.doubt += p.missing.Most - arrived
+		arrived := min(max(0, g.unexplained), g.added-g.Sent) // more have come than were sent since
+		g.unexplained += p.missing.Most - arrived
 	case !open:
-		g.doubt = 0
+		g.unexplained = 0
 	case exposed:
-		g.doubt += p.most()
+		g.unexplained += p.most()
 	}
-	if g.Sent == 0 || open && g.doubt > max(g.after.Length, g.Sent) {
+	if g.Sent == 0 || open && g.unexplained > max(g.after.Length, g.Sent) {
 		if open {
-			g.find(Unaccounted, g.exposed.times(g.doubt), NoCounters)
+			g.find(Unaccounted, g.exposed.withCount(g.unexplained), NoCounters)
 		}
-		g.doubt, g.exposed = 0, Entries{}
+		g.unexplained, g.exposed = 0, Entries{}
 	}
 	if !p.spared {
 		g.find(Unbounded, p.at, NoCounters) // weir cannot know of other writers

@@ -11,7 +11,7 @@ const NearLoss = 0.8
 
 // Fullness returns how near the stream is to its nearest limit, which is 1.
 func Fullness(rule *rules.Rule, s *Stream, now int64) float64 {
-	return max(s.nearness(rule, s.Length, s.First, now), share(s.Length, rule.HardMaxLen), s.ageShare(s.First, rule.HardMaxAge, now))
+	return max(s.nearness(rule, s.Length, s.First, now), ratio(s.Length, rule.HardMaxLen), s.ageRatio(s.First, rule.HardMaxAge, now))
 }
 
 // A Backlog is what a group has yet to read.
@@ -22,7 +22,7 @@ type Backlog struct {
 
 // Risk returns how near the oldest entry of a backlog is to being trimmed, which is 1.
 func Risk(rule *rules.Rule, s *Stream, b Backlog, now int64) float64 {
-	toCeiling := max(share(b.Entries, dropsAt(rule)), s.ageShare(b.Oldest, rule.HardMaxAge, now))
+	toCeiling := max(ratio(b.Entries, dropsAt(rule)), s.ageRatio(b.Oldest, rule.HardMaxAge, now))
 	if holds(rule) {
 		return toCeiling
 	}
@@ -35,7 +35,7 @@ func holds(rule *rules.Rule) bool {
 
 // nearness returns the greatest share of a limit that the n newest entries take up.
 func (s *Stream) nearness(rule *rules.Rule, n int64, oldest rules.ID, now int64) float64 {
-	return max(share(n, rule.MaxLen), share(n, s.Length)*share(s.Bytes, s.reachable(rule)), s.ageShare(oldest, rule.MaxAge, now))
+	return max(ratio(n, rule.MaxLen), ratio(n, s.Length)*ratio(s.Bytes, s.reachable(rule)), s.ageRatio(oldest, rule.MaxAge, now))
 }
 
 // reachable is SizeLimit, but for a level that is too low to be reached: the newest node stays.
@@ -47,15 +47,15 @@ func (s *Stream) reachable(rule *rules.Rule) int64 {
 	return limit
 }
 
-func (s *Stream) ageShare(id rules.ID, limit time.Duration, now int64) float64 {
+func (s *Stream) ageRatio(id rules.ID, limit time.Duration, now int64) float64 {
 	if !s.timed() {
 		return 0
 	}
-	return share(Age(id, now), limit)
+	return ratio(Age(id, now), limit)
 }
 
-// share returns part/limit, or 0 if the limit is unset.
-func share[T ~int64](part, limit T) float64 {
+// ratio returns part/limit, or 0 if the limit is unset.
+func ratio[T ~int64](part, limit T) float64 {
 	if limit == 0 {
 		return 0
 	}

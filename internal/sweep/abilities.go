@@ -12,18 +12,18 @@ import (
 // An abilityCache remembers what each primary lets the sweeper do, until the rules change or the next sweep begins.
 type abilityCache struct{ byNode sync.Map }
 
-type learned struct {
+type cachedAbilities struct {
 	*keyspace.Abilities
 	set *rules.Set
 }
 
 func (a *abilityCache) of(ctx context.Context, node *upstream.Node, pacer *keyspace.Pacer, set *rules.Set) (*keyspace.Abilities, error) {
-	if known, ok := a.byNode.Load(node); ok && known.(learned).set == set {
-		return known.(learned).Abilities, nil
+	if known, ok := a.byNode.Load(node); ok && known.(cachedAbilities).set == set {
+		return known.(cachedAbilities).Abilities, nil
 	}
 	found, err := keyspace.Learn(ctx, node, pacer, set)
 	if err == nil {
-		a.byNode.Store(node, learned{found, set})
+		a.byNode.Store(node, cachedAbilities{found, set})
 	}
 	return found, err
 }

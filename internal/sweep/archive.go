@@ -17,8 +17,8 @@ const (
 	// longestTurn is how long a visit in Run goes on copying. Then other streams get their turn.
 	longestTurn = 2 * time.Second
 
-	// mostInStore is how long a sweep in Run spends copying what prompt visits could, or waiting for their copies.
-	mostInStore = 2 * time.Second
+	// maxCopyTime is how long a sweep in Run spends copying what prompt visits could, or waiting for their copies.
+	maxCopyTime = 2 * time.Second
 
 	// overdueAfter is how long entries may wait for a prompt visit before the archive counts as behind.
 	overdueAfter = 10 * time.Second
@@ -95,7 +95,7 @@ func (v *visit) cutCopied(ctx context.Context, t *keyspace.Trimmer, h haste, pas
 		}
 
 		var err error
-		if copied, err = v.copy(ctx, &copier, s, s.First, t.Wanted); isOfStore(err) {
+		if copied, err = v.copy(ctx, &copier, s, s.First, t.Wanted); isStoreError(err) {
 			return v.cutUncopied(ctx, t)
 		} else if err != nil {
 			return err
@@ -128,7 +128,7 @@ func (v *visit) copy(ctx context.Context, copier *keyspace.Copier, s *keyspace.S
 		return copied, err
 	}
 	if err := v.Archive.Write(ctx, segment); err != nil {
-		if isOfStore(err) {
+		if isStoreError(err) {
 			failures.Inc()
 		}
 		return nil, err
@@ -138,7 +138,7 @@ func (v *visit) copy(ctx context.Context, copier *keyspace.Copier, s *keyspace.S
 	return copied, nil
 }
 
-func isOfStore(err error) bool {
+func isStoreError(err error) bool {
 	_, ok := errors.AsType[archive.Error](err)
 	return ok
 }
@@ -185,19 +185,19 @@ func (v *visit) postpone(ctx context.Context, h haste) (bool, error) {
 		v.flushAt = flushAt
 		return true, nil
 	}
-	unwell := v.flushes.isBehind(s) || v.Archive.Err() != nil
-	if !v.handsOver || !small && !unwell && v.copying < mostInStore {
+	lagging := v.flushes.isBehind(s) || v.Archive.Err() != nil
+	if !v.handsOver || !small && !lagging && v.copying < maxCopyTime {
 		return false, nil
 	}
 	v.flushAt, v.handedOver, v.backlogged = time.Now(), true, true
-	if waited := v.flushes.handOver(s); unwell || waited > overdueAfter {
+	if waited := v.flushes.handOver(s); lagging || waited > overdueAfter {
 		v.fallBehind()
 	}
 	return true, nil
 }
 
-// passBy stands in for a sweep's visit while a prompt one is archiving the stream. It only finds how the stream stands.
-func (v *visit) passBy(ctx context.Context) error {
+// inspectOnly stands in for a sweep's visit while a prompt one is archiving the stream. It only finds how the stream stands.
+func (v *visit) inspectOnly(ctx context.Context) error {
 	s := v.stream
 	v.account, v.flushAt, v.backlogged = v.ledger.open(s), time.Now(), true
 	if err := v.takeUpRule(ctx); err != nil || !s.Limited() {
@@ -208,7 +208,7 @@ func (v *visit) passBy(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		v.note(use)
+		v.noteBudgetUse(use)
 	}
 	if hasExpiries(s) {
 		v.unexpired = retention.Unarchived
@@ -242,7 +242,7 @@ func (v *visit) copyRest(ctx context.Context, s *keyspace.Stream, from rules.ID)
 	defer copier.Stop()
 	for from.Compare(s.Last) <= 0 {
 		copied, err := v.copy(ctx, &copier, s, from, s.WantAhead())
-		if isOfStore(err) {
+		if isStoreError(err) {
 			v.unexpired = retention.Unarchived
 			return rules.ID{}, nil
 		}

@@ -14,7 +14,7 @@ import (
 )
 
 // The first write takes a whole turn, and all the time that a sweep gives the store.
-func slowOnce(s *testStore) { s.once(func() { outlive(max(longestTurn, mostInStore)) }) }
+func slowOnce(s *testStore) { s.once(func() { outlive(max(longestTurn, maxCopyTime)) }) }
 
 // hangOnce holds the first write until release is called. If the test ends first, the write fails, and leaves its directory alone.
 func (s *testStore) hangOnce(t *testing.T) (release func()) {
@@ -49,7 +49,7 @@ func TestASweepLeavesIdleStreamsToPromptVisitsIfTheStoreIsSlow(t *testing.T) {
 	defer release()
 	store.between = func(put int64) {
 		if put == 1 {
-			outlive(mostInStore)
+			outlive(maxCopyTime)
 		} else {
 			<-released
 		}
@@ -191,7 +191,7 @@ func TestABudgetDoesNotWaitForFlushAfter(t *testing.T) {
 func TestExpiriesThatWaitForASlowStoreAreSpreadOverSweeps(t *testing.T) {
 	t.Parallel()
 	f, store := startArchiving(t)
-	store.once(func() { outlive(2 * mostInStore) })
+	store.once(func() { outlive(2 * maxCopyTime) })
 	for _, key := range []string{"a", "b", "c"} {
 		f.fill(key, ago(2*day), 5, 1)
 		f.group(key, "finished", 5, 5)

@@ -21,7 +21,7 @@ func TestWhatIsNotKnownHasAMetric(t *testing.T) {
 	f.do("DEL unruled")
 	f.sweep(rule)
 	for _, kind := range []loss.Kind{loss.Unbounded, loss.Unaccounted} {
-		f.publishLoss(keyspace.Ref{Key: "s", Rule: "r"}, loss.Finding{Kind: kind, Group: "g"}, removal{})
+		f.publishLoss(keyspace.Ref{Key: "s", Rule: "r"}, loss.Finding{Kind: kind, Group: "g"}, attribution{})
 	}
 	equal(t, "unwatched, unbounded", []float64{f.metric("weir_unwatched_streams"), f.metric("weir_unbounded_findings_total", "r")}, []float64{0, 1})
 }

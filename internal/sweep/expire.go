@@ -12,21 +12,21 @@ import (
 )
 
 var (
-	byExpireIdle      = removal{by: journal.Sweeper, limit: "expire_idle"}
-	byExpireGroups    = removal{by: journal.Sweeper, limit: "expire_groups"}
-	byExpireConsumers = removal{by: journal.Sweeper, limit: "expire_consumers"}
+	byExpireIdle      = attribution{by: journal.Sweeper, limit: "expire_idle"}
+	byExpireGroups    = attribution{by: journal.Sweeper, limit: "expire_groups"}
+	byExpireConsumers = attribution{by: journal.Sweeper, limit: "expire_consumers"}
 )
 
-// due is what can expire now.
-type due struct {
+// dueExpiries are what can expire now.
+type dueExpiries struct {
 	groups    []retention.DeadGroup
 	stream    bool
 	rest      []retention.Activity // the other groups
 	consumers []retention.IdleConsumers
 }
 
-func (d due) takesGroups() bool { return len(d.groups) > 0 || d.stream && len(d.rest) > 0 }
-func (d due) any() bool         { return len(d.groups) > 0 || d.stream || len(d.consumers) > 0 }
+func (d dueExpiries) takesGroups() bool { return len(d.groups) > 0 || d.stream && len(d.rest) > 0 }
+func (d dueExpiries) any() bool         { return len(d.groups) > 0 || d.stream || len(d.consumers) > 0 }
 
 // hasExpiries reports whether a stream may have groups or consumers to expire, which only a sweep's visit does.
 func hasExpiries(s *keyspace.Stream) bool {
@@ -64,7 +64,7 @@ func (v *visit) expire(ctx context.Context) error {
 			return err
 		}
 	}
-	v.noteUse()
+	v.markActive()
 	if d.takesGroups() || d.stream {
 		if d, err = v.findDue(ctx, e); err != nil {
 			return err
@@ -74,7 +74,7 @@ func (v *visit) expire(ctx context.Context) error {
 }
 
 // findDue goes by the time of e's first survey, so that whoever has been seen since counts as active, however long ago that is by now.
-func (v *visit) findDue(ctx context.Context, e *keyspace.Expirer) (d due, err error) {
+func (v *visit) findDue(ctx context.Context, e *keyspace.Expirer) (d dueExpiries, err error) {
 	s := v.stream
 	survey, silence, err := v.still.survey(ctx, e)
 	if err != nil {
@@ -102,7 +102,7 @@ func (v *visit) findDue(ctx context.Context, e *keyspace.Expirer) (d due, err er
 	return d, nil
 }
 
-func (v *visit) clear(ctx context.Context, e *keyspace.Expirer, d due) error {
+func (v *visit) clear(ctx context.Context, e *keyspace.Expirer, d dueExpiries) error {
 	destroy := v.destroyGroups
 	if v.stream.Rule.Archive && len(d.groups) > 0 {
 		destroy = v.destroyCopied
@@ -127,7 +127,7 @@ func (v *visit) clear(ctx context.Context, e *keyspace.Expirer, d due) error {
 		}
 	}
 	err = v.stream.Inspect(ctx)
-	v.noteUse()
+	v.markActive()
 	return err
 }
 
@@ -217,7 +217,7 @@ func (v *visit) noteConsumers(group string, deleted int64) {
 	}
 }
 
-func (v *visit) journalExpiry(event journal.Event, by removal, group keyspace.Name, count int64) {
+func (v *visit) journalExpiry(event journal.Event, by attribution, group keyspace.Name, count int64) {
 	line := newLine(event, v.stream.Ref(), by, loss.Entries{Count: count})
 	line.Group, line.GroupBytes = group, group.Binary()
 	v.journal.Add(line)

@@ -12,14 +12,14 @@ import (
 	"weir/rules"
 )
 
-// A removal is who has removed some entries, and for which of the rule's settings.
-type removal struct {
+// An attribution is who has removed some entries, and for which of the rule's settings.
+type attribution struct {
 	by       journal.Remover
 	limit    string
 	archived bool
 }
 
-func (r removal) String() string {
+func (r attribution) String() string {
 	if r == byExpireGroups {
 		return "the sweeper destroyed the group, for expire_groups"
 	}
@@ -37,8 +37,8 @@ func (r removal) String() string {
 	return ""
 }
 
-// byClause returns the removal that the rule's clause on an XADD makes.
-func byClause(rule *rules.Rule) removal {
+// byClause attributes a removal to the clause that the rule puts on XADD.
+func byClause(rule *rules.Rule) attribution {
 	limit := "minid"
 	switch {
 	case rule.HardMaxLen > 0:
@@ -48,32 +48,32 @@ func byClause(rule *rules.Rule) removal {
 	case rule.MaxAge > 0:
 		limit = "max_age"
 	}
-	return removal{by: journal.XAdd, limit: limit}
+	return attribution{by: journal.XAdd, limit: limit}
 }
 
 // publish counts, logs and journals what looks have shown.
 func (w *Sweeper) publish(settled []settlement) {
 	for _, s := range settled {
-		ref, removed := keyspace.NewRef(s.key.DB, s.key.Name, s.rule), removal{by: journal.Other}
+		ref, removed := keyspace.NewRef(s.key.DB, s.key.Name, s.rule), attribution{by: journal.Other}
 		if s.ByClause {
 			removed = byClause(s.rule)
 		}
 		if s.Removed.Count > 0 {
 			w.journalRemoval(journal.Trim, ref, removed, s.Removed)
 		} else if s.swept {
-			removed = removal{by: journal.Sweeper, archived: s.archived}
+			removed = attribution{by: journal.Sweeper, archived: s.archived}
 		}
 		if s.Dropped > 0 && inForce(s.rule).Archive {
 			w.countUnarchived(ref, byClause(s.rule), loss.Entries{Count: s.Dropped, From: s.Removed.From, Below: s.Removed.Below})
 		}
-		if limits(s.rule) {
+		if isLimiting(s.rule) {
 			w.counters.Bypassed.WithLabelValues(ref.Rule).Add(float64(s.Bypassed))
 		}
 		var vanished bool
 		for _, f := range s.Findings {
 			vanished = vanished || f.Kind == loss.Vanished
 			if f.Earlier || f.Kind == loss.Vanished {
-				w.publishLoss(ref, f, removal{})
+				w.publishLoss(ref, f, attribution{})
 			} else {
 				w.publishLoss(ref, f, removed)
 			}
@@ -90,7 +90,7 @@ func (w *Sweeper) publish(settled []settlement) {
 	}
 }
 
-func (w *Sweeper) publishLoss(ref keyspace.Ref, f loss.Finding, removed removal) {
+func (w *Sweeper) publishLoss(ref keyspace.Ref, f loss.Finding, removed attribution) {
 	line := newLine(journal.Event(f.Kind.String()), ref, removed, f.Entries)
 	line.Group, line.GroupBytes, line.Why, line.Earlier = keyspace.Name(f.Group), keyspace.Name(f.Group).Binary(), string(f.Why), f.Earlier
 	w.journal.Add(line)
@@ -112,7 +112,7 @@ func (w *Sweeper) publishLoss(ref keyspace.Ref, f loss.Finding, removed removal)
 }
 
 // countUnarchived counts entries that a ceiling has dropped with no copy.
-func (w *Sweeper) countUnarchived(ref keyspace.Ref, by removal, e loss.Entries) {
+func (w *Sweeper) countUnarchived(ref keyspace.Ref, by attribution, e loss.Entries) {
 	w.counters.Unarchived.WithLabelValues(ref.Rule).Add(float64(e.Count))
 	w.journalRemoval(journal.Unarchived, ref, by, e)
 	w.unarchivedLog.Do(func() {
@@ -120,11 +120,11 @@ func (w *Sweeper) countUnarchived(ref keyspace.Ref, by removal, e loss.Entries) 
 	})
 }
 
-func (w *Sweeper) journalRemoval(event journal.Event, ref keyspace.Ref, removed removal, e loss.Entries) {
+func (w *Sweeper) journalRemoval(event journal.Event, ref keyspace.Ref, removed attribution, e loss.Entries) {
 	w.journal.Add(newLine(event, ref, removed, e))
 }
 
-func newLine(event journal.Event, ref keyspace.Ref, removed removal, e loss.Entries) journal.Line {
+func newLine(event journal.Event, ref keyspace.Ref, removed attribution, e loss.Entries) journal.Line {
 	line := journal.Line{Time: time.Now().UTC(), Event: event, Ref: &ref, By: removed.by, Limit: removed.limit, Archived: removed.archived, Count: e.Count}
 	if !e.Below.IsZero() {
 		line.From, line.Below = e.From.String(), e.Below.String()

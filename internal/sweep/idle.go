@@ -34,20 +34,20 @@ func (s sighting) compare(other sighting) int { return cmp.Compare(s.key, other.
 
 func newIdleWatch() *idleWatch { return &idleWatch{seed: maphash.MakeSeed(), started: time.Now()} }
 
-// A growth is how far a stream has been written.
-type growth struct {
+// A writeMark is how far a stream has been written.
+type writeMark struct {
 	last  rules.ID
 	added int64
 }
 
-func growthOf(s *keyspace.Stream) growth { return growth{s.Last, s.Added} }
+func writeMarkOf(s *keyspace.Stream) writeMark { return writeMark{s.Last, s.Added} }
 
 // active notes the stream's state, and reports whether it may be in use. That is so until it
 // has stood still for settleTime or, once it has been seen to grow, for all of expire_idle.
 func (w *idleWatch) active(s *keyspace.Stream, now time.Time) bool {
 	found := sighting{
 		key: maphash.Comparable(w.seed, keyOf(s)), since: now.Sub(w.started),
-		state: uint32(maphash.Comparable(w.seed, growthOf(s))),
+		state: uint32(maphash.Comparable(w.seed, writeMarkOf(s))),
 	}
 	seen := w.findOrAdd(found)
 	if seen.state != found.state {

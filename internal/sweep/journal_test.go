@@ -61,7 +61,7 @@ func TestAGroupThatKeepsLosingGetsOneLineForAll(t *testing.T) {
 	log, began := newLossLog(slog.New(slog.NewTextHandler(&text, nil))), time.Now()
 	for i := range uint64(12) {
 		entries := loss.Entries{Count: 5, From: rules.ID{Ms: 10 * i}, Below: rules.ID{Ms: 10*i + 5}}
-		log.add(keyspace.Ref{Key: "s"}, loss.Finding{Group: "g", Entries: entries}, removal{})
+		log.add(keyspace.Ref{Key: "s"}, loss.Finding{Group: "g", Entries: entries}, attribution{})
 		log.flush(began.Add(time.Duration(i)*lossLinePause/10), i == 11)
 	}
 	equal(t, "lines", regexp.MustCompile(`count=.*`).FindAllString(text.String(), -1),

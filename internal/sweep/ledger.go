@@ -34,12 +34,12 @@ type ledger struct {
 	accounts  map[traffic.Key]*account
 	unsettled map[*account]struct{}
 	sweep     int
-	overflow  bool   // some stream has found no room during this sweep
-	census    census // zero unless every stream had an account at the end of the last sweep
+	overflow  bool      // some stream has found no room during this sweep
+	fullSweep fullSweep // zero unless every stream had an account at the end of the last sweep
 }
 
-// A census is a sweep that gave every stream an account. A stream that has none is younger.
-type census struct {
+// A fullSweep is a sweep that gave every stream an account. A stream that has none is younger.
+type fullSweep struct {
 	began time.Time
 	set   *rules.Set
 }
@@ -73,8 +73,8 @@ func (l *ledger) open(s *keyspace.Stream) *account {
 			return nil
 		}
 		a = &account{key: key}
-		if c := l.census; c.set != nil && !l.overflow && s.Epoch != 0 && !olderThan(s, c.began) {
-			a.book, a.limited = loss.NewBook(c.began), limits(c.set.Match([]byte(s.Key), key.DB))
+		if c := l.fullSweep; c.set != nil && !l.overflow && s.Epoch != 0 && !olderThan(s, c.began) {
+			a.book, a.limited = loss.NewBook(c.began), isLimiting(c.set.Match([]byte(s.Key), key.DB))
 		}
 		l.accounts[key] = a
 	}
@@ -117,7 +117,7 @@ func (l *ledger) rechecks(a *account) map[string]rules.ID {
 func (l *ledger) renew(a *account, s *keyspace.Stream) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if a.swept.Swept+a.swept.Copied > 0 || a.limited != s.Limited() || !a.last.Shows(&s.Stream, s.Epoch) || l.traffic.Unlooked(a.key) > 0 || a.book.Doubts() {
+	if a.swept.Swept+a.swept.Copied > 0 || a.limited != s.Limited() || !a.last.Shows(&s.Stream, s.Epoch) || l.traffic.Unlooked(a.key) > 0 || a.book.WantsLook() {
 		return false
 	}
 	if len(a.queue) == 0 {
@@ -152,11 +152,11 @@ func intervalFor(s *keyspace.Stream) loss.Interval {
 
 func (l *ledger) add(a *account, look *loss.Look, window *traffic.Window, rule *rules.Rule, iv loss.Interval) []settlement {
 	window.Looked(time.Now())
-	iv.Sweeps, iv.SentKnown = a.swept, a.limited && limits(rule)
+	iv.Sweeps, iv.SentKnown = a.swept, a.limited && isLimiting(rule)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a.queue = append(a.queue, pendingLook{a.last, look, iv, window, rule})
-	a.last, a.limited, a.swept = look, limits(rule), loss.Sweeps{SweptTo: look.Start()}
+	a.last, a.limited, a.swept = look, isLimiting(rule), loss.Sweeps{SweptTo: look.Start()}
 	return l.settleQueue(a, false)
 }
 
@@ -190,19 +190,19 @@ func (l *ledger) settleQueue(a *account, force bool) (settled []settlement) {
 	return settled
 }
 
-// A missed is a stream that a sweep did not come to, and whose groups had work left.
-type missed struct {
+// A missedStream is a stream that a sweep did not come to, and whose groups had work left.
+type missedStream struct {
 	key  traffic.Key
 	last bool // it is about to be forgotten
 }
 
 // missed returns the streams that may have vanished.
-func (l *ledger) missed() (list []missed) {
+func (l *ledger) missed() (list []missedStream) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for key, a := range l.accounts {
 		if a.seenIn < l.sweep && (len(a.queue) > 0 || a.book.Unfinished(l.traffic.Unlooked(key))) {
-			list = append(list, missed{key, l.sweep-a.seenIn >= forgetAfter})
+			list = append(list, missedStream{key, l.sweep-a.seenIn >= forgetAfter})
 		}
 	}
 	return list
@@ -223,8 +223,8 @@ func (l *ledger) endSweep(began time.Time, set *rules.Set) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	maps.DeleteFunc(l.accounts, func(_ traffic.Key, a *account) bool { return l.sweep-a.seenIn >= forgetAfter })
-	if l.census = (census{began, set}); l.overflow {
-		l.census = census{}
+	if l.fullSweep = (fullSweep{began, set}); l.overflow {
+		l.fullSweep = fullSweep{}
 	}
 	l.sweep, l.overflow = l.sweep+1, false
 }

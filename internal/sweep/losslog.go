@@ -57,7 +57,7 @@ type lossKey struct {
 type lossLine struct {
 	ref     keyspace.Ref
 	finding *loss.Finding // nil once it has been logged
-	removed removal
+	removed attribution
 	logged  time.Time
 }
 
@@ -65,7 +65,7 @@ func newLossLog(log *slog.Logger) *lossLog {
 	return &lossLog{log: log, limiter: rate.NewLimiter(lossLinesPerSecond, lossLineBurst), lines: make(map[lossKey]*lossLine)}
 }
 
-func (l *lossLog) add(ref keyspace.Ref, f loss.Finding, removed removal) {
+func (l *lossLog) add(ref keyspace.Ref, f loss.Finding, removed attribution) {
 	ref = ref.Clipped()
 	key := lossKey{ref.DB, ref.Key, keyspace.Name(f.Group).Clipped(), f.Kind, removed == byExpireGroups}
 	l.mu.Lock()

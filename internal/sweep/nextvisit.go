@@ -32,8 +32,8 @@ type nextVisit struct {
 // runFor runs the visit for a stream's record, and says what it means for the next.
 func (v *visit) runFor(ctx context.Context, r *record) (*nextVisit, error) {
 	s, first := v.stream, !r.trend.Known()
-	if r.turnedAway > 0 {
-		v.journalRemoval(journal.Refusal, s.Ref(), removal{limit: "hard_maxlen"}, loss.Entries{Count: r.turnedAway})
+	if r.refusedBefore > 0 {
+		v.journalRemoval(journal.Refusal, s.Ref(), attribution{limit: "hard_maxlen"}, loss.Entries{Count: r.refusedBefore})
 	}
 	written := r.trend.Found(&s.Stream, retention.Carried{MaxLen: inForce(s.Rule).Clause(s.DB.Server()).MaxLen, Sent: r.sent}, s.Asked)
 	err := v.run(ctx)

@@ -116,7 +116,7 @@ func (p *dispatcher) visit(ctx context.Context, key traffic.Key) {
 	}
 	s := &keyspace.Stream{DB: &keyspace.Database{Node: node, Index: key.DB, Pacer: p.pacer}, Key: key.Name}
 	s.Rule = p.current().Match([]byte(key.Name), key.DB)
-	v := &visit{Sweeper: p.Sweeper, stream: s, current: p.current, inUse: func(s *keyspace.Stream) bool { return s.Last.IsZero() || growthOf(s) != r.idleAt }}
+	v := &visit{Sweeper: p.Sweeper, stream: s, current: p.current, inUse: func(s *keyspace.Stream) bool { return s.Last.IsZero() || writeMarkOf(s) != r.idleAt }}
 	var next *nextVisit
 	if err := s.Inspect(ctx); err != nil {
 		p.noteAbsence(key, s.Rule, err)

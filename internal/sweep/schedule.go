@@ -56,14 +56,14 @@ type record struct {
 	writtenIn      int           // the last sweep during which it was
 
 	// Only the visit that has the stream uses these, and needs no lock.
-	assessed     time.Time // its groups, by a prompt visit
-	assessedLook *loss.Look
-	assessedBy   *rules.Rule
-	reassess     time.Duration
-	idleAt       growth // where it stood still for expire_idle, if a sweep has handed it over to be archived
-	trend        retention.Trend
-	sent         int64 // what entries was when the visit began
-	turnedAway   int64 // and refused
+	assessed      time.Time // its groups, by a prompt visit
+	assessedLook  *loss.Look
+	assessedBy    *rules.Rule
+	reassess      time.Duration
+	idleAt        writeMark // where it stood still for expire_idle, if a sweep has handed it over to be archived
+	trend         retention.Trend
+	sent          int64 // what entries was when the visit began
+	refusedBefore int64 // and refused
 }
 
 func newSchedule() *schedule {
@@ -95,7 +95,7 @@ func (s *schedule) note(written map[traffic.Key]*traffic.Writes, set *rules.Set,
 		r := s.records[key]
 		if r == nil {
 			rule := set.Match([]byte(key.Name), key.DB)
-			if !limits(rule) && !w.NewGroup {
+			if !isLimiting(rule) && !w.NewGroup {
 				continue
 			}
 			r = &record{rule: rule, visited: now, room: retention.RoomIfFull(inForce(rule))}
@@ -270,7 +270,7 @@ func (s *schedule) await(key traffic.Key) {
 func (s *schedule) take(key traffic.Key, now time.Time) *record {
 	r := cmp.Or(s.records[key], new(record))
 	r.visited, r.sent, r.entries, r.bytes, r.pressure, r.dueAt = now, r.entries, 0, 0, 0, time.Time{}
-	r.turnedAway, r.refused = r.refused, 0
+	r.refusedBefore, r.refused = r.refused, 0
 	s.visiting[key] = true
 	return r
 }

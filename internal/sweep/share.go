@@ -33,7 +33,7 @@ func (v *visit) share(ctx context.Context, cut func() error) error {
 	if err != nil {
 		return err
 	}
-	v.note(use)
+	v.noteBudgetUse(use)
 	if use.At(s.Level) == use.Entries || !s.Rule.Enforced() {
 		return nil
 	}
@@ -70,7 +70,7 @@ func (v *visit) share(ctx context.Context, cut func() error) error {
 	return nil
 }
 
-func (v *visit) note(use retention.Use) {
+func (v *visit) noteBudgetUse(use retention.Use) {
 	v.budgets.Note(v.stream, use)
 	v.use, v.stream.Level = use, v.budgets.Level(v.stream)
 }

@@ -19,7 +19,7 @@ import (
 type stillWatch struct {
 	seed     maphash.Seed
 	sweep    int
-	stances  map[uint64]stance // by a hash of the subject
+	records  map[uint64]stillRecord // by a hash of the subject
 	silences map[*upstream.Node]*silence
 	listened map[*upstream.Node]bool // in this sweep
 }
@@ -30,8 +30,8 @@ type subject struct {
 	isGroup bool
 }
 
-// A posture changes whenever its subject is used.
-type posture struct {
+// A fingerprint changes whenever its subject is used.
+type fingerprint struct {
 	epoch         uint64
 	delivered     rules.ID
 	pending, read int64
@@ -39,14 +39,14 @@ type posture struct {
 	groups        int
 }
 
-type stance struct {
-	posture  uint64 // a hash
-	oldest   rules.ID
-	since    time.Time
-	moved    bool
-	woken    time.Time // zero unless there has been a wake since its consumers were last seen
-	seenThen int64     // when that was
-	seenIn   int
+type stillRecord struct {
+	fingerprint uint64 // a hash
+	oldest      rules.ID
+	since       time.Time
+	moved       bool
+	woken       time.Time // zero unless there has been a wake since its consumers were last seen
+	seenAtWake  int64     // when that was
+	seenIn      int
 }
 
 type silence struct {
@@ -57,7 +57,7 @@ type silence struct {
 }
 
 func newStillWatch() *stillWatch {
-	return &stillWatch{seed: maphash.MakeSeed(), stances: map[uint64]stance{}, silences: map[*upstream.Node]*silence{}, listened: map[*upstream.Node]bool{}}
+	return &stillWatch{seed: maphash.MakeSeed(), records: map[uint64]stillRecord{}, silences: map[*upstream.Node]*silence{}, listened: map[*upstream.Node]bool{}}
 }
 
 // survey is [keyspace.Stream.Survey] with what has been seen over time, and wakes blocked consumers
@@ -69,13 +69,13 @@ func (w *stillWatch) survey(ctx context.Context, e *keyspace.Expirer) (*retentio
 		return nil, nil, err
 	}
 	if s.Rule.ExpireIdle > 0 && s.Last.IsZero() {
-		survey.Still = w.note(subject{stream: keyOf(s)}, posture{epoch: s.Epoch, groups: len(s.Groups)}, rules.ID{}, false, s.Asked)
+		survey.Still = w.note(subject{stream: keyOf(s)}, fingerprint{epoch: s.Epoch, groups: len(s.Groups)}, rules.ID{}, false, s.Asked)
 	}
 	if s.Rule.ExpireGroups == 0 || len(s.Groups) == 0 {
 		return survey, nil, nil
 	}
 	for i, g := range survey.Groups {
-		p, oldest := posture{epoch: s.Epoch, delivered: g.Delivered, pending: g.Pending, read: g.Read, waiting: !g.OldestUnread.IsZero()}, g.OldestUnread
+		p, oldest := fingerprint{epoch: s.Epoch, delivered: g.Delivered, pending: g.Pending, read: g.Read, waiting: !g.OldestUnread.IsZero()}, g.OldestUnread
 		if survey.SeesPolls && g.Pending > 0 { // that has waited all along, whatever others do to the unread entries
 			p.waiting, oldest = true, rules.ID{}
 		}
@@ -94,14 +94,14 @@ func (w *stillWatch) survey(ctx context.Context, e *keyspace.Expirer) (*retentio
 }
 
 // note takes a state that is no older than asked. The oldest unread entry is part of it, unless trims explain the change.
-func (w *stillWatch) note(who subject, p posture, oldest rules.ID, overtaken bool, asked time.Time) retention.Stillness {
+func (w *stillWatch) note(who subject, p fingerprint, oldest rules.ID, overtaken bool, asked time.Time) retention.Stillness {
 	key, hash := maphash.Comparable(w.seed, who), maphash.Comparable(w.seed, p)
-	was, known := w.stances[key]
-	if !known || was.posture != hash || was.oldest != oldest && !overtaken {
-		was = stance{posture: hash, since: time.Now(), moved: known}
+	was, known := w.records[key]
+	if !known || was.fingerprint != hash || was.oldest != oldest && !overtaken {
+		was = stillRecord{fingerprint: hash, since: time.Now(), moved: known}
 	}
 	was.oldest, was.seenIn = oldest, w.sweep
-	w.stances[key] = was
+	w.records[key] = was
 	return retention.Stillness{For: max(0, asked.Sub(was.since)), Moved: was.moved}
 }
 
@@ -111,8 +111,8 @@ func (w *stillWatch) wake(ctx context.Context, e *keyspace.Expirer, survey *rete
 	slack := s.Rule.ExpireGroups.Milliseconds() / 8 // Redis's times are rough, and an answer moves them by twice this
 	for i, g := range survey.Groups {
 		key := maphash.Comparable(w.seed, subject{keyOf(s), g.Name, true})
-		switch was := w.stances[key]; {
-		case !was.woken.IsZero() && g.LastSeen() <= was.seenThen+max(1, slack):
+		switch was := w.records[key]; {
+		case !was.woken.IsZero() && g.LastSeen() <= was.seenAtWake+max(1, slack):
 			survey.Groups[i].Unanswered = max(0, s.Asked.Sub(was.woken))
 		case survey.WantsWake(s.Rule, g):
 			wanting[key] = g.LastSeen()
@@ -125,9 +125,9 @@ func (w *stillWatch) wake(ctx context.Context, e *keyspace.Expirer, survey *rete
 		return err
 	}
 	for key, seen := range wanting {
-		was := w.stances[key]
-		was.woken, was.seenThen = time.Now(), seen
-		w.stances[key] = was
+		was := w.records[key]
+		was.woken, was.seenAtWake = time.Now(), seen
+		w.records[key] = was
 	}
 	return nil
 }
@@ -158,7 +158,7 @@ func (w *stillWatch) beginSweep() { clear(w.listened) }
 // endSweep follows one that has reached every server, and forgets what has gone. An outage must not make the next look a first one.
 func (w *stillWatch) endSweep() {
 	w.sweep++
-	maps.DeleteFunc(w.stances, func(_ uint64, s stance) bool { return w.sweep-s.seenIn > forgetAfter })
+	maps.DeleteFunc(w.records, func(_ uint64, s stillRecord) bool { return w.sweep-s.seenIn > forgetAfter })
 	maps.DeleteFunc(w.silences, func(_ *upstream.Node, s *silence) bool { return w.sweep-s.seenIn > forgetAfter })
 }
 

@@ -153,10 +153,10 @@ func (w *sweep) visit(ctx context.Context, s *keyspace.Stream, err error) error 
 // runScheduled takes the stream from the schedule for the visit. A slow store holds the sweep up for a limited time.
 func (w *sweep) runScheduled(ctx context.Context, v *visit) error {
 	s, began := v.stream, time.Now()
-	withExpiries := mostInStore + max(mostInStore, w.interval)
+	withExpiries := maxCopyTime + max(maxCopyTime, w.interval)
 	var r *record
 	if inForce(s.Rule).Archive {
-		allowed := mostInStore
+		allowed := maxCopyTime
 		if hasExpiries(s) {
 			allowed = withExpiries
 		}
@@ -166,14 +166,14 @@ func (w *sweep) runScheduled(ctx context.Context, v *visit) error {
 		r = w.schedule.begin(keyOf(s))
 	}
 	if r == nil {
-		return v.passBy(ctx)
+		return v.inspectOnly(ctx)
 	}
 	v.handsOver, v.copying = len(s.Key) <= traffic.MaxKeyLen, w.copying
 	v.late = w.copying > withExpiries
 	next, err := v.runFor(ctx, r)
-	r.idleAt, w.copying = growth{}, v.copying
+	r.idleAt, w.copying = writeMark{}, v.copying
 	if v.handedOver && s.Rule.ExpireIdle > 0 && !s.Active {
-		r.idleAt = growthOf(s)
+		r.idleAt = writeMarkOf(s)
 	}
 	w.schedule.end(keyOf(s), r, next)
 	return err

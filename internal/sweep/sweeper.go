@@ -168,4 +168,4 @@ func inForce(rule *rules.Rule) *rules.Rule {
 	return new(rules.Rule)
 }
 
-func limits(rule *rules.Rule) bool { return rule != nil && !rule.Exempt }
+func isLimiting(rule *rules.Rule) bool { return rule != nil && !rule.Exempt }

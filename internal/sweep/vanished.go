@@ -23,7 +23,7 @@ func (w *sweep) findVanished(ctx context.Context, complete bool) {
 	}
 }
 
-func (w *sweep) askFor(ctx context.Context, m missed, complete bool) (err error) {
+func (w *sweep) askFor(ctx context.Context, m missedStream, complete bool) (err error) {
 	rule := w.current().Match([]byte(m.key.Name), m.key.DB)
 	if node := w.ledger.nodeOf(m.key); slices.Contains(w.Upstream.Primaries(), node) {
 		s := &keyspace.Stream{DB: &keyspace.Database{Node: node, Index: m.key.DB, Pacer: w.walk.Pacer}, Key: m.key.Name}

@@ -128,7 +128,7 @@ func (v *visit) takeUpRule(ctx context.Context) (err error) {
 		return err
 	}
 	v.now = s.DB.Server().Now
-	v.noteUse()
+	v.markActive()
 	return nil
 }
 
@@ -164,8 +164,8 @@ func (v *visit) enforce(ctx context.Context) error {
 	return t.DropEmptyNode(ctx)
 }
 
-// noteUse says whether expire_idle must spare the stream as it was last inspected.
-func (v *visit) noteUse() { v.stream.Active = v.stream.Rule.ExpireIdle > 0 && v.inUse(v.stream) }
+// markActive says whether expire_idle must spare the stream as it was last inspected.
+func (v *visit) markActive() { v.stream.Active = v.stream.Rule.ExpireIdle > 0 && v.inUse(v.stream) }
 
 // checkRule stops a cut as soon as a reload has given the stream another rule.
 func (v *visit) checkRule() error {
@@ -207,7 +207,7 @@ func (v *visit) apply(ctx context.Context, t *keyspace.Trimmer, cut retention.Cu
 	}
 	outcome, err := t.Apply(ctx, cut)
 
-	by := removal{journal.Sweeper, cut.Setting(s.Rule), cut.Archive}
+	by := attribution{journal.Sweeper, cut.Setting(s.Rule), cut.Archive}
 	if s.Rule.Archive && !cut.Archive && removed.Count > 0 {
 		defer v.countUnarchived(s.Ref(), by, removed)
 	}
