@@ -42,7 +42,8 @@ func underReloads(t trial) ([]float64, error) {
 		if trimmed == streams {
 			all = elapsed.Seconds()
 		}
-		if done = trimmed == streams || elapsed > patience; done || int(elapsed/editEvery) == edits {
+		done = trimmed == streams || elapsed > patience
+		if done || int(elapsed/editEvery) == edits {
 			return done, nil
 		}
 		hash, err := d.rulesHash()

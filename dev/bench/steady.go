@@ -102,7 +102,8 @@ func (s steady) run(t trial) ([]float64, error) {
 	if length >= history+w.written.Load() {
 		err = errors.Join(err, errors.New("the stream was never trimmed"))
 	}
-	if shortest = min(shortest, length); shortest < fits*9/10 {
+	shortest = min(shortest, length)
+	if shortest < fits*9/10 {
 		err = errors.Join(err, fmt.Errorf("the stream was down to %d entries, though %d fit", shortest, fits))
 	}
 	return figures, errors.Join(err, s.checkConditions(w, d))

@@ -35,7 +35,8 @@ func (d Dir) Put(_ context.Context, name string, content []byte) error {
 		return err
 	}
 	for range 2 { // DeleteOlder may take the folder while it is empty
-		if err = cmp.Or(os.MkdirAll(filepath.Dir(target), 0o700), os.Rename(written, target)); !errors.Is(err, fs.ErrNotExist) {
+		err = cmp.Or(os.MkdirAll(filepath.Dir(target), 0o700), os.Rename(written, target))
+		if !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 	}

@@ -71,7 +71,8 @@ func (t *Table) Overruns() []Overrun {
 	defer t.mu.Unlock()
 	list := []Overrun{}
 	for _, p := range t.pools {
-		if t.review(p); p.level == 0 {
+		t.review(p)
+		if p.level == 0 {
 			continue
 		}
 		if o := p.overrun(); o.Cause != "" {
@@ -93,7 +94,8 @@ func (p *pool) overrun() Overrun {
 	o := Overrun{Rule: p.rule.Name, Server: p.node.Addr(), Budget: p.budget, Streams: int64(len(p.members)), Enforced: p.rule.Enforced()}
 	var fixed, held int64
 	for key, m := range p.members {
-		if fixed += m.Fixed; m.held {
+		fixed += m.Fixed
+		if m.held {
 			held += m.Fixed
 		}
 		f := Filler{keyspace.Ref{DB: key.DB, Key: keyspace.Name(key.Name)}, m.At(level) + m.Records}

@@ -62,7 +62,9 @@ func (j *Journal) Add(line Line) {
 			j.queued = append(j.queued, text...)
 			return
 		}
-		j.overflow, j.err, j.cause, first = j.overflow+1, cmp.Or(j.err, errSlow), errSlow, j.overflow == 0
+		first = j.overflow == 0
+		j.overflow++
+		j.err, j.cause = cmp.Or(j.err, errSlow), errSlow
 		j.dropped.Inc()
 	})
 	if first {
@@ -139,13 +141,15 @@ func (j *Journal) run() {
 			j.closeFile()
 		}
 		var err error
-		if missing, err = j.write(lines, missing); err == nil && overflow > 0 {
+		missing, err = j.write(lines, missing)
+		if err == nil && overflow > 0 {
 			missing, err = j.write(nil, overflow)
 		} else {
 			missing += overflow
 		}
 		j.mu.Lock()
-		if j.err = err; missing > 0 {
+		j.err = err
+		if missing > 0 {
 			j.cause = err
 		}
 		j.mu.Unlock()
@@ -156,9 +160,10 @@ func (j *Journal) run() {
 		case err == nil && failing:
 			j.log.Info("the journal is being written again")
 		}
-		if failing = err != nil; closing {
+		if closing {
 			return
 		}
+		failing = err != nil
 		var retry <-chan time.Time
 		if failing {
 			retry = time.After(retryAfter)

@@ -66,7 +66,8 @@ func (b *Book) Settle(look *Look, iv Interval) Result {
 		if group.was == nil {
 			r.Watched = append(r.Watched, g.Name)
 		}
-		if recovered := group.settle(); recovered {
+		recovered := group.settle()
+		if recovered {
 			r.Recovered = append(r.Recovered, g.Name)
 		}
 		r.Findings = append(r.Findings, group.findings...)

@@ -61,7 +61,7 @@ func (g *groupSpan) settle() (recovered bool) {
 func (g *groupSpan) find(kind Kind, e Entries, why Why) {
 	if e.Count > 0 || kind == Unbounded {
 		live := g.was != nil && g.moved() || g.reads.Count > 0
-		g.findings = append(g.findings, Finding{kind, g.now.Name, e, why, g.before == nil, live})
+		g.findings = append(g.findings, Finding{Kind: kind, Group: g.now.Name, Entries: e, Why: why, Earlier: g.before == nil, Live: live})
 		if kind == Pending {
 			g.pendingTo = g.now.Delivered
 		}

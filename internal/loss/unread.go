@@ -28,7 +28,8 @@ func (g *groupSpan) gap() gap {
 		p.at.From, p.reach, p.spared = g.before.Start(), g.others, g.after.Start() == g.before.Start()
 	}
 	p.spared = p.spared || g.Swept > 0 && g.after.Start() == g.SweptTo
-	if p.reach = max(0, min(p.reach, g.others)); p.spared {
+	p.reach = max(0, min(p.reach, g.others))
+	if p.spared {
 		p.reach = 0
 	}
 	if g.rewound() || g.reads.Moved || !g.sameEpoch() { // entries may have been delivered twice

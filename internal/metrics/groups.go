@@ -46,7 +46,8 @@ func (m *Metrics) Groups() []GroupTotals {
 		eachCount(counter, func(labels prometheus.Labels, n int64) {
 			key := [2]string{labels["rule"], labels["group"]}
 			if _, known := places[key]; !known {
-				places[key], list = len(list), append(list, GroupTotals{Rule: key[0], Group: key[1]})
+				places[key] = len(list)
+				list = append(list, GroupTotals{Rule: key[0], Group: key[1]})
 			}
 			set(&list[places[key]], n)
 		})

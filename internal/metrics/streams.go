@@ -51,7 +51,8 @@ func (m *Metrics) AutoClaimed(rule, group string, claimed, deleted int, scanComp
 	m.claimCalls.WithLabelValues(rule, group).Inc()
 	m.claimed.WithLabelValues(rule, group).Add(float64(claimed))
 	m.deleted.WithLabelValues(rule, group).Add(float64(deleted))
-	if scans := m.scanned.WithLabelValues(rule, group); scanCompleted {
+	scans := m.scanned.WithLabelValues(rule, group) // starts the series at 0
+	if scanCompleted {
 		scans.Inc()
 	}
 }

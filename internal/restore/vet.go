@@ -35,7 +35,8 @@ func Vet(target *keyspace.Stream, entries iter.Seq2[archive.Entry, error]) error
 	}
 	unread := len(s.Groups) == 0 || slices.ContainsFunc(s.Groups, func(g retention.Group) bool { return g.Delivered.Compare(target.Last) <= 0 })
 	for _, cut := range retention.Cuts(rule, &s, server.Now) {
-		if spares := cut.Limit == retention.Size && s.Bytes <= cut.Bytes || cut.Protect && unread; !spares {
+		fits, held := cut.Limit == retention.Size && s.Bytes <= cut.Bytes, cut.Protect && unread
+		if !fits && !held {
 			return fmt.Errorf("rule %q would trim %s at once, for %s; restore into a key that no rule matches, or that one exempts",
 				rule.Name, keyspace.Name(target.Key).Clipped(), cut.Setting(rule))
 		}

@@ -74,10 +74,14 @@ func (v *visit) cutCopied(ctx context.Context, t *keyspace.Trimmer, h haste, pas
 		} else if copied != nil && copied.Whole {
 			whole++
 		}
+		// The stream grows past its ceiling faster than it is copied.
+		outrun := moved && copied != nil && !copied.Whole && s.Rule.HardMaxLen > 0 && s.Length > max(before.Length, s.Rule.HardMaxLen)
+		// What is still wanted has fallen due since this call began, and is for the next visit.
+		restIsNew := moved && (s.First.Compare(end) > 0 || copied != nil && copied.Whole && s.Last != end)
 		switch {
-		case copied != nil && !copied.Whole && moved && s.Rule.HardMaxLen > 0 && s.Length > max(before.Length, s.Rule.HardMaxLen): // it grows faster than it is copied
+		case outrun:
 			return v.cutUncopied(ctx, t)
-		case whole == maxWholeCopies, moved && s.First.Compare(end) > 0, moved && copied != nil && copied.Whole && s.Last != end: // the rest is new, and for the next visit
+		case restIsNew || whole == maxWholeCopies:
 			v.flushes.forget(s)
 			due, err := v.leave(ctx)
 			v.backlogged, v.cutShort = isLarge(s, due), true
@@ -95,9 +99,11 @@ func (v *visit) cutCopied(ctx context.Context, t *keyspace.Trimmer, h haste, pas
 		}
 
 		var err error
-		if copied, err = v.copy(ctx, &copier, s, s.First, t.Wanted); isStoreError(err) {
+		copied, err = v.copy(ctx, &copier, s, s.First, t.Wanted)
+		if isStoreError(err) {
 			return v.cutUncopied(ctx, t)
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -190,7 +196,8 @@ func (v *visit) postpone(ctx context.Context, h haste) (bool, error) {
 		return false, nil
 	}
 	v.flushAt, v.handedOver, v.backlogged = time.Now(), true, true
-	if waited := v.flushes.handOver(s); lagging || waited > overdueAfter {
+	waited := v.flushes.handOver(s)
+	if lagging || waited > overdueAfter {
 		v.fallBehind()
 	}
 	return true, nil

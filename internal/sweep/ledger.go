@@ -68,7 +68,7 @@ func (l *ledger) open(s *keyspace.Stream) *account {
 	key := keyOf(s)
 	a := l.accounts[key]
 	if a == nil {
-		if len(l.accounts) >= maxAccounts || len(l.accounts) >= maxPlainAccounts && len(s.Groups) == 0 && !s.SeemsBusy(false, s.DB.Server().Now) {
+		if !l.hasRoomFor(s) {
 			l.overflow = true
 			return nil
 		}
@@ -82,6 +82,11 @@ func (l *ledger) open(s *keyspace.Stream) *account {
 	return a
 }
 
+func (l *ledger) hasRoomFor(s *keyspace.Stream) bool {
+	n := len(l.accounts)
+	return n < maxAccounts && (n < maxPlainAccounts || len(s.Groups) > 0 || s.SeemsBusy(false, s.DB.Server().Now))
+}
+
 // olderThan reports whether the stream's first ID shows it to be older than that, as after a RENAME or a RESTORE.
 func olderThan(s *keyspace.Stream, t time.Time) bool {
 	return retention.Age(s.First, s.DB.Server().Now) > time.Since(t)+time.Second
@@ -89,8 +94,14 @@ func olderThan(s *keyspace.Stream, t time.Time) bool {
 
 // look has a look at the stream, unless its state shows that nothing has changed. It returns what can be settled at once.
 func (l *ledger) look(ctx context.Context, a *account, s *keyspace.Stream) ([]settlement, error) {
-	if a.last != nil && (s.Asked.Before(a.last.Asked) || l.renew(a, s)) {
-		return nil, nil
+	if a.last != nil {
+		if s.Asked.Before(a.last.Asked) { // another visit has looked since the stream was inspected
+			return nil, nil
+		}
+		renewed := l.renew(a, s)
+		if renewed {
+			return nil, nil
+		}
 	}
 	window := l.traffic.Open(a.key)
 	look, err := s.Look(ctx, a.last, l.rechecks(a))
@@ -182,7 +193,10 @@ func (l *ledger) settleQueue(a *account, force bool) (settled []settlement) {
 		}
 		p.window.Take(p.before, p.look, &p.interval)
 		p.window.Close()
-		settled = append(settled, settlement{a.book.Settle(p.look, p.interval), a.key, p.rule, p.interval.Plain+p.interval.Swept > 0, !p.interval.Uncopied})
+		result := a.book.Settle(p.look, p.interval)
+		settled = append(settled, settlement{
+			Result: result, key: a.key, rule: p.rule, swept: p.interval.Plain+p.interval.Swept > 0, archived: !p.interval.Uncopied,
+		})
 		a.queue = slices.Delete(a.queue, 0, 1)
 	}
 	a.queue = nil
@@ -223,7 +237,8 @@ func (l *ledger) endSweep(began time.Time, set *rules.Set) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	maps.DeleteFunc(l.accounts, func(_ traffic.Key, a *account) bool { return l.sweep-a.seenIn >= forgetAfter })
-	if l.fullSweep = (fullSweep{began, set}); l.overflow {
+	l.fullSweep = fullSweep{began, set}
+	if l.overflow {
 		l.fullSweep = fullSweep{}
 	}
 	l.sweep, l.overflow = l.sweep+1, false

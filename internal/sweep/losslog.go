@@ -101,7 +101,8 @@ func (l *lossLog) flush(now time.Time, all bool) {
 		case line.finding == nil:
 			delete(l.lines, key)
 		case l.limiter.AllowN(now, 1):
-			due, line.finding, line.logged = append(due, *line), nil, now
+			due = append(due, *line)
+			line.finding, line.logged = nil, now
 		default:
 			l.leaveOut(line.finding)
 			line.finding, line.logged = nil, now

@@ -36,7 +36,10 @@ type dispatcher struct {
 
 func newDispatcher(w *Sweeper, current func() *rules.Set, pacer *keyspace.Pacer) *dispatcher {
 	set := current()
-	return &dispatcher{w, current, pacer, newSchedule(), make(chan struct{}, 1), set, set.Hash()}
+	return &dispatcher{
+		Sweeper: w, current: current, pacer: pacer, schedule: newSchedule(), reloaded: make(chan struct{}, 1),
+		set: set, hash: set.Hash(),
+	}
 }
 
 // A queue is the streams that wait for one of some slots, the most urgent first.

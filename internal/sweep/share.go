@@ -40,7 +40,8 @@ func (v *visit) share(ctx context.Context, cut func() error) error {
 	if err := v.budgets.Confirm(ctx, s); err != nil {
 		return err
 	}
-	if s.Level = v.budgets.Level(s); use.Entries <= s.Level {
+	s.Level = v.budgets.Level(s)
+	if use.Entries <= s.Level {
 		return nil
 	}
 
@@ -158,7 +159,8 @@ func (w *sweep) revisit(ctx context.Context) (again bool) {
 // shareOut has the streams meet their budgets, now that the sweep has seen them all, and adds them to the report.
 func (w *sweep) shareOut(ctx context.Context) {
 	for range maxRounds {
-		if !w.revisit(ctx) {
+		again := w.revisit(ctx)
+		if !again {
 			break
 		}
 	}

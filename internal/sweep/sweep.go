@@ -144,7 +144,8 @@ func (w *sweep) visit(ctx context.Context, s *keyspace.Stream, err error) error 
 	if s.Limited() {
 		r.Fullness = retention.Fullness(s.Rule, &s.Stream, now)
 	}
-	if !w.putOff(v, &r, err) {
+	keptBack := w.putOff(v, &r, err)
+	if !keptBack {
 		w.add(r)
 	}
 	return err
