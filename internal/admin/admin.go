@@ -21,9 +21,10 @@ import (
 	"weir/rules"
 )
 
+// The timeouts keep a slow or silent client from holding a connection, and so a file descriptor, for long.
 const (
 	readTimeout    = 10 * time.Second // for a TLS handshake, and for a whole request
-	writeTimeout   = time.Minute      // long enough for a reload that has to ask a slow Redis
+	writeTimeout   = time.Minute      // for taking the reply; long enough for a reload that has to ask a slow Redis
 	idleTimeout    = 2 * time.Minute  // longer than the usual scrape intervals
 	maxHeaderBytes = 64 << 10
 )

@@ -24,7 +24,8 @@ const (
 	lossEarlier   lossState = "earlier" // before weir's first look
 )
 
-// stateOf takes a loss to have ended once the group has caught up, or it has not grown for a minute and two sweeps.
+// stateOf takes a loss to have ended once the group has caught up, or it has not grown for a minute
+// or two intervals between sweeps, whichever is longer.
 func stateOf(l metrics.Loss, now time.Time, sweepInterval time.Duration) lossState {
 	switch {
 	case l.Earlier:

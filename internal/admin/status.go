@@ -12,7 +12,7 @@ import (
 )
 
 // status is the body of /api/v1/status, and all that the page shows. Its fields
-// are described in docs/monitoring.md.
+// are described in docs/appendix.md.
 type status struct {
 	Time    time.Time `json:"time"`
 	Started time.Time `json:"started"`
@@ -34,6 +34,7 @@ type status struct {
 	NearLoss   []backlogRow `json:"near_loss"`
 	OverBudget []budgetRow  `json:"over_budget"`
 
+	// Package metrics bounds and ranks these, as package sweep does the four above.
 	Losses     []lossRow      `json:"losses"`
 	Refused    []refusedRow   `json:"refused"`
 	Groups     []groupRow     `json:"groups"`

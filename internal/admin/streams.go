@@ -66,7 +66,7 @@ func (l *lookups) serveStream(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// foundStreams is the body of /api/v1/streams. Its fields are described in docs/inspect.md.
+// foundStreams is the body of /api/v1/streams. Its fields are described in docs/appendix.md.
 type foundStreams struct {
 	Streams  []foundStream `json:"streams"`
 	Complete bool          `json:"complete"`

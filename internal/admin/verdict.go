@@ -6,6 +6,7 @@ import (
 	"slices"
 )
 
+// maxFindings bounds a verdict. The last place then says how many more there are.
 const maxFindings = 20
 
 type verdicts struct {

@@ -1,5 +1,5 @@
 // Package archive keeps stream entries outside Redis: segments, and the stores that hold them.
-// docs/archive.md defines the format.
+// docs/appendix.md defines the format.
 //
 // A segment's name follows from its content, and there is no index. So any number of
 // writers need no agreement, a crash leaves nothing to repair, and readers drop the repeats.
@@ -38,7 +38,7 @@ type Archive struct {
 	stalled bool // a write has timed out, and the store has not answered since
 }
 
-// Open does not touch the store.
+// Open returns the Archive that the configuration names. It does not touch the store.
 func Open(c *config.Archive) (a *Archive, err error) {
 	a = &Archive{Store: Dir(c.Dir), Keep: c.Keep, FlushAfter: c.FlushAfter, Patience: leastPatience}
 	if c.S3 != nil {

@@ -13,9 +13,12 @@ import (
 // confirmEvery is the least time between confirmations while a level holds.
 const confirmEvery = time.Second
 
-// Confirm looks for streams of the same budget as s that have shrunk or gone since their last visit, by asking for
-// the lengths of all. It does that before a level falls by a tenth, and otherwise for a twentieth of the time at most.
-// Other callers wait for it, since after a quiet spell even a level that holds can rest on old figures.
+// Confirm looks for streams of the same budget as s that have shrunk or gone since their last visit, by asking
+// XLEN of all. It does that before a level falls by a tenth, and otherwise once in confirmEvery, or less often
+// if that would take over a twentieth of the time. Other callers wait for it, since after a quiet spell even a
+// level that holds can rest on old figures.
+//
+// A length does not show that entries have been replaced by smaller ones. Such a stream counts at its old size until its next visit.
 func (t *Table) Confirm(ctx context.Context, s *keyspace.Stream) error {
 	t.lock()
 	p := t.poolOf(s)

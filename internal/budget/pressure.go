@@ -49,6 +49,7 @@ type excess struct {
 	bytes int64
 }
 
+// above returns the bytes that a cut to the pool's level is expected to take from a stream.
 func (t *Table) above(p *pool, key traffic.Key, now time.Time) int64 {
 	m := p.members[key]
 	return m.Entries - t.expected(m, now).At(p.level)

@@ -1,5 +1,9 @@
 // Package budget keeps what each stream takes of its rule's total_bytes, and the level that follows from that.
 //
+// A budget covers the rule's streams on one primary, in all databases. The largest are cut down to a common level, the
+// highest at which all fit. What a held stream cannot give, the others give in its place. Only entries count, and where
+// the records of groups hide their size, [keyspace.Counter.Use] estimates it on the low side.
+//
 // A stream's figure is from its last visit. One that is too low only puts a cut off. One that is too high
 // would make other streams give up entries that the rule keeps, so [Table.Confirm] comes before a cut.
 package budget
@@ -45,11 +49,13 @@ type pool struct {
 	othersAbove   int64     // by how much the rest do
 	reviewAt      time.Time // when the next may be
 
-	confirming sync.Mutex // taken before Table.mu
-	confirmAt  time.Time  // when that is next due, if the level holds
-	peak       int64      // the highest level since it was last done
+	confirmAt time.Time // when the next confirmation is due, if the level holds
+	peak      int64     // the highest level since the last
+
+	confirming sync.Mutex // held for a whole confirmation, and taken before Table.mu, which guards all the other fields
 }
 
+// A member is a stream of a pool, as it was last noted.
 type member struct {
 	retention.Use
 	length int64
@@ -68,7 +74,7 @@ func NewTable(current func() *rules.Set, heldFor time.Duration) *Table {
 
 func keyOf(s *keyspace.Stream) traffic.Key { return traffic.Key{DB: s.DB.Index, Name: s.Key} }
 
-// lock also drops the streams that a reload has taken out of their budget.
+// lock takes t.mu, and drops the streams that a reload has taken out of their budget.
 func (t *Table) lock() {
 	t.mu.Lock()
 	set := t.rules()

@@ -116,6 +116,7 @@ func (j *Journal) Close() error {
 	return j.Err()
 }
 
+// change makes an edit under the lock, and wakes the writer.
 func (j *Journal) change(edit func()) {
 	j.mu.Lock()
 	edit()

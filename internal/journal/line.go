@@ -6,7 +6,7 @@ import (
 	"weir/internal/keyspace"
 )
 
-// A Line is one event. docs/loss.md describes its fields.
+// A Line is one event. docs/appendix.md describes its fields.
 type Line struct {
 	Version version   `json:"v"`
 	Time    time.Time `json:"time"`

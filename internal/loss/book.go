@@ -106,7 +106,8 @@ func (b *Book) Rechecks(now time.Time) (from map[string]rules.ID) {
 	return from
 }
 
-// bypassed never says too much: an XADD counts as sent from before Redis can have run it.
+// bypassed returns the entries that were added around the proxy.
+// It never says too much: an XADD counts as sent from before Redis can have run it.
 func (b *Book) bypassed(s span) int64 {
 	if !s.SentKnown || !s.comparable() {
 		b.inFlight, b.inFlightSince = s.Sent, s.after.Asked

@@ -58,6 +58,7 @@ func (g *groupSpan) settle() (recovered bool) {
 	return recovered
 }
 
+// find records a finding, unless it is of no entries.
 func (g *groupSpan) find(kind Kind, e Entries, why Why) {
 	if e.Count > 0 || kind == Unbounded {
 		live := g.was != nil && g.moved() || g.reads.Count > 0

@@ -1,13 +1,3 @@
-// Package loss works out what a stream's consumer groups have lost between two looks at it. It does no I/O and reads no clock.
-//
-// Entries are numbered in the order that they were added. Of the first N, so many are gone, and a
-// group's position is N less the entries that it has yet to read. A position rises by one for each entry
-// that the group is given, and by one for each that is removed before that. So what the deliveries do not
-// explain is missing. It is lost if nothing but a trim can explain it, and else unaccounted:
-//
-//	lost <= truth <= lost + unaccounted
-//
-// docs/loss.md gives the method in full.
 package loss
 
 import (

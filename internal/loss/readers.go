@@ -38,6 +38,7 @@ func (g *groupSpan) checkDeliveries(p gap) Why {
 	return ""
 }
 
+// othersActive reports whether a consumer has been active that has not read or claimed through weir.
 func (g *groupSpan) othersActive() bool {
 	return slices.ContainsFunc(g.now.Active, func(name string) bool { return !g.reads.Consumers[name] })
 }

@@ -36,6 +36,7 @@ func (s span) sameEpoch() bool { return s.before.Epoch == s.after.Epoch }
 
 func (s span) comparable() bool { return s.before != nil && s.counted() && s.sameEpoch() }
 
+// removed returns the entries that anything but this weir's sweeper has removed.
 func (s span) removed() Entries {
 	if s.others <= s.Plain {
 		return Entries{}
@@ -55,7 +56,8 @@ func (s span) full() bool {
 	return s.Clause.MaxLen > 0 && (s.Full || s.after.Length >= s.Clause.MaxLen)
 }
 
-// dropped blames a full stream's clause for all that others have removed, so it errs on the high side.
+// dropped returns the entries that the clause's MAXLEN has removed with no copy in the archive.
+// It blames a full stream's clause for all that others have removed, so it errs on the high side.
 func (s span) dropped() int64 {
 	switch {
 	case !s.full():
@@ -68,6 +70,7 @@ func (s span) dropped() int64 {
 	return max(0, s.Sent-s.after.Length)
 }
 
+// byClause reports whether the rule's clause on the XADDs through weir explains what others have removed.
 func (s span) byClause() bool {
 	return (s.Sent > 0 || !s.SentKnown) && !s.deleted() && (s.full() || s.Clause.MinID.Compare(s.before.Start()) > 0)
 }

@@ -114,7 +114,8 @@ func (g *groupSpan) oldestUnread() rules.ID {
 	return id
 }
 
-// mayHaveDeletedUnread cannot go by a change, since XDEL leaves no sign below the highest ID that it has taken.
+// mayHaveDeletedUnread reports whether XDEL can have taken an entry that the group had yet to read.
+// It cannot go by a change in MaxDeleted, since XDEL leaves no sign below the highest ID that it has taken.
 func (g *groupSpan) mayHaveDeletedUnread() bool {
 	return g.after.MaxDeleted.Compare(g.before.nextFor(g.was)) >= 0
 }

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	maxTracked  = 64   // places in each ranking
+	maxTracked  = 64   // places in each ranking, and so rows in those lists of the status page
 	maxNameLen  = 256  // longer names are clipped
 	maxLossName = 1024 // but for those of a loss, which must lead to the stream
 )

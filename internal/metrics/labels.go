@@ -26,7 +26,8 @@ func ManyRules(set *rules.Set) bool { return len(set.Rules()) > maxEagerRules }
 // A Standing is how good a consumer group's claim to a label is.
 type Standing int
 
-// Each standing is how many labels may have been taken for a group to get one more. So abandoned groups cannot crowd out the rest.
+// A group gets a label of its own while fewer have been handed out than its standing.
+// So abandoned groups cannot crowd out those that read, and a failed command takes no place.
 const (
 	UnknownGroup Standing = 0 // it may not exist
 	QuietGroup   Standing = maxGroups

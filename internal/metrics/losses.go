@@ -10,7 +10,8 @@ import (
 	"weir/rules"
 )
 
-// A full list of recent losses keeps the largest of the last hour, and the latest of live groups.
+// The status page lists up to maxLosses. A full list always keeps the largest of the last hour, and the latest of
+// groups that read. Of the rest, the oldest goes first, and a proven loss of the last hour only when no other is left.
 const (
 	maxLosses   = 50
 	keptLargest = 10 // that are proven
@@ -135,8 +136,7 @@ func (l Loss) ByView() []Loss {
 	return parts
 }
 
-// leastNotable returns the index of the loss to drop from a full list that is in order of time.
-// Of those that are not kept it is the oldest, but what was proven in the last hour goes last.
+// leastNotable returns the index of the loss to drop from a full list that is in order of time. See maxLosses.
 func leastNotable(losses []Loss, now time.Time) int {
 	recent := func(i int) bool { return now.Sub(losses[i].Time) < time.Hour }
 	proven := func(i int) bool { return recent(i) && losses[i].Kind.Proven() }

@@ -69,6 +69,7 @@ func Run(ctx context.Context, target *keyspace.Stream, entries iter.Seq2[archive
 
 var errDenied = errors.New("weir's user may not write the stream; allow it with ACL SETUSER <user> +xadd +multi +exec, and the key's pattern")
 
+// brokenOff words an error for the terminal. It quotes the cause and does not wrap it, since that may hold any bytes.
 func brokenOff(err error) error {
 	switch {
 	case err == nil:

@@ -2,9 +2,7 @@ package retention
 
 import "weir/rules"
 
-// This file is about rules that archive.
-
-// An excess below both of these is small.
+// Under a rule that archives, an excess below both of these may wait for flush_after.
 const (
 	flushEntries = 10_000
 	flushBytes   = 1 << 20
@@ -18,8 +16,9 @@ func MayWait(rule *rules.Rule, s *Stream, due int64) bool {
 	return small && !crowding
 }
 
-// WithoutArchive returns what is left of a rule while its entries cannot be copied: its ceiling. hard_max_age
-// lifts one hold only. Under protect_unacked that is the other, or any short fault would cost entries their copy.
+// WithoutArchive returns what is left of a rule while its entries cannot be copied: its ceiling. Under
+// protect_unacked, hard_max_age overrides only that hold and still waits for the archive. Entries that
+// groups hold reach that age in the normal course, so any short fault of the store would cost them their copy.
 func WithoutArchive(rule *rules.Rule) *rules.Rule {
 	ceiling := &rules.Rule{Name: rule.Name, HardMaxLen: rule.HardMaxLen, OnFull: rule.OnFull, Exact: rule.Exact, References: rule.References}
 	if !rule.ProtectUnacked {

@@ -39,8 +39,8 @@ type Cut struct {
 // Spare is more entries than an inexact trim leaves over. By default, that many fill a node.
 const Spare = 100
 
-// isExact is true under on_full = "refuse" too: the rest of a node could keep the stream full for good.
-// And under archive, where it would be copied twice.
+// isExact reports whether a cut by length must not leave the rest of a node. Under on_full = "refuse"
+// that could keep the stream full for good, and under archive it would be copied twice.
 func isExact(rule *rules.Rule) bool {
 	return rule.Exact || rule.References.NeedsExact() || rule.OnFull == rules.Refuse || rule.Archive
 }

@@ -167,6 +167,17 @@ func (s *Stream) pastIdle(rule *rules.Rule, now int64) bool {
 func (s *Stream) Overtaken(g Group) bool { return s.Behind(g) && s.Added != s.Length }
 
 // termOf reports whether the group seems to have been abandoned for all of limit, and what it takes to be sure.
+// None of its consumers may have been seen in that time. The rest of the proof depends on what the group has:
+//
+//   - Consumers and an unread entry: the entry's ID is that old. A short watch will do.
+//   - Consumers and pending entries, from Redis 7.2: each poll would have marked its consumer as seen. A short
+//     watch will do, unless the server has been a replica, which no poll reaches, or has restarted within limit.
+//   - No consumer, IDs that are not times, unread entries that trims keep replacing, or a position that SETID
+//     may have moved back: weir must see it stand still for all of limit.
+//   - Nothing unread, before Redis 7.2: the whole server has had no XREADGROUP and no blocked client for all of limit.
+//
+// A short watch is [MostGrace], or half of limit if that is less. A group that weir has seen change gets the
+// whole watch, as does one whose server has restarted or failed over since weir first looked.
 func (v *Survey) termOf(limit time.Duration, s *Stream, g Activity) (_ Term, abandoned bool) {
 	seen := g.LastSeen()
 	if limit == 0 || seen > v.Now-limit.Milliseconds() {

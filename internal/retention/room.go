@@ -7,7 +7,8 @@ import (
 	"weir/rules"
 )
 
-// A stream is well over a limit once it passes it by a tenth, or by this much.
+// A stream is well over a limit once it passes it by a tenth, or by this much if that is less.
+// Over a length that is not exact it must also be by a node, since no less can be trimmed.
 const (
 	mostSlackEntries = 2500
 	mostSlackBytes   = 256 << 10

@@ -6,9 +6,7 @@ import (
 	"weir/rules"
 )
 
-// This file is about total_bytes, which a rule's streams on one primary share.
-
-// A Use is what one stream takes of its rule's total_bytes.
+// A Use is what one stream takes of its rule's total_bytes, which the rule's streams on one primary share.
 type Use struct {
 	Entries int64 // the least that its entries take, in bytes
 	Fixed   int64 // the part of that which no cut can free: what groups hold, or the newest node

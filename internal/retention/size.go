@@ -7,12 +7,18 @@ import (
 	"weir/rules"
 )
 
-// This file is about max_bytes, which limits a stream's entries. MEMORY USAGE also counts
-// the records of its groups and idempotent producers, which no trim frees.
+// max_bytes limits a stream's entries, by MEMORY USAGE with SAMPLES 0. Memory is freed a node at a time, so a
+// cut ends up to two nodes below the limit, and the newest entry always stays.
+//
+// MEMORY USAGE also counts the records of groups and idempotent producers, which no trim frees. So the most
+// that the groups' records can take comes off: a stream may stay above its limit, but they never empty it.
+// Nothing bounds an idempotent producer's IDs, nor the names of more than MostConsumers. On such a stream
+// MEMORY USAGE justifies no cut, and only [Stream.NewestToFill] can.
 
 // The most that MEMORY USAGE counts for a group's records, in bytes. A name is kept twice, in
 // allocations that are rounded up by a quarter at most. A pending ID lies in two radix trees,
 // and takes up to four nodes in each, which older servers count as 244 bytes apiece.
+// The sweeper's tests hold these against the worst shapes on each server.
 const (
 	GroupBytes    = 300
 	ConsumerBytes = 300
@@ -23,7 +29,8 @@ const (
 	MostConsumers = 3000
 )
 
-// LeastEntryBytes is the least that an entry takes beside its values.
+// LeastEntryBytes is the least that an entry takes beside its values. Field names do not
+// count, since the entries of a node can share them.
 const LeastEntryBytes = 8
 
 // LeastValueBytes returns the least that a value takes. A short one may be a number, which Redis packs.
@@ -56,7 +63,8 @@ func (s *Stream) Pending() (n int64) {
 //
 // It names none unless they can account for half of the surplus, which may also be a large
 // newest entry or what has been added since the cut. Nor does it for the few of a working
-// group, beside which the cut's caution leaves a stream somewhat above its limit.
+// group, beside which the cut's caution leaves a stream somewhat above its limit: the
+// surplus must be over half of the limit for those, and over a tenth for any.
 func (s *Stream) BlameRecords(limit int64, nameBytes func() (int64, error)) (Outcome, error) {
 	const leastRecordBytes = 64
 	surplus, pending, consumers := s.Bytes-limit, s.Pending(), s.Consumers()
@@ -113,7 +121,8 @@ const (
 )
 
 // NewestToFill serves where records hide the size of the entries. No sample can justify a trim there,
-// so it reads the entries that are to stay. read returns up to count entries, newest first, from an ID down.
+// so it reads the entries that are to stay: up to limit bytes in each visit, unless the newest suggest that
+// nearly all fit. read returns up to count entries, newest first, from an ID down.
 //
 // It returns how many of the newest entries take at least limit bytes, and the ID of the oldest of
 // them. The ID is zero if they have not all been read: then the number is an estimate, or the stream's

@@ -8,14 +8,21 @@ import (
 )
 
 const (
-	// halfLife is how slowly a rate is forgotten: a writer that has paused is likely to go on.
+	// halfLife is the time in which a rate that is not seen again halves: a writer that has paused is likely to go on.
 	halfLife = 10 * time.Second
 
 	shortestSample = 50 * time.Millisecond // between two looks, for a rate to be taken from them
-	recently       = 2 * time.Second
+	recently       = 2 * time.Second       // a stream whose last ID is younger seems busy
 )
 
 // A Trend is how fast a stream is written, by anyone, as visits have found it. The zero value has seen nothing.
+//
+// The rate comes from two looks at the stream, so it covers scripts and other weirs' clients. It does not come from the
+// IDs, which say nothing of a writer that has just begun or that makes its own. They only suggest a second look, in
+// [Stream.SeemsBusy], and stand in for entries-added on Redis 6.2.
+//
+// While XADDs through the proxy hold a stream at its length, a script's writes look like those of another weir's
+// clients, which that weir trims. If the XADDs stop and the script goes on, its entries wait for the next sweep.
 type Trend struct {
 	writes float64 // entries added each second
 	growth float64 // the rise in length each second, which is less if XADD trims or consumers delete

@@ -9,6 +9,7 @@ import (
 	"weir/rules"
 )
 
+// An account is what the ledger keeps of one stream.
 type account struct {
 	key traffic.Key
 
@@ -18,9 +19,10 @@ type account struct {
 	limited bool        // by a rule, at the last look: only then does the proxy note its XADDs
 	swept   loss.Sweeps // since the last look
 
+	// ledger.mu guards these.
 	book   loss.Book
 	queue  []pendingLook
-	seenIn int // the last sweep during which it was
+	seenIn int // the last sweep during which the stream was seen
 }
 
 // hasMoved reports whether a group has read since the last look. a may be nil.

@@ -11,7 +11,18 @@ import (
 	"weir/rules"
 )
 
-// This file is about the rules that archive: copy, then trim.
+// Under a rule that archives, a visit works in rounds:
+//
+//  1. The cuts run, but remove nothing that has no copy. They say how far they would reach.
+//  2. A [keyspace.Copier] reads that far, or until a segment is full.
+//  3. [archive.Archive.Write] returns once the segment is durable.
+//  4. The cuts run again with the copy, and want more if it was not enough.
+//
+// The stream's first entry is the only cursor, so there is no state to keep, and several weirs need no election.
+// Between 2 and 4 the key may get another stream with the same IDs, so the trim script checks the copy against the stream.
+//
+// A slow store must not slow other rules. So a sweep copies only for maxCopyTime, and leaves the rest to
+// prompt visits, which have slots of their own and yield after longestTurn.
 
 const (
 	// longestTurn is how long a visit in Run goes on copying. Then other streams get their turn.
@@ -144,6 +155,7 @@ func (v *visit) copy(ctx context.Context, copier *keyspace.Copier, s *keyspace.S
 	return copied, nil
 }
 
+// isStoreError reports whether the archive has failed, as against Redis.
 func isStoreError(err error) bool {
 	_, ok := errors.AsType[archive.Error](err)
 	return ok
@@ -158,6 +170,7 @@ func (v *visit) cutUncopied(ctx context.Context, t *keyspace.Trimmer) error {
 	return err
 }
 
+// fallBehind reports the archive as the obstacle, and has the stream visited again as soon as it can be.
 func (v *visit) fallBehind() {
 	v.outcome, v.flushAt, v.backlogged = retention.Outcome{Obstacle: retention.Unarchived}, time.Now(), true
 	v.flushes.setBehind(v.stream, true)
@@ -170,6 +183,7 @@ func (v *visit) leave(ctx context.Context) (keyspace.Removal, error) {
 	return due, err
 }
 
+// isLarge reports whether more is due than may wait for flush_after.
 func isLarge(s *keyspace.Stream, due keyspace.Removal) bool {
 	return due.N > 0 && !retention.MayWait(s.Rule, &s.Stream, due.N)
 }
@@ -203,7 +217,7 @@ func (v *visit) postpone(ctx context.Context, h haste) (bool, error) {
 	return true, nil
 }
 
-// inspectOnly stands in for a sweep's visit while a prompt one is archiving the stream. It only finds how the stream stands.
+// inspectOnly stands in for a sweep's visit while a prompt one is archiving the stream. It changes nothing in Redis.
 func (v *visit) inspectOnly(ctx context.Context) error {
 	s := v.stream
 	v.account, v.flushAt, v.backlogged = v.ledger.open(s), time.Now(), true
@@ -242,8 +256,9 @@ func (v *visit) emptyIdle(ctx context.Context) (bool, error) {
 	return s.Length == 0, err
 }
 
-// copyRest copies a stream from an ID on, and removes nothing. It returns the ID from which to go on, which is zero if the store has failed.
-// It serves groups that are being destroyed: by the time that the entries are trimmed, nothing shows that those needed them.
+// copyRest copies a stream from an ID on, and removes nothing. It returns the ID from which to go on, which is
+// zero if the store has failed. It serves groups that are being destroyed: a copy made later, when the entries
+// are trimmed, could no longer mark them as unfinished by those groups.
 func (v *visit) copyRest(ctx context.Context, s *keyspace.Stream, from rules.ID) (rules.ID, error) {
 	var copier keyspace.Copier
 	defer copier.Stop()

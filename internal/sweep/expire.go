@@ -33,7 +33,8 @@ func hasExpiries(s *keyspace.Stream) bool {
 	return len(s.Groups) > 0 && max(s.Rule.ExpireGroups, s.Rule.ExpireConsumers) > 0
 }
 
-// expire clears away the dead ahead of the cuts, which can then take what they held back. Prompt visits leave it to the sweep.
+// expire removes dead groups and idle consumers ahead of the cuts, which can then take what those held back.
+// It also unlinks an idle stream that no cut would. Prompt visits leave all that to the sweep.
 func (v *visit) expire(ctx context.Context) error {
 	s := v.stream
 	v.unexpired = ""
@@ -102,6 +103,7 @@ func (v *visit) findDue(ctx context.Context, e *keyspace.Expirer) (d dueExpiries
 	return d, nil
 }
 
+// clear makes the expiries that are due, and inspects the stream again if it is still there.
 func (v *visit) clear(ctx context.Context, e *keyspace.Expirer, d dueExpiries) error {
 	destroy := v.destroyGroups
 	if v.stream.Rule.Archive && len(d.groups) > 0 {
@@ -184,6 +186,7 @@ func deadOf(destroyed []keyspace.Destroyed) (dead []retention.DeadGroup) {
 	return dead
 }
 
+// unlink removes an idle stream together with its finished groups.
 func (v *visit) unlink(ctx context.Context, e *keyspace.Expirer, groups []retention.Activity) error {
 	s := v.stream
 	if s.Rule.Archive {

@@ -90,6 +90,7 @@ func (w *Sweeper) publish(settled []settlement) {
 	}
 }
 
+// publishLoss gives one finding to the journal, the log, the status page and the counters.
 func (w *Sweeper) publishLoss(ref keyspace.Ref, f loss.Finding, removed attribution) {
 	line := newLine(journal.Event(f.Kind.String()), ref, removed, f.Entries)
 	line.Group, line.GroupBytes, line.Why, line.Earlier = keyspace.Name(f.Group), keyspace.Name(f.Group).Binary(), string(f.Why), f.Earlier
@@ -100,7 +101,7 @@ func (w *Sweeper) publishLoss(ref keyspace.Ref, f loss.Finding, removed attribut
 		Time: line.Time, Kind: metrics.KindOf(f.Kind), Rule: ref.Rule, DB: ref.DB, Stream: string(ref.Key), Group: f.Group,
 		Entries: f.Entries, Why: cmp.Or(string(f.Why), removed.String()), Earlier: f.Earlier, Live: f.Live,
 	})
-	if f.Why == loss.StreamGone {
+	if f.Why == loss.StreamGone { // the counters have its entries among those that may have been lost
 		f.Kind = loss.Unaccounted
 	}
 	if f.Kind <= loss.Unaccounted {
@@ -132,7 +133,8 @@ func newLine(event journal.Event, ref keyspace.Ref, removed attribution, e loss.
 	return line
 }
 
-// noteAbsence is given the error from inspecting a stream, which the caller has.
+// noteAbsence settles the account of a stream if err, from inspecting it, says that it is gone.
+// The caller has the stream from the schedule.
 func (w *Sweeper) noteAbsence(key traffic.Key, rule *rules.Rule, err error) {
 	if cause := keyspace.CauseOf(err); cause == keyspace.Deleted || cause == keyspace.Retyped {
 		w.publish(w.ledger.vanish(key, rule))

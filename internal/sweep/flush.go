@@ -20,6 +20,7 @@ type flushWatch struct {
 	streams map[uint64]waiting // by a hash of database and key: there may be millions
 }
 
+// waiting is the record of a stream that has entries due to be archived.
 type waiting struct {
 	first  rules.ID      // once that has gone, be it by another weir, the wait starts again
 	since  time.Duration // after started
@@ -32,6 +33,7 @@ func newFlushWatch() *flushWatch {
 	return &flushWatch{seed: maphash.MakeSeed(), started: time.Now(), streams: make(map[uint64]waiting)}
 }
 
+// update changes the stream's record, which it makes if there is none, and returns the result.
 func (f *flushWatch) update(s *keyspace.Stream, change func(*waiting)) waiting {
 	if f == nil {
 		return waiting{}

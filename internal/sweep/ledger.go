@@ -44,7 +44,7 @@ type fullSweep struct {
 	set   *rules.Set
 }
 
-// A pendingLook waits for its window.
+// A pendingLook waits until its window has the replies that Redis sent before the look.
 type pendingLook struct {
 	before, look *loss.Look
 	interval     loss.Interval

@@ -13,6 +13,12 @@ import (
 )
 
 // A nextVisit is what a visit found out about the next.
+//
+// Visits slow down where they may be of no use. After one that failed or was futile, the pause doubles up to futilePause.
+// After one that was held, it is also at least ten times the visit's length, up to longestPause.
+//
+// A rate needs two visits. So a stream that seems busy and has none is visited again, less and less often, until it has
+// one or seems busy no more. A script whose batches are further apart than that may get its rate only from the next sweep.
 type nextVisit struct {
 	node           *upstream.Node
 	rule           *rules.Rule
@@ -24,9 +30,9 @@ type nextVisit struct {
 	failed         bool      // the next is due once the pause is over
 	unrated        bool      // the stream seems busy, and another look may give its rate
 	futile         bool      // a group kept it from removing anything
-	held           bool      // the next may well do the same work again, so the pause is ten times its length
-	denied         bool
-	gone           bool // the record is of no more use
+	held           bool      // the next may well do the same work again
+	denied         bool      // only an operator can mend the failure, so the pause is longestPause
+	gone           bool      // the record is of no more use
 }
 
 // runFor runs the visit for a stream's record, and says what it means for the next.
@@ -53,7 +59,7 @@ func (v *visit) runFor(ctx context.Context, r *record) (*nextVisit, error) {
 	followed := s.Rule.Enforced() || len(s.Groups) > 0
 	busy := followed && (first || !r.trend.HasRate()) && s.SeemsBusy(v.trimmed > 0, server.Now) // another look will give its rate
 
-	// ACKED goes on behind a stuck entry, but reads every pending one in each visit to do so.
+	// Under references = "acked" a cut goes on behind a stuck entry, but reads every pending one in each visit to do so.
 	futile := v.outcome.Obstacle != "" && v.trimmed == 0
 	held := futile || v.outcome.Obstacle != "" && s.Rule.References == rules.Acked
 	switch {

@@ -15,8 +15,12 @@ import (
 )
 
 const (
-	tick       = 100 * time.Millisecond
-	maxPrompts = 24 // under way at once: one long cut must not hold up the others, and a busy Redis answers each only once a round
+	// tick is how often the dispatcher takes in the proxy's traffic, and looks for visits that are due.
+	tick = 100 * time.Millisecond
+
+	// maxPrompts is how many prompt visits may be under way at once. One long cut must not hold
+	// up the others, and a busy Redis answers each connection only once in a round of its event loop.
+	maxPrompts = 24
 
 	// The streams that archive have slots of their own, so that a slow store holds up no other. Each may hold two segments in memory.
 	maxArchiving = 8
@@ -90,6 +94,7 @@ func (p *dispatcher) run(ctx context.Context) {
 	}
 }
 
+// takeUpRules follows a reload. If the rules differ, the next sweep does not wait for its interval.
 func (p *dispatcher) takeUpRules() {
 	set, hash := p.current(), p.hash
 	if set == p.set {
@@ -105,8 +110,8 @@ func (p *dispatcher) takeUpRules() {
 	}
 }
 
-// visit leaves to the sweep what it cannot do: reporting a failure, and
-// expire_idle, which needs a stream to be seen standing still, unless the sweep has seen that.
+// visit makes a prompt visit. It leaves two things to the sweep: reporting a failure, and the expiries.
+// But it applies expire_idle to a stream that the sweep has seen stand still, and has handed over to be archived.
 func (p *dispatcher) visit(ctx context.Context, key traffic.Key) {
 	r, node, ok := p.schedule.tryBegin(key, time.Now())
 	if !ok {
@@ -135,7 +140,8 @@ func (p *dispatcher) visit(ctx context.Context, key traffic.Key) {
 }
 
 // assess keeps the warnings about a stream's groups current, and returns how soon that needs another visit.
-// It takes some commands for each group, so a stream with many has it less often.
+// While a group is near loss, that is every two seconds. It takes some commands for each group, so
+// a stream with many has it less often.
 func (p *dispatcher) assess(ctx context.Context, v *visit, r *record) time.Duration {
 	const perGroup, whileNear, never = 10 * time.Millisecond, 2 * time.Second, math.MaxInt64
 	pause := perGroup * time.Duration(len(v.stream.Groups))

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	maxRanked   = 20  // places in each of a report's rankings
+	maxRanked   = 20  // places in each of a report's rankings, and so rows in those lists of the status page
 	maxFailures = 100 // failures that a report names
 )
 
@@ -38,7 +38,7 @@ type Report struct {
 
 	Failed   int                `json:"failed"`   // streams, databases and servers that could not be swept
 	Skipped  int                `json:"skipped"`  // streams that were deleted, retyped or moved in mid-sweep
-	Failures []keyspace.Failure `json:"failures"` // the first of both, the failed ones first
+	Failures []keyspace.Failure `json:"failures"` // up to maxFailures of both, the failed ones first
 }
 
 // Totals sums up the streams of one rule as the sweep left them.

@@ -17,9 +17,10 @@ import (
 )
 
 const (
+	// maxRecords bounds the streams that get prompt visits. Past it, the least urgent quarter is dropped.
 	maxRecords = 20_000
 
-	// No prompt visit begins within a pause from the start of the visit before.
+	// No prompt visit begins within a pause from the start of the visit before. See nextVisit for which pause applies.
 	shortestPause = 200 * time.Millisecond
 	futilePause   = 2 * time.Second // the pause doubles up to this while visits achieve nothing
 	longestPause  = 30 * time.Second
@@ -30,12 +31,16 @@ const (
 
 // A schedule knows which streams are being written and when each needs its next visit, and
 // lets one visit at a time have a stream. A stream that it has no record of waits for the sweep.
+//
+// A visit falls due when the stream has used up its [retention.Room], by time or by the XADDs through the proxy;
+// when one of those is refused, a group is created or the stream's rule changes; when its budget is under
+// pressure; and when entries have waited for flush_after.
 type schedule struct {
 	mu       sync.Mutex
 	records  map[traffic.Key]*record
 	visiting map[traffic.Key]bool
 	left     sync.Cond // a visit has ended
-	sweep    int       // how many have ended
+	sweep    int       // how many sweeps have ended
 }
 
 // A record is what the schedule knows of one stream.
@@ -48,22 +53,22 @@ type record struct {
 	copyAfter      time.Time     // the end of the pause after the last visit that did its own archiving
 	room           retention.Room
 	entries, bytes int64         // sent through the proxy since
-	refused        int64         // by the proxy since
+	refused        int64         // XADDs that the proxy has refused since
 	bytesPerSecond float64       // at which it grew, by anyone's writes
 	pressure       float64       // its urgency for total_bytes
 	dueAt          time.Time     // whatever its room; zero if there is no such time
-	relook         time.Duration // between looks for its rate
-	writtenIn      int           // the last sweep during which it was
+	relook         time.Duration // between looks for its rate; it doubles up to futilePause
+	writtenIn      int           // the last sweep during which it was written
 
 	// Only the visit that has the stream uses these, and needs no lock.
-	assessed      time.Time // its groups, by a prompt visit
+	assessed      time.Time // when a prompt visit last assessed its groups, with which look and under which rule
 	assessedLook  *loss.Look
 	assessedBy    *rules.Rule
-	reassess      time.Duration
-	idleAt        writeMark // where it stood still for expire_idle, if a sweep has handed it over to be archived
+	reassess      time.Duration // how soon that needs doing again
+	idleAt        writeMark     // where it stood still for expire_idle, if a sweep has handed it over to be archived
 	trend         retention.Trend
 	sent          int64 // what entries was when the visit began
-	refusedBefore int64 // and refused
+	refusedBefore int64 // and what refused was
 }
 
 func newSchedule() *schedule {
@@ -253,7 +258,7 @@ func (s *schedule) beginWithin(key traffic.Key, patience time.Duration) *record 
 	return s.take(key, time.Now())
 }
 
-// hold is like begin, for what is no visit. end must follow.
+// hold keeps visits off the stream, and leaves its record as it is. end must follow.
 func (s *schedule) hold(key traffic.Key) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

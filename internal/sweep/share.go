@@ -12,7 +12,8 @@ import (
 	"weir/internal/retention"
 )
 
-// This file is about total_bytes.
+// Under total_bytes, a visit makes one more cut by size, down to the level of the stream's budget. That level falls
+// as a sweep finds more of the budget's streams, so the sweep ends by visiting again those that stand above it.
 
 const (
 	// heldFor is how long a stream that could not give is spared the next try, while others give in its place.
@@ -71,6 +72,7 @@ func (v *visit) share(ctx context.Context, cut func() error) error {
 	return nil
 }
 
+// noteBudgetUse gives the budget the stream's figure, and the stream the level that follows.
 func (v *visit) noteBudgetUse(use retention.Use) {
 	v.budgets.Note(v.stream, use)
 	v.use, v.stream.Level = use, v.budgets.Level(v.stream)

@@ -24,6 +24,7 @@ type stillWatch struct {
 	listened map[*upstream.Node]bool // in this sweep
 }
 
+// A subject is a stream, or one of its groups.
 type subject struct {
 	stream  traffic.Key
 	group   string
@@ -39,16 +40,18 @@ type fingerprint struct {
 	groups        int
 }
 
+// A stillRecord is since when a subject has had the same fingerprint.
 type stillRecord struct {
 	fingerprint uint64 // a hash
 	oldest      rules.ID
 	since       time.Time
-	moved       bool
+	moved       bool      // it has been seen with another fingerprint
 	woken       time.Time // zero unless there has been a wake since its consumers were last seen
-	seenAtWake  int64     // when that was
+	seenAtWake  int64     // when they had last been seen by then
 	seenIn      int
 }
 
+// A silence is a time in which a server has had no XREADGROUP and no blocked client.
 type silence struct {
 	keyspace.Readers
 	epoch        uint64
@@ -203,6 +206,7 @@ func (w *Sweeper) watchBriefly(ctx context.Context, set *rules.Set, scope keyspa
 	return watch
 }
 
+// briefWait returns the longest wait of the expiries that need no more than [retention.MostGrace].
 func briefWait(e retention.Expiries) (longest time.Duration) {
 	consider := func(t retention.Term) {
 		if t.Wait <= retention.MostGrace {

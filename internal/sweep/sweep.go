@@ -151,7 +151,11 @@ func (w *sweep) visit(ctx context.Context, s *keyspace.Stream, err error) error 
 	return err
 }
 
-// runScheduled takes the stream from the schedule for the visit. A slow store holds the sweep up for a limited time.
+// runScheduled takes the stream from the schedule for the visit.
+//
+// Once the sweep has spent maxCopyTime on the archive, it leaves the copying to prompt visits. Those follow no key over
+// [traffic.MaxKeyLen], which the sweep copies itself, and expire no group or consumer. So such expiries get one more
+// interval: then the one in hand is finished, and the others are reported and wait for the next sweep.
 func (w *sweep) runScheduled(ctx context.Context, v *visit) error {
 	s, began := v.stream, time.Now()
 	withExpiries := maxCopyTime + max(maxCopyTime, w.interval)

@@ -1,7 +1,13 @@
 // Package sweep applies the retention that an XADD cannot carry: it decides when to visit a stream, and makes the visit.
 //
 // A sweep finds every stream and visits each once, and the metrics and the [Report] sum it up.
-// Between sweeps and beside them, a stream that is being written gets prompt visits.
+// Between sweeps and beside them, a stream that is being written gets prompt visits. The dispatcher
+// starts those when the schedule has them due, with half of the commands a second during a sweep
+// and all of them between sweeps.
+//
+// A visit inspects the stream, makes its expiries, and has [keyspace.Trimmer] make the cuts that
+// [retention.Enforce] decides on. Then it gives the ledger a look at the stream, from which package
+// loss counts what the groups have lost, and tells the schedule when the next visit is due.
 package sweep
 
 import (
@@ -116,7 +122,8 @@ func (w *Sweeper) Run(ctx context.Context, interval time.Duration, current func(
 
 // Once runs one sweep, on an Upstream that has been probed. each, unless nil, is given
 // every stream as it is finished. With one look at each stream, expire_idle goes by the
-// last ID alone. Under expire_groups it first watches, for up to [retention.MostGrace]. If ctx ends, the report covers what was done until then.
+// last ID alone. Under expire_groups it first watches, for up to [retention.MostGrace].
+// If ctx ends, the report covers what was done until then.
 func (w *Sweeper) Once(ctx context.Context, set *rules.Set, scope keyspace.Scope, each func(Stream)) (*Report, error) {
 	defer w.finish()
 	walk := &keyspace.Walk{Scope: scope, Pacer: keyspace.NewPacer(w.CommandsPerSecond)}
@@ -128,7 +135,7 @@ func (w *Sweeper) Once(ctx context.Context, set *rules.Set, scope keyspace.Scope
 	return report, err
 }
 
-// finish reports all that has been found.
+// finish settles the looks that still wait for replies, and logs every loss that has been held back.
 func (w *Sweeper) finish() {
 	w.publish(w.ledger.settle(true))
 	w.lossLog.flush(time.Now(), true)
@@ -168,4 +175,5 @@ func inForce(rule *rules.Rule) *rules.Rule {
 	return new(rules.Rule)
 }
 
+// isLimiting reports whether there is a rule that is not exempt. It may only observe.
 func isLimiting(rule *rules.Rule) bool { return rule != nil && !rule.Exempt }

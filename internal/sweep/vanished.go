@@ -23,6 +23,7 @@ func (w *sweep) findVanished(ctx context.Context, complete bool) {
 	}
 }
 
+// askFor inspects a missed stream on the node that last had it, and publishes what its groups have lost if it is gone.
 func (w *sweep) askFor(ctx context.Context, m missedStream, complete bool) (err error) {
 	rule := w.current().Match([]byte(m.key.Name), m.key.DB)
 	if node := w.ledger.nodeOf(m.key); slices.Contains(w.Upstream.Primaries(), node) {

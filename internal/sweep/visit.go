@@ -34,7 +34,7 @@ type visit struct {
 
 	set  *rules.Set // that stream.Rule is from
 	able *keyspace.Abilities
-	now  int64
+	now  int64 // Redis's clock when the rule was taken up, in Unix milliseconds
 
 	account *account   // nil if the ledger has no room
 	looked  *loss.Look // the account's latest
@@ -45,10 +45,10 @@ type visit struct {
 
 	archived, unarchived int64
 	copying              time.Duration // spent on that, with what the sweep had spent before
-	handedOver           bool
-	cutShort             bool      // its last cuts left new entries to the next visit, so the outcome is an estimate
-	backlogged           bool      // it has left entries that are due, and not only to wait for flush_after
-	flushAt              time.Time // when entries that it has left are to be archived; zero if it has left none
+	handedOver           bool          // it has left the archiving to a prompt visit
+	cutShort             bool          // its last cuts left new entries to the next visit, so the outcome is an estimate
+	backlogged           bool          // it has left entries that are due, and not only to wait for flush_after
+	flushAt              time.Time     // when entries that it has left are to be archived; zero if it has left none
 
 	cleared   Cleared
 	unexpired retention.Obstacle // why the stream, or a part of it, has not expired
@@ -98,6 +98,7 @@ func (v *visit) noteLoss(f loss.Finding) {
 	}
 }
 
+// trim enforces the rule, and starts again if the rule changes or the key gets another stream meanwhile.
 func (v *visit) trim(ctx context.Context) error {
 	for replacements := 0; ; {
 		err := v.enforce(ctx)
@@ -132,6 +133,7 @@ func (v *visit) takeUpRule(ctx context.Context) (err error) {
 	return nil
 }
 
+// enforce makes the expiries, then the cuts to the stream's own limits, and then the cut for its budget.
 func (v *visit) enforce(ctx context.Context) error {
 	s := v.stream
 	err := v.takeUpRule(ctx)
