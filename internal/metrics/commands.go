@@ -39,8 +39,8 @@ func newCommands() *Commands {
 	labels := []string{"command"}
 	c := &Commands{
 		other:    new(Command),
-		total:    prometheus.NewDesc("weir_commands_total", "Commands forwarded.", labels, nil),
-		duration: prometheus.NewDesc("weir_command_duration_seconds", "Time from reading a command to reading its reply.", labels, nil),
+		total:    prometheus.NewDesc("weir_commands_total", "Commands forwarded, by lower-case name.", labels, nil),
+		duration: prometheus.NewDesc("weir_command_duration_seconds", "Time from reading a command to reading its reply, a blocking command's wait included.", labels, nil),
 	}
 	c.byName.Store(&map[string]*Command{Other: c.other})
 	return c

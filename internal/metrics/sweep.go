@@ -51,40 +51,40 @@ func NewSweep(m *Metrics) *Sweep {
 		return prometheus.NewDesc(name, help, append([]string{"rule"}, labels...), nil)
 	}
 	s := &Sweep{
-		Errors:  counter("weir_sweep_errors_total", "Streams, databases and servers that a sweep passed over.", "reason"),
-		Trimmed: counter("weir_sweep_trimmed_entries_total", "Entries removed by the sweeper.", "rule"),
+		Errors:  counter("weir_sweep_errors_total", "Streams, databases and servers that a sweep passed over. The reasons deleted, retyped and moved are ordinary races, and the others faults.", "reason"),
+		Trimmed: counter("weir_sweep_trimmed_entries_total", "Entries removed by the sweeper, in prompt visits too. What XADD trims is not counted.", "rule"),
 
 		Vanished:      counter("weir_vanished_streams_total", "Streams that went, or lost a group, with unfinished entries.", "rule"),
-		Unbounded:     counter("weir_unbounded_findings_total", "Times that a group may have lost any number of entries.", "rule"),
+		Unbounded:     counter("weir_unbounded_findings_total", "Times that a group may have lost any number of entries, as on Redis 6.2 or after a failover.", "rule"),
 		Unwatched:     auto.NewGauge(prometheus.GaugeOpts{Name: "weir_unwatched_streams", Help: "Streams whose loss is not counted, as of the last sweep."}),
-		Bypassed:      counter("weir_bypassed_entries_total", "Entries added by something other than an XADD through this weir.", "rule"),
+		Bypassed:      counter("weir_bypassed_entries_total", "Entries added by something other than an XADD through this weir: scripts, direct clients, and other weirs' clients.", "rule"),
 		JournalErrors: counter("weir_journal_errors_total", "Lines that could not be written to the journal.").WithLabelValues(),
 
-		Archived:      counter("weir_archived_entries_total", "Entries written to the archive.", "rule"),
+		Archived:      counter("weir_archived_entries_total", "Entries written to the archive. One that is copied twice counts twice.", "rule"),
 		Unarchived:    counter("weir_unarchived_entries_total", "Entries that a ceiling dropped with no copy, under a rule that archives.", "rule"),
 		ArchiveErrors: counter("weir_archive_errors_total", "Times that entries were due, and could not be written to the archive.", "rule"),
 
 		metrics: m,
-		expired: counter("weir_expired_total", "Streams, groups and consumers that the sweeper has removed as idle or dead.", "rule", "kind"),
+		expired: counter("weir_expired_total", "Streams, groups and consumers removed by expire_idle, expire_groups and expire_consumers.", "rule", "kind"),
 		lost: [...]*prometheus.CounterVec{
 			loss.Unread:      counter("weir_unread_trimmed_entries_total", "Entries that are proven to have been trimmed before a group read them.", "rule", "group"),
-			loss.Pending:     counter("weir_pending_trimmed_entries_total", "Entries trimmed after a group read them, and before it acknowledged them.", "rule", "group"),
-			loss.Unaccounted: counter("weir_unaccounted_entries_total", "Further entries that a group may have lost.", "rule", "group"),
+			loss.Pending:     counter("weir_pending_trimmed_entries_total", "Entries trimmed after a group read them, and before it acknowledged them. Each counts once.", "rule", "group"),
+			loss.Unaccounted: counter("weir_unaccounted_entries_total", "The most entries that a group may have lost, beside those that are proven.", "rule", "group"),
 		},
 		lastSuccess: auto.NewGauge(prometheus.GaugeOpts{
-			Name: "weir_sweep_last_success_timestamp_seconds", Help: "When a sweep last got through every database; 0 before the first.",
+			Name: "weir_sweep_last_success_timestamp_seconds", Help: "When a sweep last got through every database, even if single streams failed; 0 before the first.",
 		}),
 		duration: auto.NewGauge(prometheus.GaugeOpts{Name: "weir_sweep_duration_seconds", Help: "How long the last sweep took."}),
 		gauges: sweepGauges{
 			streams:      byRule("weir_streams", "Streams, as of the last sweep."),
 			entries:      byRule("weir_stream_entries", "Entries in all streams, as of the last sweep."),
-			excess:       byRule("weir_excess_entries", "Entries that the last sweep left over their limit."),
-			bytes:        byRule("weir_stream_bytes", "Memory that the streams take, as of the last sweep."),
+			excess:       byRule("weir_excess_entries", "Entries that the last sweep left over their limit, under rules that observe too."),
+			bytes:        byRule("weir_stream_bytes", "Memory that the streams take with their groups' records, as of the last sweep. An estimate, except under max_bytes."),
 			pending:      byRule("weir_pending_entries", "Entries delivered and not acknowledged, as of the last sweep."),
 			consumers:    byRule("weir_consumers", "Consumers in all groups, as of the last sweep."),
-			oldestAge:    byRule("weir_oldest_entry_age_seconds", "Age of the oldest entry, as of the last sweep."),
-			overLimit:    byRule("weir_streams_over_limit", "Streams that the last sweep left over their limit.", "reason"),
-			backlog:      byRule("weir_group_backlog_ratio", "Worst unread backlog as a share of what the rule retains; loss starts at 1.", "group"),
+			oldestAge:    byRule("weir_oldest_entry_age_seconds", "Age of the oldest entry by its ID, as of the last sweep."),
+			overLimit:    byRule("weir_streams_over_limit", "Streams that the last sweep left over their limit, or that were kept from expiring.", "reason"),
+			backlog:      byRule("weir_group_backlog_ratio", "Worst unread backlog as a share of what the rule retains, as of the last sweep; loss starts at 1.", "group"),
 			pendingRatio: byRule("weir_group_pending_ratio", "How near a group's oldest pending entry is to being trimmed; loss starts at 1.", "group"),
 		},
 	}
