@@ -17,6 +17,8 @@ import (
 	"weir/internal/redistest"
 )
 
+// The archive's rows write to a directory, and count its files. After a backlog
+// and a busy stream, `weir archive list` must find every entry that has left Redis.
 var (
 	archiveBacklogTable = table{
 		[]column{{"Archived a second", "%.0f"}, {"Read by XRANGE", "%.0f"}, {"Ratio", "%.2f"}, {"Peak memory", "%.0f MB"}, {"Longest hold", "%.1f ms"}, {"On disk", "%.0f MB"}},
@@ -126,7 +128,8 @@ func segmentsIn(dir string) (counts []int, bytes int64, err error) {
 	return counts, bytes, err
 }
 
-// archiveBusy writes through weir, with a ceiling that is never to be reached.
+// archiveBusy writes one stream through weir for -window, with a ceiling that is never to be reached.
+// Its overshoot is measured as in steadyTable.
 func archiveBusy(t trial) ([]float64, error) {
 	const rate, limit = 50_000, 100_000
 	block, dir := t.archiveBlock(time.Second)

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+// besideTable shows what weir's work in the background does to a client's round trips.
 var besideTable = table{
 	[]column{{"p99", "%.0f µs"}, {"HAProxy's p99", "%.0f µs"}, {"Ratio", "%.2f"}, {"Slowest", "%.1f ms"}, {"HAProxy's slowest", "%.1f ms"}},
 	[]row{

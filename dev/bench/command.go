@@ -11,7 +11,8 @@ import (
 	"time"
 )
 
-// commandColumns are the figures of runCommand.
+// commandColumns are the figures of runCommand. Redis's CPU time is from /proc, what it sent is its
+// total_net_output_bytes, and the longest hold is the slowest command in SLOWLOG, where under 0.1 ms shows as 0.
 var commandColumns = []column{
 	{"Time", "%.2f s"}, {"Peak memory", "%.0f MB"}, {"Redis CPU", "%.2f s"}, {"Redis sent", "%.1f MB"}, {"Longest hold", "%.1f ms"},
 }

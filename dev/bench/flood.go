@@ -12,6 +12,7 @@ import (
 
 const smallStreams, smallEntries = 1000, 100
 
+// floodTable goes by Redis's used_memory_peak and its count of OOM errors, and by the small streams' lengths.
 var floodTable = table{[]column{{"maxmemory", "%.0f MiB"}, {"Written", "%.0f MiB/s"}, {"Peak share of maxmemory", "%.0f%%"}, {"OOM errors", "%.0f"}, {"Small streams that lost entries", "%.0f"}}, []row{
 	{name: "Flood: 40 streams, 100-byte values", run: tenant{maxMemory: 256 << 20, streams: 40, valueSize: 100}.run},
 	{name: "Flood: 40 streams, 1 KiB values", run: tenant{maxMemory: 256 << 20, streams: 40, valueSize: 1 << 10}.run},

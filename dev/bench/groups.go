@@ -15,6 +15,8 @@ const (
 	nodeEntries   = 100    // what a trim that is not exact may leave over
 )
 
+// groupsTable runs `weir sweep` and `weir plan` on one stream with many groups. In the rows "trimmed" the limit passes
+// every group, in "protected" the trim stops at the first, and in "lagging" nothing is to go.
 var groupsTable = table{commandColumns, groupsRows()}
 
 // A groupsCase is one stream with many groups, each at a position of its own and with one entry pending.

@@ -37,6 +37,7 @@ type load struct {
 
 const manyRules = 10_000
 
+// loads are the proxy's speed rows. weir has a sweeper block in them, so they include what the proxy does for the sweeper.
 var loads = []load{
 	{name: "XADD, 50 clients", clients: 50, pipeline: 1, requests: 100_000, command: xadd(smallValue), manyRules: true},
 	{name: "XADD, 500 clients", clients: 500, pipeline: 1, requests: 150_000, command: xadd(smallValue)},

@@ -31,7 +31,7 @@ func (l *lab) runAcks(ld load, t target) (sample, error) {
 }
 
 // runQueue has half of the clients add jobs, while the others read and acknowledge them one at a time.
-// A job is three commands. The latencies are the producers'.
+// A job is three commands, and the run lasts until the last is acknowledged. The latencies are the producers'.
 func (l *lab) runQueue(ld load, t target) (sample, error) {
 	defer l.client.Del(l.ctx, jobs)
 	if err := l.client.XGroupCreateMkStream(l.ctx, jobs, group, "0").Err(); err != nil {

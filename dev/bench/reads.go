@@ -44,6 +44,7 @@ type readTarget struct {
 }
 
 // measureReads compares the working tree with the baseline, to show what watching deliveries costs.
+// redis-benchmark gives the figures, and weir must have counted every delivery.
 func (l *lab) measureReads(builds []build, wanted *regexp.Regexp, runs int) error {
 	chosen := slices.DeleteFunc(slices.Clone(readLoads), func(ld readLoad) bool { return !wanted.MatchString(ld.name) })
 	if len(chosen) == 0 {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+// overshootTable shows how far a refusing stream's final length passes hard_maxlen, through one weir or three.
 var overshootTable = table{
 	columns: []column{{"hard_maxlen", "%.0f"}, {"Most entries", "%.0f"}, {"Over", "%.2f%%"}},
 	rows: []row{
@@ -20,6 +21,7 @@ var overshootTable = table{
 	},
 }
 
+// roomTable shows what a refusing rule costs while its stream has room. The ratio is the median of those of neighbouring runs.
 var roomTable = table{
 	columns: []column{{"Plain rule", "%.0f/s"}, {"Refusing rule", "%.0f/s"}, {"Ratio", "%.2f"}},
 	rows: []row{

@@ -13,7 +13,8 @@ var reloadTable = table{[]column{{"Reloads", "%.0f"}, {"Streams trimmed", "%.0f"
 	{name: "Reload: another rule is edited every 2 s, 3,000 streams", run: underReloads},
 }}
 
-// underReloads watches a sweep that needs about 12 seconds of its budget, while a rule that matches none of its streams keeps changing.
+// underReloads counts the streams trimmed, for up to a minute, by a sweep that its low budget
+// draws out. Meanwhile a rule that matches none of its streams keeps changing.
 func underReloads(t trial) ([]float64, error) {
 	const streams, editEvery, patience = 3000, 2 * time.Second, time.Minute
 	config := func(edits int) string {

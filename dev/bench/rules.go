@@ -13,6 +13,7 @@ var rulesTable = table{
 }
 
 // idleRules measures a weir with no traffic over more than one sweep, and then changes every rule.
+// Idle is its CPU time over -window, and a reload lasts from SIGHUP to the log line.
 func idleRules(t trial) ([]float64, error) {
 	d, err := t.startDaemon(t.build, true, defaultSweeper+suffixRules(manyRules, maxLen))
 	if err != nil {

@@ -17,6 +17,8 @@ const (
 	protectedLength = 10_000
 )
 
+// steadyTable writes one stream for -window, and asks its XLEN every 5 ms. The
+// overshoot is the most entries beyond those that fit the limit, in seconds of writes.
 var steadyTable = table{[]column{{"Greatest overshoot", "%.2f s"}, {"Entries/s", "%.0f"}, {"Sweeper's share of Redis's time", "%.1f%%"}}, []row{
 	{name: "Steady: max_bytes 1 MiB, through weir", run: steady{maxBytes: 1 << 20}.run},
 	{name: "Steady: max_bytes 1 MiB, from Lua", run: steady{maxBytes: 1 << 20, lua: true}.run},

@@ -22,6 +22,8 @@ type column struct{ title, format string }
 
 // A row is one piece of work for the sweeper. run is given an empty Redis, and returns a figure for
 // each column. If weir did the wrong thing, run returns an error, along with any figures that it has.
+// No figure is held against a goal, since figures depend on the machine. Unless a row
+// says otherwise, weir has the default commands_per_second.
 type row struct {
 	name string
 	long bool // run only with -long

@@ -8,6 +8,7 @@ import (
 
 const backlogUnread = 1000
 
+// trimTable runs `weir sweep` on many small streams, or on one long one.
 var trimTable = table{commandColumns, []row{
 	{name: "Trim: 10,000 streams", run: manyStreams(10_000)},
 	{name: "Trim: 100,000 streams", run: manyStreams(100_000)},

@@ -127,7 +127,7 @@ func (c cli) cat(t *testing.T, key string, flags ...string) []entry {
 	return parseLines(t, key, out)
 }
 
-// parseLines follows docs/archive.md, and shares no code with the product.
+// parseLines follows the format in docs/appendix.md, and shares no code with the product.
 func parseLines(t *testing.T, key, text string) (entries []entry) {
 	t.Helper()
 	for line := range strings.Lines(text) {

@@ -73,6 +73,12 @@ func newArchiveRig(t *testing.T, seed uint64, overS3 bool) *archiveRig {
 }
 
 // TestArchiveLedger checks that every acknowledged entry is in Redis or in the archive, whatever fails.
+//
+// Producers and a slow group work through two sweeping weirs, while faults come in the order that WEIR_SEED gives.
+// Then each entry must be in Redis or in `weir archive cat`, byte for byte, and --group must give all that the group
+// never acknowledged. Only the entries that the test's own DEL took are excused.
+//
+// The fake S3 server holds writes on demand, which lets a fault fall before a write, after it, or between it and the trim.
 func TestArchiveLedger(t *testing.T) {
 	t.Parallel()
 	soak, err := time.ParseDuration(cmp.Or(os.Getenv("WEIR_SOAK"), "0"))
@@ -363,6 +369,7 @@ func TestArchiveOnEveryPrimary(t *testing.T) {
 	}
 }
 
+// TestCeilingCountsWhatABrokenStoreMisses holds weir's count of entries that went with no copy against what is missing.
 func TestCeilingCountsWhatABrokenStoreMisses(t *testing.T) {
 	t.Parallel()
 	together(t, map[string]func(*testing.T){

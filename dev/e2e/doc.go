@@ -4,4 +4,6 @@
 // WEIR_SEED also sets the traffic of the tests that hold weir's count of lost entries against their own record.
 //
 // The tests that need rclone and DuckDB have the build tag stores: run them with `make test-stores`.
+// They run weir against `rclone serve s3` on loopback, with static credentials. Both programs must be
+// on PATH; conda-forge has them as rclone and duckdb-cli.
 package e2e

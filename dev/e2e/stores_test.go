@@ -287,6 +287,7 @@ func duckDB(t *testing.T, query string, rows any) {
 	must(t, json.Unmarshal(out, rows))
 }
 
+// TestDuckDBReadsTheArchive runs the manual's own query, with no extension downloaded.
 func TestDuckDBReadsTheArchive(t *testing.T) {
 	t.Parallel()
 	const key, rounds, each = "orders:eu", 3, 100
