@@ -66,5 +66,9 @@ spec:
               readOnly: true
       volumes:
         - name: weir
-          configMap:
-            name: weir
+          projected:
+            sources:
+              - configMap:
+                  name: weir
+              - secret:
+                  name: weir

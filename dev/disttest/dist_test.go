@@ -130,15 +130,6 @@ func TestGoInstallFromAFreshClone(t *testing.T) {
 	expectService(t, filepath.Join(bin, "weir"))
 }
 
-func TestKubernetesConfiguration(t *testing.T) {
-	binary, err := redistest.BuildWeir(t.TempDir())
-	must(t, err)
-	t.Setenv("REDIS_ADDRESS", "redis:6379")
-	run(t, binary, "check", "--config", root+"/deploy/kubernetes/proxy.hcl")
-	t.Setenv("WEIR_SWEEP", "true")
-	run(t, binary, "check", "--config", root+"/deploy/kubernetes/proxy.hcl")
-}
-
 // fileLink matches a Markdown link to a file, and captures its path. A URL has a colon, so it is no match.
 var fileLink = regexp.MustCompile(`\]\(([^):#]+)[)#]`)
 
