@@ -10,6 +10,15 @@ description: |
   Applications connect to weir in place of Redis, and every stream is trimmed
   by one central policy.
 
+# The unit reloads with /bin/kill, and TLS to Redis or S3 trusts the system's roots by default.
+overrides:
+  deb:
+    depends: [ca-certificates, procps]
+  rpm:
+    depends: [ca-certificates, util-linux]
+# weir runs without systemd, and anything stronger would pull it into containers.
+suggests: [systemd]
+
 contents:
   - src: ${STAGE}/weir
     dst: /usr/bin/weir

@@ -120,6 +120,38 @@ func TestDeb(t *testing.T) {
 	t.Run("traffic", func(t *testing.T) { expectService(t, binary) })
 }
 
+// unitProgram matches a command of a systemd unit, and captures its program.
+var unitProgram = regexp.MustCompile(`(?m)^Exec\w+=[-@:+!]*(\S+)`)
+
+// notAPackage matches the commas in a list of dependencies, and the features that an .rpm asks of rpm itself.
+var notAPackage = regexp.MustCompile(`,|rpmlib\(.*`)
+
+func TestDependencies(t *testing.T) {
+	name := artifact(stem("linux_" + runtime.GOARCH))
+	for format, tc := range map[string]struct {
+		query     []string
+		providers map[string]string
+	}{
+		"deb": {[]string{"dpkg-deb", "--field", name + ".deb", "Depends"}, map[string]string{"/bin/kill": "procps"}},
+		"rpm": {[]string{"rpm", "--query", "--requires", "--package", name + ".rpm"}, map[string]string{"/bin/kill": "util-linux"}},
+	} {
+		want := []string{"ca-certificates"}
+		for _, command := range unitProgram.FindAllStringSubmatch(read(t, root+"/deploy/systemd/weir.service"), -1) {
+			if provider, known := tc.providers[command[1]]; known {
+				want = append(want, provider)
+			} else if command[1] != "/usr/bin/weir" {
+				t.Errorf("%s: the unit runs %s: say here which package has it", format, command[1])
+			}
+		}
+		got := strings.Fields(notAPackage.ReplaceAllString(run(t, tc.query[0], tc.query[1:]...), " "))
+		slices.Sort(want)
+		slices.Sort(got)
+		if diff := cmp.Diff(slices.Compact(want), got); diff != "" {
+			t.Errorf("%s depends on (-want +got):\n%s", format, diff)
+		}
+	}
+}
+
 // The clone holds the last commit, and nothing that is uncommitted or ignored.
 func TestGoInstallFromAFreshClone(t *testing.T) {
 	clone, bin := t.TempDir(), t.TempDir()
