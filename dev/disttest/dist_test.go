@@ -155,11 +155,30 @@ func TestDependencies(t *testing.T) {
 // The clone holds the last commit, and nothing that is uncommitted or ignored.
 func TestGoInstallFromAFreshClone(t *testing.T) {
 	clone, bin := t.TempDir(), t.TempDir()
-	run(t, "git", "clone", "--quiet", root, clone)
+	binary := filepath.Join(bin, "weir")
+	run(t, "git", "clone", "--quiet", "--no-tags", root, clone)
+	git := func(args ...string) string {
+		return run(t, "git", append([]string{"-C", clone, "-c", "user.name=test", "-c", "user.email=test@example.invalid"}, args...)...)
+	}
 	t.Setenv("GOBIN", bin)
-	run(t, "go", "-C", clone, "install", "./cmd/weir")
+	t.Setenv("GOFLAGS", "-buildvcs=auto") // Go's default, which a machine's settings may have changed
+	expectVersion := func(want string) {
+		t.Helper()
+		run(t, "go", "-C", clone, "install", "./cmd/weir")
+		if got := run(t, binary, "version"); !strings.HasPrefix(got, "weir "+want+" ") {
+			t.Errorf("weir version = %q, want %s", got, want)
+		}
+	}
+
+	expectVersion("0.0.0+g" + git("rev-parse", "HEAD")[:7])
+	git("tag", "v1.2.0")
+	expectVersion("1.2.0")
+	git("commit", "--allow-empty", "--message", "After the tag")
+	must(t, os.Remove(filepath.Join(clone, "README.md")))
+	expectVersion("1.2.0+g" + git("rev-parse", "HEAD")[:7] + ".dirty")
+
 	must(t, os.RemoveAll(clone))
-	expectService(t, filepath.Join(bin, "weir"))
+	expectService(t, binary)
 }
 
 // fileLink matches a Markdown link to a file, and captures its path. A URL has a colon, so it is no match.
