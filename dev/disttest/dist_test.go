@@ -189,7 +189,7 @@ func expectWholeManual(t *testing.T, dir string) {
 	t.Helper()
 	pages, err := filepath.Glob(filepath.Join(dir, "docs", "*.md"))
 	must(t, err)
-	for _, page := range append(pages, filepath.Join(dir, "README.md")) {
+	for _, page := range append(pages, filepath.Join(dir, "README.md"), filepath.Join(dir, "CHANGELOG.md")) {
 		for _, link := range fileLink.FindAllStringSubmatch(read(t, page), -1) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
 				t.Errorf("%s has a broken link: %v", filepath.Base(page), err)
