@@ -27,7 +27,7 @@ func ParseURL(text string) (URL, error) {
 	parts, _ := url.Parse(text)
 	// A bare # in a password ends the host early, so the start of the password would be dialled and shown.
 	if err != nil || parts.Opaque != "" || strings.Contains(parts.Fragment+parts.RawQuery, "@") {
-		return URL{}, errors.New("not a Redis URL. " + urlFix)
+		return URL{}, errors.New("not a Redis URL; " + lowerFirst(strings.TrimSuffix(urlFix, ".")))
 	}
 	u := URL{Address: options.Addr, Username: options.Username, Password: options.Password, DB: options.DB, TLS: options.TLSConfig}
 	if options.Network == "unix" {

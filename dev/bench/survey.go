@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"time"
-
-	"weir/internal/plan"
 )
 
 var surveyTable = table{commandColumns, []row{
@@ -27,7 +25,10 @@ func survey(n int64) func(trial) ([]float64, error) {
 		if err != nil {
 			return nil, err
 		}
-		var found plan.Survey
+		var found struct {
+			Streams  int64
+			Families []struct{}
+		}
 		err = json.Unmarshal(out, &found)
 		return figures, errors.Join(err, expect("the streams", found.Streams, n, n), expect("the families", int64(len(found.Families)), 10, 10))
 	}

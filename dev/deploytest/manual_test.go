@@ -73,6 +73,8 @@ func troubledWeir() (registry *prometheus.Registry, step func()) {
 		m.RequestBytes.Inc()
 		m.ReplyBytes.Inc()
 		m.Clients.Inc()
+		m.Lanes.Set(2)
+		m.LaneCommands.Inc()
 		m.Untracked.Inc()
 		m.Closed.WithLabelValues("client").Inc()
 		m.MemoryRatio.WithLabelValues().Set(0.9)

@@ -53,7 +53,7 @@ func separatorOf(key string) string {
 		return best
 	}
 	for i := range len(key) {
-		if sign := key[i : i+1]; strings.Contains("./|-_ ", sign) && strings.Count(key, sign) > most {
+		if sign := key[i : i+1]; strings.ContainsAny(sign, "./|-_ ") && strings.Count(key, sign) > most {
 			best, most = sign, strings.Count(key, sign)
 		}
 	}

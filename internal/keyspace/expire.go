@@ -26,15 +26,15 @@ const (
 )
 
 // An Expirer is the executor of [retention.Expiries]. expire.lua checks each step and makes
-// it atomically, so it spares whatever has shown a sign of life since the survey.
+// it atomically, so it spares whatever has shown a sign of life since the roll call.
 type Expirer struct {
 	Stream  *Stream
-	Now     int64        // of the survey
+	Now     int64        // of the roll call
 	Silence *Readers     // as the server was found, if it does not see polls
 	Proceed func() error // as in [Trimmer]
 }
 
-// Wake has Redis look again at the clients that are blocked on the stream, so that the next survey shows them.
+// Wake has Redis look again at the clients that are blocked on the stream, so that the next roll call shows them.
 func (e *Expirer) Wake(ctx context.Context) error {
 	_, err := e.step(ctx, "wake", "weir-wake-"+rand.Text())
 	return err

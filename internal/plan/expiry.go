@@ -43,18 +43,18 @@ type aftermath struct {
 }
 
 func forecastExpiries(ctx context.Context, s *keyspace.Stream, pages int) (*aftermath, error) {
-	survey, err := s.Survey(ctx)
+	rollCall, err := s.RollCall(ctx)
 	if err != nil {
 		return nil, err
 	}
-	found := retention.Expire(s.Rule, &s.Stream, survey)
-	if len(survey.Groups) > 0 && (len(found.Groups) > 0 || found.Stream != nil) {
+	found := retention.Expire(s.Rule, &s.Stream, rollCall)
+	if len(rollCall.Groups) > 0 && (len(found.Groups) > 0 || found.Stream != nil) {
 		readers, err := s.DB.Readers(ctx)
 		if err != nil {
 			return nil, err
 		}
-		survey.MayBeBlocked = readers.Blocked
-		found = retention.Expire(s.Rule, &s.Stream, survey)
+		rollCall.MayBeBlocked = readers.Blocked
+		found = retention.Expire(s.Rule, &s.Stream, rollCall)
 	}
 	unfinished, err := s.UnfinishedBy(ctx, found.Groups, pages)
 	if err != nil {

@@ -44,11 +44,12 @@ type Forecast struct {
 	OldestID  string  `json:"oldest_id,omitempty"`
 	OldestAge float64 `json:"oldest_age_seconds,omitempty"` // 0 if the ID is not a time
 
-	Remove     int64 `json:"remove"`
-	BytesAfter int64 `json:"bytes_after,omitempty"` // always an estimate
-	Estimated  bool  `json:"estimated"`
-	Expires    bool  `json:"expires,omitempty"` // the key itself goes
+	Remove    int64 `json:"remove"`
+	Estimated bool  `json:"estimated"`
+	Expires   bool  `json:"expires,omitempty"` // the key itself goes
 	Expiring
+
+	BytesAfter int64 `json:"bytes_after,omitempty"` // always an estimate
 
 	Archive      int64 `json:"archive,omitempty"`       // of Remove, the entries that would be archived first
 	ArchiveBytes int64 `json:"archive_bytes,omitempty"` // about what those take in Redis

@@ -12,8 +12,8 @@ import (
 // That lets consumers reconnect after a restart, and come round to an entry whose ID is older than it is.
 const MostGrace = 15 * time.Second
 
-// A Survey is what the expiries need to know of a stream, beside its state.
-type Survey struct {
+// A RollCall is what the expiries need to know of a stream, beside its state.
+type RollCall struct {
 	Now    int64      // no later than when the consumers were listed
 	Groups []Activity // all of the stream's
 	Still  Stillness  // of the stream itself, if it has never been written
@@ -33,7 +33,7 @@ type Activity struct {
 	Members      []Member
 	OldestUnread rules.ID // zero if there is none
 	Still        Stillness
-	Unanswered   time.Duration // since a wake that none of its consumers has been seen after: see [Survey.WantsWake]
+	Unanswered   time.Duration // since a wake that none of its consumers has been seen after: see [RollCall.WantsWake]
 }
 
 // A Member is a consumer.
@@ -113,37 +113,37 @@ func (e Expiries) NeedsLongWatch() bool {
 	return e.Stream != nil && long(*e.Stream) || slices.ContainsFunc(e.Groups, func(g DeadGroup) bool { return long(g.Term) })
 }
 
-// NeedsSurvey reports whether [Expire] needs the stream's consumers listed.
-func NeedsSurvey(rule *rules.Rule, s *Stream) bool {
+// NeedsRollCall reports whether [Expire] needs the stream's consumers listed.
+func NeedsRollCall(rule *rules.Rule, s *Stream) bool {
 	return rule.ExpireGroups > 0 && len(s.Groups) > 0 || rule.ExpireConsumers > 0 && s.Consumers() > 0
 }
 
 // Expire says which groups and consumers go, and when. A sweep, a plan and an inspection all go by it.
-func Expire(rule *rules.Rule, s *Stream, survey *Survey) Expiries {
+func Expire(rule *rules.Rule, s *Stream, rollCall *RollCall) Expiries {
 	var e Expiries
 	var whole Term
 	var finished int
-	for _, g := range survey.Groups {
-		switch term, abandoned := survey.termOf(rule.ExpireGroups, s, g); {
+	for _, g := range rollCall.Groups {
+		switch term, abandoned := rollCall.termOf(rule.ExpireGroups, s, g); {
 		case !abandoned:
 		case g.HasWork():
 			e.Groups, whole = append(e.Groups, DeadGroup{g, term}), whole.and(term)
 		default:
 			finished, whole = finished+1, whole.and(term)
 		}
-		if names := idleMembers(rule, g.Members, survey.Now); len(names) > 0 {
-			vital := rule.ExpireGroups > 0 && g.LastSeen() < survey.Now-rule.ExpireGroups.Milliseconds()/4
+		if names := idleMembers(rule, g.Members, rollCall.Now); len(names) > 0 {
+			vital := rule.ExpireGroups > 0 && g.LastSeen() < rollCall.Now-rule.ExpireGroups.Milliseconds()/4
 			e.Consumers = append(e.Consumers, IdleConsumers{g.Name, names, g.Consumers, vital})
 		}
 	}
 
 	unwritten := s.Last.IsZero()
-	if rule.ExpireIdle == 0 || !unwritten && !s.pastIdle(rule, survey.Now) {
+	if rule.ExpireIdle == 0 || !unwritten && !s.pastIdle(rule, rollCall.Now) {
 		return e
 	}
 	var age Term
 	if unwritten {
-		age = Term{Watched, max(0, rule.ExpireIdle-survey.Still.For)}
+		age = Term{Watched, max(0, rule.ExpireIdle-rollCall.Still.For)}
 	}
 	if len(e.Groups)+finished == len(s.Groups) && (finished > 0 || unwritten) {
 		e.Stream = new(whole.and(age))
@@ -152,7 +152,7 @@ func Expire(rule *rules.Rule, s *Stream, survey *Survey) Expiries {
 	case age.Wait > 0 || len(s.Groups) == 0:
 	case rule.ExpireGroups == 0:
 		e.Obstacle = HasGroups
-	case len(e.Groups)+finished == len(s.Groups) && whole.Condition == Unseen && whole.Wait > 0 && !survey.SeesPolls:
+	case len(e.Groups)+finished == len(s.Groups) && whole.Condition == Unseen && whole.Wait > 0 && !rollCall.SeesPolls:
 		e.Obstacle = ReadersUnseen
 	}
 	return e
@@ -178,7 +178,7 @@ func (s *Stream) Overtaken(g Group) bool { return s.Behind(g) && s.Added != s.Le
 //
 // A short watch is [MostGrace], or half of limit if that is less. A group that weir has seen change gets the
 // whole watch, as does one whose server has restarted or failed over since weir first looked.
-func (v *Survey) termOf(limit time.Duration, s *Stream, g Activity) (_ Term, abandoned bool) {
+func (v *RollCall) termOf(limit time.Duration, s *Stream, g Activity) (_ Term, abandoned bool) {
 	seen := g.LastSeen()
 	if limit == 0 || seen > v.Now-limit.Milliseconds() {
 		return Term{}, false
@@ -214,7 +214,7 @@ func (v *Survey) termOf(limit time.Duration, s *Stream, g Activity) (_ Term, aba
 
 // WantsWake reports whether to have Redis mark the group's blocked consumers as seen. A blocked consumer's idle time keeps
 // rising. If that were left until the group is due, one that had been blocked until a moment ago would seem long dead.
-func (v *Survey) WantsWake(rule *rules.Rule, g Activity) bool {
+func (v *RollCall) WantsWake(rule *rules.Rule, g Activity) bool {
 	mayExpire := rule.ExpireIdle > 0 || g.HasWork()
 	return v.SeesPolls && mayExpire && g.LastSeen() <= v.Now-rule.ExpireGroups.Milliseconds()/4
 }

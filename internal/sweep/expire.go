@@ -74,18 +74,18 @@ func (v *visit) expire(ctx context.Context) error {
 	return v.clear(ctx, e, d)
 }
 
-// findDue goes by the time of e's first survey, so that whoever has been seen since counts as active, however long ago that is by now.
+// findDue goes by the time of e's first roll call, so that whoever has been seen since counts as active, however long ago that is by now.
 func (v *visit) findDue(ctx context.Context, e *keyspace.Expirer) (d dueExpiries, err error) {
 	s := v.stream
-	survey, silence, err := v.still.survey(ctx, e)
+	rollCall, silence, err := v.still.rollCall(ctx, e)
 	if err != nil {
 		return d, err
 	}
 	if e.Now == 0 {
-		e.Now = survey.Now
+		e.Now = rollCall.Now
 	}
-	survey.Now, e.Silence = e.Now, silence
-	found := retention.Expire(s.Rule, &s.Stream, survey)
+	rollCall.Now, e.Silence = e.Now, silence
+	found := retention.Expire(s.Rule, &s.Stream, rollCall)
 	v.unexpired = found.Obstacle
 	proven := slices.ContainsFunc(found.Groups, func(g retention.DeadGroup) bool { return g.Condition == retention.Proven })
 	switch {
@@ -98,7 +98,7 @@ func (v *visit) findDue(ctx context.Context, e *keyspace.Expirer) (d dueExpiries
 	d.groups = slices.DeleteFunc(found.Groups, func(g retention.DeadGroup) bool { return g.Wait > 0 })
 	d.stream, d.consumers = found.Stream != nil && found.Stream.Wait == 0, found.Consumers
 	if d.stream {
-		d.rest = slices.DeleteFunc(survey.Groups, retention.Activity.HasWork)
+		d.rest = slices.DeleteFunc(rollCall.Groups, retention.Activity.HasWork)
 	}
 	return d, nil
 }

@@ -63,37 +63,37 @@ func newStillWatch() *stillWatch {
 	return &stillWatch{seed: maphash.MakeSeed(), records: map[uint64]stillRecord{}, silences: map[*upstream.Node]*silence{}, listened: map[*upstream.Node]bool{}}
 }
 
-// survey is [keyspace.Stream.Survey] with what has been seen over time, and wakes blocked consumers
-// for the next. It also returns what the server showed of its readers, if the survey rests on that.
-func (w *stillWatch) survey(ctx context.Context, e *keyspace.Expirer) (*retention.Survey, *keyspace.Readers, error) {
+// rollCall is [keyspace.Stream.RollCall] with what has been seen over time, and wakes blocked consumers
+// for the next. It also returns what the server showed of its readers, if the roll call rests on that.
+func (w *stillWatch) rollCall(ctx context.Context, e *keyspace.Expirer) (*retention.RollCall, *keyspace.Readers, error) {
 	s := e.Stream
-	survey, err := s.Survey(ctx)
+	rollCall, err := s.RollCall(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	if s.Rule.ExpireIdle > 0 && s.Last.IsZero() {
-		survey.Still = w.note(subject{stream: keyOf(s)}, fingerprint{epoch: s.Epoch, groups: len(s.Groups)}, rules.ID{}, false, s.Asked)
+		rollCall.Still = w.note(subject{stream: keyOf(s)}, fingerprint{epoch: s.Epoch, groups: len(s.Groups)}, rules.ID{}, false, s.Asked)
 	}
 	if s.Rule.ExpireGroups == 0 || len(s.Groups) == 0 {
-		return survey, nil, nil
+		return rollCall, nil, nil
 	}
-	for i, g := range survey.Groups {
+	for i, g := range rollCall.Groups {
 		p, oldest := fingerprint{epoch: s.Epoch, delivered: g.Delivered, pending: g.Pending, read: g.Read, waiting: !g.OldestUnread.IsZero()}, g.OldestUnread
-		if survey.SeesPolls && g.Pending > 0 { // that has waited all along, whatever others do to the unread entries
+		if rollCall.SeesPolls && g.Pending > 0 { // that has waited all along, whatever others do to the unread entries
 			p.waiting, oldest = true, rules.ID{}
 		}
-		survey.Groups[i].Still = w.note(subject{keyOf(s), g.Name, true}, p, oldest, s.Overtaken(g.Group), s.Asked)
+		rollCall.Groups[i].Still = w.note(subject{keyOf(s), g.Name, true}, p, oldest, s.Overtaken(g.Group), s.Asked)
 	}
-	survey.MayBeBlocked = !s.Rule.Enforced() // it sends no wake
-	if survey.SeesPolls {
-		return survey, nil, w.wake(ctx, e, survey)
+	rollCall.MayBeBlocked = !s.Rule.Enforced() // it sends no wake
+	if rollCall.SeesPolls {
+		return rollCall, nil, w.wake(ctx, e, rollCall)
 	}
 	quiet, err := w.listen(ctx, s)
 	if err != nil {
 		return nil, nil, err
 	}
-	survey.Silent = quiet.until.Sub(quiet.since)
-	return survey, &quiet.Readers, nil
+	rollCall.Silent = quiet.until.Sub(quiet.since)
+	return rollCall, &quiet.Readers, nil
 }
 
 // note takes a state that is no older than asked. The oldest unread entry is part of it, unless trims explain the change.
@@ -109,15 +109,15 @@ func (w *stillWatch) note(who subject, p fingerprint, oldest rules.ID, overtaken
 }
 
 // wake notes how long each group has left a wake unanswered, and sends one if a group has had none since it was last seen.
-func (w *stillWatch) wake(ctx context.Context, e *keyspace.Expirer, survey *retention.Survey) error {
+func (w *stillWatch) wake(ctx context.Context, e *keyspace.Expirer, rollCall *retention.RollCall) error {
 	s, wanting := e.Stream, make(map[uint64]int64)
 	slack := s.Rule.ExpireGroups.Milliseconds() / 8 // Redis's times are rough, and an answer moves them by twice this
-	for i, g := range survey.Groups {
+	for i, g := range rollCall.Groups {
 		key := maphash.Comparable(w.seed, subject{keyOf(s), g.Name, true})
 		switch was := w.records[key]; {
 		case !was.woken.IsZero() && g.LastSeen() <= was.seenAtWake+max(1, slack):
-			survey.Groups[i].Unanswered = max(0, s.Asked.Sub(was.woken))
-		case survey.WantsWake(s.Rule, g):
+			rollCall.Groups[i].Unanswered = max(0, s.Asked.Sub(was.woken))
+		case rollCall.WantsWake(s.Rule, g):
 			wanting[key] = g.LastSeen()
 		}
 	}
@@ -188,11 +188,11 @@ func (w *Sweeper) watchBriefly(ctx context.Context, set *rules.Set, scope keyspa
 			if err != nil {
 				return err
 			}
-			survey, _, err := watch.survey(ctx, &keyspace.Expirer{Stream: s, Proceed: func() error { return nil }})
+			rollCall, _, err := watch.rollCall(ctx, &keyspace.Expirer{Stream: s, Proceed: func() error { return nil }})
 			if err != nil {
 				return err
 			}
-			if at := time.Now().Add(briefWait(retention.Expire(s.Rule, &s.Stream, survey))); at.After(due) {
+			if at := time.Now().Add(briefWait(retention.Expire(s.Rule, &s.Stream, rollCall))); at.After(due) {
 				due = at
 			}
 			return nil

@@ -31,7 +31,7 @@ type cluster struct {
 func (u *Upstream) followCluster(ctx context.Context, discovered func()) {
 	c := &cluster{upstream: u, nodes: map[string]*Node{}}
 	u.rediscover.run(ctx, func(bool) time.Duration {
-		lists, err := c.survey(ctx)
+		lists, err := c.askMembers(ctx)
 		if ctx.Err() != nil {
 			return 0
 		}
@@ -44,8 +44,8 @@ func (u *Upstream) followCluster(ctx context.Context, discovered func()) {
 	})
 }
 
-// survey asks the members that are up, and the seeds if no member with slots answers.
-func (c *cluster) survey(ctx context.Context) ([]nodeList, error) {
+// askMembers asks the members that are up, and the seeds if no member with slots answers.
+func (c *cluster) askMembers(ctx context.Context) ([]nodeList, error) {
 	u := c.upstream
 	reachable := slices.DeleteFunc(u.Nodes(), func(n *Node) bool { return !n.Status().Up })
 	lists, _ := askEach(ctx, reachable, func(ctx context.Context, n *Node) (nodeList, error) {

@@ -13,42 +13,42 @@ import (
 	"weir/rules"
 )
 
-// Survey lists the consumers of the stream's groups, if the rule needs that. It sends only commands that read.
+// RollCall lists the consumers of the stream's groups, if the rule needs that. It sends only commands that read.
 // What takes more than one look is left for the caller to fill in.
-func (s *Stream) Survey(ctx context.Context) (*retention.Survey, error) {
+func (s *Stream) RollCall(ctx context.Context) (*retention.RollCall, error) {
 	status := s.DB.Node.Status()
-	survey := &retention.Survey{Now: s.DB.Server().Now, SeesPolls: status.AtLeast(7, 2)}
+	rollCall := &retention.RollCall{Now: s.DB.Server().Now, SeesPolls: status.AtLeast(7, 2)}
 	if !status.Promoted && !status.Started.IsZero() {
-		survey.Serving = time.Since(status.Started)
+		rollCall.Serving = time.Since(status.Started)
 	}
-	if !retention.NeedsSurvey(s.Rule, &s.Stream) {
-		return survey, nil
+	if !retention.NeedsRollCall(s.Rule, &s.Stream) {
+		return rollCall, nil
 	}
-	if err := s.listGroups(ctx, survey); err != nil || s.Rule.ExpireGroups == 0 {
-		return survey, err
+	if err := s.listGroups(ctx, rollCall); err != nil || s.Rule.ExpireGroups == 0 {
+		return rollCall, err
 	}
-	return survey, s.findOldestUnread(ctx, survey.Groups)
+	return rollCall, s.findOldestUnread(ctx, rollCall.Groups)
 }
 
 // Members lists the consumers of the stream's groups, whatever its rule.
 func (s *Stream) Members(ctx context.Context) ([]retention.Activity, error) {
-	var survey retention.Survey
-	err := s.listGroups(ctx, &survey)
-	return survey.Groups, err
+	var rollCall retention.RollCall
+	err := s.listGroups(ctx, &rollCall)
+	return rollCall.Groups, err
 }
 
 // listGroups fills in the groups with their members, and the time.
-func (s *Stream) listGroups(ctx context.Context, survey *retention.Survey) error {
+func (s *Stream) listGroups(ctx context.Context, rollCall *retention.RollCall) error {
 	for _, g := range s.Groups {
-		survey.Groups = append(survey.Groups, retention.Activity{Group: g})
+		rollCall.Groups = append(rollCall.Groups, retention.Activity{Group: g})
 	}
-	for i, batch := range slices.Collect(slices.Chunk(survey.Groups, s.DB.Pacer.batch())) {
+	for i, batch := range slices.Collect(slices.Chunk(rollCall.Groups, s.DB.Pacer.batch())) {
 		now, err := s.listMembers(ctx, batch)
 		if err != nil {
 			return err
 		}
 		if i == 0 {
-			survey.Now = now
+			rollCall.Now = now
 		}
 	}
 	return nil
