@@ -24,7 +24,7 @@ rule "example" {
   maxlen = 10000
 }
 
-# Before you enforce a rule of your own, see what it would delete with `weir plan`.
+# `weir survey --draft` proposes rules for your streams. Before you enforce one, see what it would delete with `weir plan`.
 #
 # rule "orders" {
 #   match   = ["orders:*"]

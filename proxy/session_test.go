@@ -305,17 +305,18 @@ func TestClusterWithNoSlotsAnswersForItself(t *testing.T) {
 }
 
 func TestDocsListEveryErrorAndReason(t *testing.T) {
-	doc, err := os.ReadFile("../docs/limits.md")
+	doc, err := os.ReadFile("../docs/appendix.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	listed := []string{errUnreachable, errCertificate, errNotAllowed, errMaxClients, readdress.NoPortReply, readdress.UnknownNodeReply, errReadOnly, errNoNotifications}
+	listed := []string{errUnreachable, errCertificate, errNotAllowed, errMaxClients, readdress.NoPortReply, readdress.UnknownNodeReply, errReadOnly, errReplica, errNoNotifications,
+		fmt.Sprintf(errFull, "NAME")}
 	for reason := closedByClient; reason <= closedUntracked; reason++ {
 		listed = append(listed, reason.String())
 	}
 	for _, text := range listed {
 		if text = "`" + strings.Trim(text, "-\r\n") + "`"; !strings.Contains(string(doc), text) {
-			t.Errorf("docs/limits.md does not list %s", text)
+			t.Errorf("docs/appendix.md does not list %s", text)
 		}
 	}
 }

@@ -2,167 +2,54 @@ package deploytest
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-	"github.com/prometheus/client_golang/prometheus"
-
-	"weir/internal/loss"
-	"weir/internal/metrics"
-	"weir/internal/retention"
-	"weir/rules"
-)
-
-const (
-	manualFile    = "../../docs/metrics.md"
-	alertsFile    = "../../deploy/prometheus/alerts.yml"
-	dashboardFile = "../../deploy/grafana/dashboard.json"
 )
 
 var (
-	metricName = regexp.MustCompile(`\bweir_\w+`)
-	manualRow  = regexp.MustCompile("(?m)^\\| `(weir_\\w+)` \\| (\\w+) \\|([^|]*)\\| (sum|max|each) \\|")
+	link      = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
+	heading   = regexp.MustCompile(`(?m)^#+ (.*)`)
+	notInSlug = regexp.MustCompile(`[^\w -]`)
 )
 
-// A family is a metric as the manual describes it.
-type family struct {
-	Type   string
-	Labels []string // sorted
-	fleet  string
-}
-
-func readFile(t *testing.T, path string) string {
+// pages returns the README and all under docs.
+func pages(t *testing.T) []string {
 	t.Helper()
-	content, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
+	found, err := filepath.Glob("../../docs/*.md")
+	if err != nil || len(found) == 0 {
+		t.Fatalf("found %q: %v", found, err)
 	}
-	return string(content)
+	return append(found, "../../README.md")
 }
 
-func documented(t *testing.T) map[string]family {
-	t.Helper()
-	families := make(map[string]family)
-	for _, row := range manualRow.FindAllStringSubmatch(readFile(t, manualFile), -1) {
-		labels := slices.Sorted(slices.Values(regexp.MustCompile(`\w+`).FindAllString(row[3], -1)))
-		families[row[1]] = family{Type: row[2], Labels: labels, fleet: row[4]}
-	}
-	return families
-}
-
-// troubledWeir returns the metrics of a weir that has every kind of trouble, and a
-// function that moves each of them on.
-func troubledWeir() (registry *prometheus.Registry, step func()) {
-	m := metrics.New()
-	sweeper, xadds := metrics.NewSweep(m), m.XAdds(&rules.Rule{Name: "orders"})
-	sweeper.ExpectExpiries("orders")
-	return m.Registry, func() {
-		xadds.Add(rules.Added, 1, 50)
-		xadds.Add(rules.Loosened, 1, 50)
-		xadds.Add(rules.Refused, 1, 50)
-		xadds.Failed("OOM")
-		m.AutoClaimed("orders", "billing", 2, 1, true)
-		m.AutoClaimFailed("orders", "billing")
-		m.NilEntries("orders", "billing", "xreadgroup", 1)
-		m.Commands.Admit("xadd").Observe(1, time.Millisecond)
-		m.RequestBytes.Inc()
-		m.ReplyBytes.Inc()
-		m.Clients.Inc()
-		m.Lanes.Set(2)
-		m.LaneCommands.Inc()
-		m.Untracked.Inc()
-		m.Closed.WithLabelValues("client").Inc()
-		m.MemoryRatio.WithLabelValues().Set(0.9)
-		m.Evicts.WithLabelValues().Set(1)
-		m.RuleActive.WithLabelValues("orders").Set(0)
-		m.ConfigInfo.WithLabelValues("0123").Set(1)
-		sweeper.Errors.WithLabelValues("denied").Inc()
-		sweeper.Trimmed.WithLabelValues("orders").Inc()
-		m.Delivered("orders", "billing").Inc()
-		for _, kind := range []loss.Kind{loss.Unread, loss.Pending, loss.Unaccounted} {
-			sweeper.Lost("orders", loss.Finding{Kind: kind, Group: "billing", Entries: loss.Entries{Count: 1}})
+func TestManualStaysShort(t *testing.T) {
+	const most = 10_000
+	words := 0
+	for _, page := range pages(t) {
+		if page != appendixFile {
+			words += len(strings.Fields(readFile(t, page)))
 		}
-		sweeper.Vanished.WithLabelValues("orders").Inc()
-		sweeper.Unbounded.WithLabelValues("orders").Inc()
-		sweeper.Unwatched.Set(2)
-		sweeper.Bypassed.WithLabelValues("orders").Inc()
-		sweeper.JournalErrors.Inc()
-		sweeper.Archived.WithLabelValues("orders").Inc()
-		sweeper.Unarchived.WithLabelValues("orders").Inc()
-		sweeper.ArchiveErrors.WithLabelValues("orders").Inc()
-		sweeper.Finished(time.Second, true)
-		sweeper.Publish([]metrics.RuleState{{
-			Rule: "orders", Streams: 2, Entries: 30, Excess: 4, OldestAge: 60, Bytes: 4096, Pending: 3, Consumers: 2,
-			OverLimit: map[string]int64{"unacked": 1, "archive": 1}, Backlog: map[string]float64{"billing": 0.9}, PendingRatio: map[string]float64{"billing": 0.9},
-		}})
+	}
+	if words > most {
+		t.Errorf("the manual has %d words, over %d: move corner cases to the appendix", words, most)
 	}
 }
 
-func TestManualMatchesTheRegistry(t *testing.T) {
-	registry, step := troubledWeir()
-	step()
-	gathered, err := registry.Gather()
-	if err != nil {
-		t.Fatal(err)
-	}
-
-	// A metric with no series is not gathered, but it is described.
-	registered := make(map[string]family)
-	descriptions := make(chan *prometheus.Desc)
-	go func() {
-		registry.Describe(descriptions)
-		close(descriptions)
-	}()
-	for description := range descriptions {
-		if name := metricName.FindString(description.String()); name != "" {
-			registered[name] = family{Type: "give it a series in troubledWeir"}
-		}
-	}
-	for _, g := range gathered {
-		if strings.HasPrefix(g.GetName(), "go_") || strings.HasPrefix(g.GetName(), "process_") {
-			continue
-		}
-		f := family{Type: strings.ToLower(g.GetType().String())}
-		for _, label := range g.GetMetric()[0].GetLabel() {
-			f.Labels = append(f.Labels, label.GetName())
-		}
-		registered[g.GetName()] = f
-	}
-
-	if diff := cmp.Diff(registered, documented(t), cmpopts.IgnoreUnexported(family{})); diff != "" {
-		t.Errorf("-registry +manual:\n%s", diff)
-	}
-}
-
-func TestManualExplainsEveryAction(t *testing.T) {
-	manual := readFile(t, manualFile)
-	for action := range rules.Refused + 1 {
-		if !strings.Contains(manual, "\n| `"+action.String()+"` |") {
-			t.Errorf("no row for action %s", action)
-		}
-	}
-}
-
-func TestManualNamesEveryReason(t *testing.T) {
-	row := regexp.MustCompile("(?m)^\\| `weir_streams_over_limit` .*").FindString(readFile(t, manualFile))
-	for _, reason := range retention.Obstacles {
-		if !strings.Contains(row, "`"+string(reason)+"`") {
-			t.Errorf("the row of weir_streams_over_limit lacks %s", reason)
-		}
-	}
-}
-
-func TestOnlyRealMetricsAreMentioned(t *testing.T) {
-	families := documented(t)
-	for _, path := range []string{alertsFile, dashboardFile, manualFile, "../../docs/monitoring.md"} {
-		for _, name := range metricName.FindAllString(readFile(t, path), -1) {
-			if _, ok := families[strings.TrimSuffix(name, "_bucket")]; !ok {
-				t.Errorf("%s mentions %s, which is no metric", path, name)
+func TestLinksLeadSomewhere(t *testing.T) {
+	for _, page := range append(pages(t), "../../CHANGELOG.md") {
+		for _, m := range link.FindAllStringSubmatch(readFile(t, page), -1) {
+			target, anchor := page, m[2]
+			if m[1] != "" {
+				target = filepath.Join(filepath.Dir(page), m[1])
+			}
+			_, err := os.Stat(target)
+			if err != nil || anchor != "" && !slices.ContainsFunc(heading.FindAllStringSubmatch(readFile(t, target), -1), func(h []string) bool {
+				return strings.ReplaceAll(notInSlug.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-") == anchor
+			}) {
+				t.Errorf("%s has a broken link: %s", page, m[0])
 			}
 		}
 	}

@@ -88,13 +88,13 @@ func TestExplain(t *testing.T) {
 }
 
 func TestManualNamesEveryJSONField(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/monitoring.md")
+	manual, err := os.ReadFile("../../docs/appendix.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, field := range slices.Concat(jsonFields(reflect.TypeFor[status]()), jsonFields(reflect.TypeFor[explanation]())) {
 		if !strings.Contains(string(manual), "`"+field+"`") {
-			t.Errorf("docs/monitoring.md lacks `%s`", field)
+			t.Errorf("docs/appendix.md lacks `%s`", field)
 		}
 	}
 }
