@@ -2,7 +2,6 @@ package ceiling
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
@@ -118,6 +117,7 @@ func Check(ctx context.Context, u *upstream.Upstream, list []*rules.Rule) (lacks
 type probe struct {
 	rule    *rules.Rule
 	pattern string
+	key     string // one that the pattern matches
 }
 
 // probesFor returns those of the refusing rules, by database.
@@ -131,9 +131,13 @@ func probesFor(list []*rules.Rule) map[int][]probe {
 		if len(indexes) == 0 {
 			indexes = []int{0}
 		}
-		for _, index := range indexes {
-			for _, pattern := range rule.Match {
-				probes[index] = append(probes[index], probe{rule, pattern})
+		for _, pattern := range rule.Match {
+			key, ok := upstream.SampleKey(pattern)
+			if !ok {
+				continue
+			}
+			for _, index := range indexes {
+				probes[index] = append(probes[index], probe{rule, pattern, key})
 			}
 		}
 	}
@@ -150,7 +154,6 @@ func checkNode(ctx context.Context, node *upstream.Node, probes map[int][]probe,
 				case r.isSilent():
 					return false
 				case r.outcome() != failed || lacks[p.rule.Name] != "":
-				case r.deniesKey() && strings.ContainsAny(p.pattern, `[\`): // the key that was tried does not match it
 				case r.deniesDatabase() && len(p.rule.Databases) == 0: // its streams may all be in another
 				default:
 					lacks[p.rule.Name] = d.explain(r, "keys that match "+display.Quote(p.pattern), display.Quote("~"+p.pattern))
@@ -161,11 +164,11 @@ func checkNode(ctx context.Context, node *upstream.Node, probes map[int][]probe,
 	return true
 }
 
-// try asks for the length of a key of each probe's pattern.
+// try asks for the length of each probe's key.
 func (d database) try(ctx context.Context, probes []probe) []reply {
-	keys, wildcards := make([]string, len(probes)), strings.NewReplacer("*", "weir-probe-"+rand.Text(), "?", "x")
+	keys := make([]string, len(probes))
 	for i, p := range probes {
-		keys[i] = wildcards.Replace(p.pattern)
+		keys[i] = p.key
 	}
 	ctx, cancel := context.WithTimeout(ctx, maxWait)
 	defer cancel()

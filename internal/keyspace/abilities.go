@@ -188,21 +188,15 @@ func limiting(set *rules.Set) []*rules.Rule {
 	return slices.DeleteFunc(slices.Clone(set.Rules()), func(r *rules.Rule) bool { return r.Exempt })
 }
 
-// absentKey returns a key that does not exist. If it can, it picks one that a rule
-// matches, so that the probes leave nothing in Redis's ACL LOG.
+// absentKey returns a key that does not exist, as it must not: one of the probes is UNLINK. If it
+// can, it picks one that a rule matches, so that the probes leave nothing in Redis's ACL LOG.
 func absentKey(set *rules.Set) string {
 	for _, rule := range limiting(set) {
 		for _, pattern := range rule.Match {
-			if key, ok := sampleKey(pattern); ok && strings.Contains(pattern, "*") {
+			if key, ok := upstream.AbsentKey(pattern); ok {
 				return key
 			}
 		}
 	}
 	return "weir-probe-" + rand.Text()
-}
-
-// sampleKey returns a key that a pattern matches, unless the pattern has classes or escapes.
-func sampleKey(pattern string) (key string, ok bool) {
-	key = strings.ReplaceAll(strings.ReplaceAll(pattern, "?", "x"), "*", "weir-probe-"+rand.Text())
-	return key, !strings.ContainsAny(pattern, `[\`)
 }

@@ -81,6 +81,7 @@ func checkInfo(node *upstream.Node, set *rules.Set) (problems []Problem) {
 }
 
 // A keyProbe is the commands that show whether the sweeper may use a pattern's keys.
+// Their key may exist, so they must change nothing.
 type keyProbe struct {
 	rule, pattern string
 	commands      []command
@@ -89,7 +90,7 @@ type keyProbe struct {
 func keyProbes(list []*rules.Rule) (probes []keyProbe) {
 	for _, rule := range list {
 		for _, pattern := range rule.Match {
-			key, ok := sampleKey(pattern)
+			key, ok := upstream.SampleKey(pattern)
 			if !ok || rule.Exempt {
 				continue
 			}
