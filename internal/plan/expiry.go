@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"weir/internal/display"
 	"weir/internal/keyspace"
 	"weir/internal/retention"
 )
@@ -97,40 +96,4 @@ func (a *aftermath) dryRun(ctx context.Context, c *keyspace.Counter, now int64) 
 		a.ExpiresIf = retention.Watched
 	}
 	return r, err
-}
-
-// markExpiring notes on each group what would go of it.
-func (in *inspector) markExpiring(e Expiring) {
-	index := make(map[keyspace.Name]*Group)
-	for i, g := range in.counter.Groups {
-		index[keyspace.Name(g.Name)] = &in.Groups[i]
-	}
-	for _, g := range e.DeadGroups {
-		index[g.Group].Expires, index[g.Group].ExpiresIf = true, g.If
-	}
-	for _, c := range e.IdleConsumers {
-		index[c.Group].ExpiringConsumers = c.Count
-	}
-	in.ExpiresIf = e.ExpiresIf
-}
-
-func (in *inspector) explainExpiries(text *sentences) {
-	var dead []Group
-	var consumers int64
-	for _, g := range in.Groups {
-		if g.Expires {
-			dead = append(dead, g)
-		}
-		consumers += g.ExpiringConsumers
-	}
-	if len(dead) > 0 {
-		text.say("Under expire_groups, group %s would be destroyed %s.", dead[0].Group, dead[0].ExpiresIf.Explain())
-		text.others(len(dead)-1, "is", "are", "due to go too")
-	}
-	if consumers > 0 {
-		text.say("Under expire_consumers, %s would be deleted.", display.Count(consumers, "idle consumer"))
-	}
-	if in.ExpiresIf != retention.Proven {
-		text.say("Under expire_idle, the key would go %s.", in.ExpiresIf.Explain())
-	}
 }

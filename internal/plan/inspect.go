@@ -256,6 +256,21 @@ func (in *inspector) judge(ctx context.Context) (holder int, err error) {
 	return holder, in.addHold(ctx, holder, r.Regardless)
 }
 
+// markExpiring notes on each group what would go of it.
+func (in *inspector) markExpiring(e Expiring) {
+	index := make(map[keyspace.Name]*Group)
+	for i, g := range in.counter.Groups {
+		index[keyspace.Name(g.Name)] = &in.Groups[i]
+	}
+	for _, g := range e.DeadGroups {
+		index[g.Group].Expires, index[g.Group].ExpiresIf = true, g.If
+	}
+	for _, c := range e.IdleConsumers {
+		index[c.Group].ExpiringConsumers = c.Count
+	}
+	in.ExpiresIf = e.ExpiresIf
+}
+
 func (in *inspector) addHold(ctx context.Context, holder int, doomed keyspace.Count) error {
 	groups := in.counter.Groups
 	id, delivery, err := in.counter.Needed(ctx, groups[holder], doomed)

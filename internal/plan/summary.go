@@ -73,6 +73,27 @@ func (in *inspector) explainLimits(text *sentences) {
 	}
 }
 
+func (in *inspector) explainExpiries(text *sentences) {
+	var dead []Group
+	var consumers int64
+	for _, g := range in.Groups {
+		if g.Expires {
+			dead = append(dead, g)
+		}
+		consumers += g.ExpiringConsumers
+	}
+	if len(dead) > 0 {
+		text.say("Under expire_groups, group %s would be destroyed %s.", dead[0].Group, dead[0].ExpiresIf.Explain())
+		text.others(len(dead)-1, "is", "are", "due to go too")
+	}
+	if consumers > 0 {
+		text.say("Under expire_consumers, %s would be deleted.", display.Count(consumers, "idle consumer"))
+	}
+	if in.ExpiresIf != retention.Proven {
+		text.say("Under expire_idle, the key would go %s.", in.ExpiresIf.Explain())
+	}
+}
+
 // explainRisk names the group that is nearest to loss, if any is near.
 func (in *inspector) explainRisk(text *sentences) {
 	worst := func(g Group) float64 { return max(g.Ratio, g.PendingRatio) }
