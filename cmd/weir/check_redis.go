@@ -32,8 +32,24 @@ func (f *findings) checkRedis(ctx context.Context, cfg *config.Config) error {
 	if c := cfg.Upstream.Cluster; c != nil {
 		f.checkPorts(len(u.Nodes()), c.LastPort-c.FirstPort+1)
 	}
+	f.checkRules(ctx, u, cfg)
+	if sweeps {
+		f.checkSweeper(ctx, u, cfg.Rules)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case f.errors > 0:
+		return fmt.Errorf("asking Redis turned up %s", english.Plural(f.errors, "error", ""))
+	}
+	return nil
+}
+
+// checkRules reports, rule by rule, what the primaries lack for the proxy to apply it.
+func (f *findings) checkRules(ctx context.Context, u *upstream.Upstream, cfg *config.Config) {
 	lacks, gaps := daemon.Lacks(u, cfg.Rules.Rules()), daemon.Gaps(u, cfg)
 	unchecked, _ := ceiling.Check(ctx, u, cfg.Rules.Rules()) // checkNode has reported a primary that does not answer
+	missing := missingDatabases(ctx, u, cfg.Rules.Rules())
 	for _, r := range cfg.Rules.Rules() {
 		for _, cause := range []string{lacks[r.Name], unchecked[r.Name]} {
 			if cause != "" {
@@ -43,24 +59,22 @@ func (f *findings) checkRedis(ctx context.Context, cfg *config.Config) error {
 		if gap, ok := gaps[r.Name]; ok {
 			f.report(gap.Total, fmt.Sprintf("rule %q", r.Name), gap.Text)
 		}
-		f.checkDatabases(ctx, u, r)
-	}
-	if sweeps {
-		for _, problem := range keyspace.Check(ctx, u, cfg.Rules) {
-			subject := "the sweeper"
-			if problem.Rule != "" {
-				subject = fmt.Sprintf("sweeping rule %q", problem.Rule)
+		for _, db := range r.Databases {
+			if missing[db] {
+				f.warn(fmt.Sprintf("rule %q", r.Name), fmt.Sprintf("Redis has no database %d; correct databases in the rule", db))
 			}
-			f.report(!problem.Minor, subject, problem.Error())
 		}
 	}
-	switch {
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case f.errors > 0:
-		return fmt.Errorf("asking Redis turned up %s", english.Plural(f.errors, "error", ""))
+}
+
+func (f *findings) checkSweeper(ctx context.Context, u *upstream.Upstream, set *rules.Set) {
+	for _, problem := range keyspace.Check(ctx, u, set) {
+		subject := "the sweeper"
+		if problem.Rule != "" {
+			subject = fmt.Sprintf("sweeping rule %q", problem.Rule)
+		}
+		f.report(!problem.Minor, subject, problem.Error())
 	}
-	return nil
 }
 
 // checkMemory gives no warning of an unknown policy unless weir sweeps: a user that only serves needs no INFO.
@@ -130,13 +144,17 @@ func (f *findings) checkPorts(nodes, ports int) {
 	}
 }
 
-// checkDatabases warns of each of a rule's databases that a primary lacks.
-func (f *findings) checkDatabases(ctx context.Context, u *upstream.Upstream, r *rules.Rule) {
-	for _, db := range r.Databases {
-		if slices.ContainsFunc(u.Primaries(), func(n *upstream.Node) bool { return n.Status().Up && lacksDatabase(ctx, n, db) }) {
-			f.warn(fmt.Sprintf("rule %q", r.Name), fmt.Sprintf("Redis has no database %d; correct databases in the rule", db))
+// missingDatabases says, for each database that the rules name, whether a primary lacks it. It asks about each once.
+func missingDatabases(ctx context.Context, u *upstream.Upstream, list []*rules.Rule) map[int]bool {
+	missing := make(map[int]bool)
+	for _, r := range list {
+		for _, db := range r.Databases {
+			if _, asked := missing[db]; !asked {
+				missing[db] = slices.ContainsFunc(u.Primaries(), func(n *upstream.Node) bool { return n.Status().Up && lacksDatabase(ctx, n, db) })
+			}
 		}
 	}
+	return missing
 }
 
 // lacksDatabase is false if the server will not say, as when weir's user may not SELECT.

@@ -2,6 +2,9 @@ package main
 
 import (
 	"log/slog"
+	"maps"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -36,5 +39,17 @@ func TestCheckTriesPatternsWithEscapesAndClasses(t *testing.T) {
 		if lacks, _ := ceiling.Check(t.Context(), u, set.Rules()); len(lacks) > 0 != denied {
 			t.Errorf("%s: the ceiling lacks %v", pattern, lacks)
 		}
+	}
+}
+
+func TestCheckAsksAboutEachDatabaseOnce(t *testing.T) {
+	server := redistest.Start(t)
+	u := probedUpstream(t, upstream.Config{Address: server.Addr})
+	missing := missingDatabases(t.Context(), u, slices.Repeat([]*rules.Rule{{Databases: []int{1, 16}}}, 5))
+	if !maps.Equal(missing, map[int]bool{1: false, 16: true}) {
+		t.Errorf("missing: %v", missing)
+	}
+	if stats := server.Client(t).Info(t.Context(), "commandstats").Val(); !strings.Contains(stats, "cmdstat_select:calls=2,") {
+		t.Errorf("Redis did not get two SELECTs:\n%s", stats)
 	}
 }
