@@ -132,7 +132,8 @@ func (v *value) network() netip.Prefix {
 	if err != nil {
 		v.reject("is not a network", `Write a CIDR range or an IP address, such as "10.0.0.0/8".`)
 	}
-	if prefix = prefix.Masked(); prefix.Addr().Is4In6() {
+	prefix = prefix.Masked()
+	if prefix.Addr().Is4In6() {
 		return netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
 	}
 	return prefix

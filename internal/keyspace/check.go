@@ -61,7 +61,8 @@ func checkExactness(d *Database, a *Abilities, set *rules.Set) (problems []Probl
 func checkBudgets(node *upstream.Node, set *rules.Set) []Problem {
 	limit, sum := node.Status().Memory.Max, int64(0)
 	for _, rule := range limiting(set) {
-		if sum += min(limit, rule.TotalBytes.On(limit)); sum >= limit && limit > 0 {
+		sum += min(limit, rule.TotalBytes.On(limit))
+		if sum >= limit && limit > 0 {
 			return []Problem{{Rule: rule.Name, Minor: true, What: "with this one, the rules' total_bytes add up to all of maxmemory or more, so Redis can still fill", Fix: "lower them"}}
 		}
 	}
@@ -112,7 +113,7 @@ func checkKeys(ctx context.Context, d *Database, list []*rules.Rule) (problems [
 			commands = append(commands, p.commands...)
 		}
 		replies := make([]summary, len(commands))
-		if d.send(ctx, replies, commands) != nil {
+		if err := d.send(ctx, replies, commands); err != nil {
 			continue
 		}
 		for _, p := range batch {

@@ -76,7 +76,8 @@ func (r *entryReader) turnPage(ctx context.Context) error {
 	if p.err != nil || !r.unread.IsZero() && (n == 0 || p.entries[0].id != r.unread) {
 		return p.err
 	}
-	if r.entries, r.unread = p.entries, (rules.ID{}); !p.more {
+	if !p.more {
+		r.entries, r.unread = p.entries, rules.ID{}
 		return nil
 	}
 	from, count := p.entries[n-1].id, min(max(1, retention.PageBytes/p.bytes), 4*n, retention.PageEntries)

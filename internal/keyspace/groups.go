@@ -23,7 +23,8 @@ func (c *Counter) byPosition() []int {
 // WithoutRecords returns the stream's state with Bytes as a cut for max_bytes would see them: without what no trim frees.
 func (c *Counter) WithoutRecords(ctx context.Context) (_ *retention.Stream, err error) {
 	state := c.Stream.Stream
-	if state.Bytes = max(0, c.EntryBytes()); c.Idempotent || c.Consumers() > retention.MostConsumers {
+	state.Bytes = max(0, c.EntryBytes())
+	if c.Idempotent || c.Consumers() > retention.MostConsumers {
 		state.Bytes = 0
 	}
 	if c.Rule.Sized() {

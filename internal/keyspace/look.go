@@ -104,7 +104,8 @@ func (s *Stream) listPending(ctx context.Context, g *loss.Group, from, start, ol
 		switch {
 		case err == nil:
 		case CauseOf(err) == Denied:
-			if g.PendingUnknown = true; !oldest.IsZero() && oldest.Compare(from) >= 0 {
+			g.PendingUnknown = true
+			if !oldest.IsZero() && oldest.Compare(from) >= 0 {
 				g.Bodiless = []rules.ID{oldest}
 			}
 			return nil

@@ -18,7 +18,8 @@ type pageBuffer struct {
 }
 
 func (b *pageBuffer) Write(p []byte) (int, error) {
-	if b.received += int64(len(p)); len(b.raw) < b.limit {
+	b.received += int64(len(p))
+	if len(b.raw) < b.limit {
 		b.raw = append(b.raw, p...)
 	}
 	return len(p), nil
@@ -30,7 +31,8 @@ func (b *pageBuffer) ReadFrom(r io.Reader) (int64, error) {
 	for {
 		b.raw = slices.Grow(b.raw, 4096)
 		n, err := r.Read(b.raw[len(b.raw):cap(b.raw)])
-		if b.received += int64(n); len(b.raw) < b.limit {
+		b.received += int64(n)
+		if len(b.raw) < b.limit {
 			b.raw = b.raw[:len(b.raw)+n]
 		}
 		if err == io.EOF {
@@ -102,7 +104,8 @@ func (r *bulkReader) header(kind byte) int {
 
 func (r *bulkReader) bulk() string {
 	n := r.header('$')
-	if r.broken = r.broken || len(r.text) < n+len("\r\n"); r.broken {
+	if r.broken || len(r.text) < n+len("\r\n") {
+		r.broken = true
 		return ""
 	}
 	word := r.text[:n]

@@ -67,7 +67,8 @@ func (c *cluster) askMembers(ctx context.Context) ([]nodeList, error) {
 		}
 		return list, nil
 	})
-	if lists = append(lists, seeded...); len(lists) == 0 {
+	lists = append(lists, seeded...)
+	if len(lists) == 0 {
 		return nil, errors.New(strings.Join(failures, "; "))
 	}
 	return lists, nil
@@ -114,7 +115,7 @@ func (c *cluster) adopt(ctx context.Context, members map[string]member) {
 		}
 	}
 	if !slices.Equal(before.nodes, next.nodes) {
-		u.changed.take()()
+		u.changed.wake()
 	}
 }
 

@@ -85,10 +85,16 @@ func (e endpoint) checkLogin(ctx context.Context, kind string, primary bool, use
 	if old.is(username, password) {
 		return nil
 	}
-	if err := e.tryLogin(ctx, username, password); isRejection(err) && (primary || e.tryLogin(ctx, old.username, old.password) == nil) {
-		return fmt.Errorf("%s at %s rejects the new login: %s", kind, e.addr, firstSentence(describe(err)))
+	err := e.tryLogin(ctx, username, password)
+	if !isRejection(err) {
+		return nil
 	}
-	return nil
+	if !primary {
+		if oldErr := e.tryLogin(ctx, old.username, old.password); oldErr != nil {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s at %s rejects the new login: %s", kind, e.addr, firstSentence(describe(err)))
 }
 
 // tryLogin logs in on a connection of its own.

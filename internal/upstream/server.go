@@ -84,8 +84,9 @@ func (s *server) watch(ctx context.Context) {
 			s.node.NotePrimary()
 		}
 		f.status.logChanges(u.log.With("address", s.addr), before)
-		if s.facts.Swap(f).down != f.down {
-			u.changed.take()()
+		previous := s.facts.Swap(f)
+		if previous.down != f.down {
+			u.changed.wake()
 		}
 		if before != nil && (before.Up != f.status.Up || before.Role != f.status.Role) {
 			u.rediscover.request()

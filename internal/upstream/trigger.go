@@ -23,6 +23,9 @@ func (b *broadcast) next() <-chan struct{} {
 	return b.ch
 }
 
+// wake wakes those who are waiting now.
+func (b *broadcast) wake() { b.take()() }
+
 // take returns a function that wakes those who are waiting now, and none who come later.
 func (b *broadcast) take() (wake func()) {
 	b.mu.Lock()
