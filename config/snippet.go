@@ -5,10 +5,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"weir/internal/display"
-
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"weir/internal/display"
 )
 
 const maxSnippet = 160

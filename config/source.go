@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"weir/internal/display"
-
 	"github.com/hashicorp/hcl/v2"
+
+	"weir/internal/display"
 )
 
 // maxShown bounds the errors that Load returns, and likewise the warnings.

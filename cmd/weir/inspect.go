@@ -65,7 +65,7 @@ func printInspection(w io.Writer, in *plan.Inspection, rule *rules.Rule) {
 	printLine(w, "memory", memory)
 	if in.Share > 0 {
 		share := "up to " + humanize.IBytes(uint64(in.Share))
-		if in.Share == 1 {
+		if in.Share == keyspace.LowestLevel {
 			share = "only its newest node, and what is held"
 		}
 		printLine(w, "share", "total_bytes leaves it "+share)

@@ -166,7 +166,7 @@ func learn(ctx context.Context, d *Database, set *rules.Set) (*Abilities, error)
 func (n need) refusal(err error) (Problem, bool) {
 	switch {
 	case err == nil:
-	case strings.HasPrefix(err.Error(), "NOPERM") && strings.Contains(err.Error(), " to run "):
+	case commandDenied(err):
 		return Problem{
 			What: "the sweeper may not run " + n.name,
 			Fix:  grant("+" + strings.ToLower(strings.ReplaceAll(n.name, " ", "|"))),
@@ -175,6 +175,11 @@ func (n need) refusal(err error) (Problem, bool) {
 		return Problem{What: "the sweeper needs " + n.name + ", which this server lacks", Fix: "make it available, or change the rule"}, true
 	}
 	return Problem{}, false
+}
+
+// commandDenied reports whether an error reply denies the command itself, and not just its key or database.
+func commandDenied(err error) bool {
+	return strings.HasPrefix(err.Error(), "NOPERM") && strings.Contains(err.Error(), " to run ")
 }
 
 func grant(permission string) string { return "allow it with ACL SETUSER <user> " + permission }

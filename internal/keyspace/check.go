@@ -134,9 +134,8 @@ func keyDenied(reply summary) bool {
 	if reply.err == nil || !strings.HasPrefix(reply.err.Error(), "NOPERM") {
 		return false
 	}
-	_, wholly := need{}.refusal(reply.err)
 	_, inDatabase := databaseDenied(reply.err, 0)
-	return !wholly && !inDatabase
+	return !commandDenied(reply.err) && !inDatabase
 }
 
 func checkDatabases(ctx context.Context, d *Database, set *rules.Set) (problems []Problem) {

@@ -110,8 +110,8 @@ func (r *entryReader) ask(ctx context.Context, from rules.ID, count int64) fetch
 	*raw = buffer.raw
 	p, err := buffer.page()
 	d.Pacer.chargeWork(workPerCommand + int64(len(p.entries)))
-	if err == nil && p.cut && len(p.entries) < 2 {
+	if err == nil && p.truncated && len(p.entries) < 2 {
 		return r.ask(ctx, from, 1)
 	}
-	return fetched{p.entries, p.cut || int64(len(p.entries)) > count, max(1, buffer.received/(count+1)), err}
+	return fetched{p.entries, p.truncated || int64(len(p.entries)) > count, max(1, buffer.received/(count+1)), err}
 }

@@ -43,10 +43,10 @@ func (b *pageBuffer) ReadFrom(r io.Reader) (int64, error) {
 	}
 }
 
-// A page is the entries of a reply to XRANGE. If it is cut, the last has only its ID.
+// A page is the entries of a reply to XRANGE. If it is truncated, the last has only its ID.
 type page struct {
-	entries []entry
-	cut     bool
+	entries   []entry
+	truncated bool
 }
 
 // An entry is a whole stream entry.
@@ -78,11 +78,11 @@ func (b *pageBuffer) page() (page, error) {
 		}
 		entries = append(entries, entry{id, idText, words[start:]})
 	}
-	cut := b.received > int64(len(b.raw))
-	if !cut && (r.broken || n > 0) {
+	truncated := b.received > int64(len(b.raw))
+	if !truncated && (r.broken || n > 0) {
 		return page{}, errNoEntries
 	}
-	return page{entries, cut}, nil
+	return page{entries, truncated}, nil
 }
 
 // A bulkReader takes RESP arrays and strings off a text. Once it is broken, it gives only zeros.

@@ -61,7 +61,7 @@ func countInHead(look *loss.Look, head []rules.ID) {
 // countUnread counts the unread entries that the look does not show. If it fails, the look keeps its bounds.
 func (s *Stream) countUnread(ctx context.Context, look, before *loss.Look) error {
 	var groups []*loss.Group
-	c := tally{Counter: Counter{Stream: s, Pages: routinePages}}
+	c := exactCounter{Counter: Counter{Stream: s, Pages: routinePages}}
 	for i := range look.Groups {
 		if g := &look.Groups[i]; !g.Unread.Exact() {
 			groups = append(groups, g)
@@ -111,9 +111,12 @@ func (s *Stream) deletedSince(ctx context.Context, above rules.ID) (int64, error
 	return max(1, gone-(s.Added-s.Length)), err
 }
 
+// An exactCounter is a Counter whose pages are for all questions together, and which never estimates.
+type exactCounter struct{ Counter }
+
 // unread counts for the groups, which are in order, from the nearer end of the stream until the pages run out. Each
 // count goes on from the one before, so no entry is read again for every group. They all lie above the ID that it returns.
-func (c *tally) unread(ctx context.Context, groups []*loss.Group, eitherEnd bool) (map[*loss.Group]int64, rules.ID, error) {
+func (c *exactCounter) unread(ctx context.Context, groups []*loss.Group, eitherEnd bool) (map[*loss.Group]int64, rules.ID, error) {
 	counts, lowest := make(map[*loss.Group]int64), groups[0].Delivered
 	var read int64
 	for from := c.First; len(groups) > 0 && eitherEnd && c.Length > c.pageSize(); groups = groups[1:] {
@@ -145,12 +148,9 @@ func (c *tally) unread(ctx context.Context, groups []*loss.Group, eitherEnd bool
 	return counts, lowest, nil
 }
 
-// A tally is a Counter whose pages are for all questions together, and which never estimates.
-type tally struct{ Counter }
-
 // after counts the entries above one ID and up to another, and returns the last one's ID, or else the first ID.
 // The count is [retention.Unknown] if the pages run out, or XRANGE is denied.
-func (c *tally) after(ctx context.Context, from, to rules.ID) (n int64, last rules.ID, err error) {
+func (c *exactCounter) after(ctx context.Context, from, to rules.ID) (n int64, last rules.ID, err error) {
 	for size := c.pageSize() + 1; from.Compare(to) < 0; {
 		if c.Pages == 0 {
 			return retention.Unknown, from, nil
@@ -180,7 +180,7 @@ func (c *tally) after(ctx context.Context, from, to rules.ID) (n int64, last rul
 }
 
 // reaches fails unless the stream still goes back to an ID.
-func (c *tally) reaches(ctx context.Context, id rules.ID) error {
+func (c *exactCounter) reaches(ctx context.Context, id rules.ID) error {
 	entries, err := c.entries(ctx, "XRANGE", "-", id.String(), 1)
 	if err == nil && len(entries) == 0 {
 		return errOvertaken

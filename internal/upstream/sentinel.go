@@ -22,10 +22,10 @@ const (
 
 // An opinion is one Sentinel's latest answer.
 type opinion struct {
-	sentinel int
-	addr     string
-	epoch    uint64 // rises with each failover; 0 if the Sentinel would not say
-	err      error
+	sentinel    int
+	addr        string
+	configEpoch uint64 // rises with each failover; 0 if the Sentinel would not say
+	err         error
 }
 
 // followSentinels points the Node at whichever server the Sentinels name, until ctx ends.
@@ -82,14 +82,14 @@ func choosePrimary(opinions map[int]opinion, followed opinion, healthy bool) (op
 		}
 		agrees := o.addr == followed.addr
 		backed = backed || agrees
-		if best.addr == "" || o.epoch > best.epoch || o.epoch == best.epoch && agrees {
+		if best.addr == "" || o.configEpoch > best.configEpoch || o.configEpoch == best.configEpoch && agrees {
 			best = o
 		}
 	}
 	switch {
 	case best.addr == "":
 		return followed, errors.New(strings.Join(failures, "; "))
-	case best.epoch >= followed.epoch, len(failures) == 0, !backed && !healthy:
+	case best.configEpoch >= followed.configEpoch, len(failures) == 0, !backed && !healthy:
 		return best, nil
 	default:
 		return followed, nil
@@ -111,7 +111,7 @@ func pollSentinel(ctx context.Context, e endpoint, master string, poll *trigger,
 		}
 		answer := opinion{sentinel: index}
 		var err error
-		if answer.addr, answer.epoch, err = askSentinel(ctx, client, master); err != nil {
+		if answer.addr, answer.configEpoch, err = askSentinel(ctx, client, master); err != nil {
 			answer.err = fmt.Errorf("the Sentinel at %s: %s", e.addr, e.describeFirst(err))
 			reconnect() // a pool that has failed to dial a few times stops trying for a while
 		}
@@ -125,7 +125,7 @@ func pollSentinel(ctx context.Context, e endpoint, master string, poll *trigger,
 
 // askSentinel reads the epoch first, so that a new epoch never comes with an old address.
 // SENTINEL MASTER has an address too, but keeps the old one until a failover is over.
-func askSentinel(ctx context.Context, client *redis.Client, master string) (addr string, epoch uint64, err error) {
+func askSentinel(ctx context.Context, client *redis.Client, master string) (addr string, configEpoch uint64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, sentinelTimeout)
 	defer cancel()
 	state, err := client.Do(ctx, "SENTINEL", "MASTER", master).Result()
@@ -133,7 +133,7 @@ func askSentinel(ctx context.Context, client *redis.Client, master string) (addr
 		return "", 0, err
 	}
 	text, _ := fields(state)["config-epoch"].(string)
-	epoch, _ = strconv.ParseUint(text, 10, 64)
+	configEpoch, _ = strconv.ParseUint(text, 10, 64)
 
 	primary, err := client.Do(ctx, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", master).StringSlice()
 	if err != nil && !errors.Is(err, redis.Nil) {
@@ -142,7 +142,7 @@ func askSentinel(ctx context.Context, client *redis.Client, master string) (addr
 	if len(primary) != 2 {
 		return "", 0, fmt.Errorf("it watches no master named %q", master)
 	}
-	return net.JoinHostPort(primary[0], primary[1]), epoch, nil
+	return net.JoinHostPort(primary[0], primary[1]), configEpoch, nil
 }
 
 // listenToSentinel only hastens the next poll, which is also what reports failures.

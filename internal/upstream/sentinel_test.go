@@ -85,8 +85,8 @@ func TestSentinelWithoutThatMaster(t *testing.T) {
 }
 
 func TestChoosePrimary(t *testing.T) {
-	old, current, next := opinion{addr: "old", epoch: 4}, opinion{addr: "current", epoch: 5}, opinion{addr: "next", epoch: 6}
-	rival, failed := opinion{addr: "rival", epoch: 5}, opinion{err: io.EOF}
+	old, current, next := opinion{addr: "old", configEpoch: 4}, opinion{addr: "current", configEpoch: 5}, opinion{addr: "next", configEpoch: 6}
+	rival, failed := opinion{addr: "rival", configEpoch: 5}, opinion{err: io.EOF}
 	for name, test := range map[string]struct {
 		opinions map[int]opinion
 		healthy  bool
