@@ -11,7 +11,8 @@ import (
 	"github.com/zclconf/go-cty/cty"
 )
 
-// A step stands for about a microsecond of work.
+// Each value that an expression uses or makes costs a step or more, and so does every bytesPerStep
+// of text and of the files that settings name. A literal, or a list of them, is free: see isWrittenOut.
 const (
 	maxSteps     = 1_000_000
 	bytesPerStep = 16

@@ -5,9 +5,10 @@ import (
 	"unicode/utf8"
 )
 
-// A condenser prepares a file for HCL's lexer, which keeps 100 bytes for each token, be it a comment or
+// A condenser prepares a file for HCL's lexer, which keeps a record of each token, be it a comment or
 // an empty line, and cannot be stopped. The condenser empties comments, makes one comment of each run
 // of empty lines, and counts the rules, and the tokens that are left. Every other token keeps its line and column.
+// Messages quote the condensed text, so they never show a comment, which may hold a secret.
 type condenser struct {
 	rest   string // still to be read
 	out    strings.Builder

@@ -8,7 +8,7 @@ import (
 	"unicode"
 )
 
-// maxPatternBytes bounds all patterns together, because compiled their wildcards take some 300 bytes each.
+// maxPatternBytes bounds all patterns together, because each wildcard takes far more memory compiled than written.
 const maxPatternBytes = 1 << 20
 
 var (

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	maxTokens       = 500_000 // loading takes about 400 bytes for each, and a running weir must afford that
+	maxTokens       = 500_000 // names, numbers, strings, signs and lines; a reload needs memory for each, beside what weir is using
 	maxRules        = 25_000  // as many short ones as maxTokens has room for
 	maxNesting      = 32
 	maxValueTokens  = 1000

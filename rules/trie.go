@@ -7,6 +7,8 @@ import (
 
 // A node is part of a trie of all the patterns' atoms, stars and classes included.
 // Patterns share a path for as long as they are alike, so a key is compared with that part once.
+// Different classes at one place are tried in turn, so a search slows where there are thousands of them,
+// as it does for a key that matches the beginnings of thousands of patterns.
 type node struct {
 	atom           // what leads here from the parent
 	first  int     // the lowest rule that has a pattern through this node

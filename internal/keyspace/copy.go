@@ -37,7 +37,8 @@ type reach struct {
 	bytes   int64
 }
 
-// A stamp lets trim.lua prove that a key has not been given another stream since. It is empty if there is none.
+// A stamp lets trim.lua prove that a key has not been given another stream since the
+// entries were read, without hashing each of them. It is empty if there is none.
 type stamp struct {
 	Stamp string `json:"stamp,omitempty"`
 	XAdds int64  `json:"xadds"`

@@ -11,7 +11,8 @@ import (
 // DefaultCommandsPerSecond is the budget of a pacer that is given none.
 const DefaultCommandsPerSecond = 10_000
 
-// What a command handles is charged beside the command itself, in units of one entry or node.
+// What a command handles is charged beside the command itself, in units of one entry or node: every
+// workPerCommand units count as one more command. So the budget bounds Redis's work, whatever a reply's size.
 const (
 	workPerCommand = 100
 	workPerGroup   = 10

@@ -69,6 +69,7 @@ func (c *Counter) Unacked(ctx context.Context) ([]Unacked, error) {
 			case oldest == nil:
 				all[i].Trimmed = Count{N: pending}
 			case c.MaxDeleted.Compare(c.First) < 0: // XDEL has left no record among the entries, so each has one at most
+				// Redis 6.2 does not tell of XDEL, so there the figure can include deleted entries.
 				all[i].Trimmed.N = max(int64(trimmed), pending-c.Length)
 			}
 		}

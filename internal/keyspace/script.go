@@ -26,7 +26,8 @@ var (
 	trimHash = redis.NewScript(trimSource).Hash()
 )
 
-// The work of one step on a stream with few groups. Dropping a node is cheap; reading one is not.
+// The work of one step on a stream with few groups. Redis serves no other client during
+// a step, so each must be short. Dropping a node is cheap; reading one is not.
 const (
 	nodesPerStep = 100
 	nodesPerPage = 8
@@ -158,6 +159,7 @@ func (t *Trimmer) step(ctx context.Context, r *request) (stepReply, error) {
 
 // prepare sizes the next step. Every step must read all the groups, so it
 // does more where there are many: else the work would grow with their square.
+// A cut by size may have to read what it removes, so trim.lua ends its step at about Page entries.
 func (t *Trimmer) prepare(r *request) {
 	s, groups := t.Stream, int64(len(t.Stream.Groups))
 	r.Step, r.Page, r.Trims = (nodesPerStep+groups/10)*s.PerNode(), (nodesPerPage+groups/200)*s.PerNode(), trimsPerStep+groups/25

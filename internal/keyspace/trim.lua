@@ -97,7 +97,7 @@ local function is_same_stream()
   if seen.added >= 0 and (added < seen.added or added - stream.length < seen.added - seen.length) then return false end
   if not (cut.measured and seen.mark) then return true end
 
-  if only_grown() and stream.nodes < seen.nodes then return false end
+  if only_grown() and stream.nodes < seen.nodes then return false end -- additions alone take no node away
   local found = false
   for marked, id in seen.mark:gmatch('((%S+)=%x+)') do
     local entry = redis.call('XRANGE', key, id, id)[1]
@@ -344,6 +344,10 @@ end
 local DIGEST = 16 -- characters for each entry in ARGV[2]
 local REKEYING = {'rename', 'renamenx', 'restore', 'restore-asking', 'move', 'copy', 'swapdb', 'xsetid', 'debug', 'config|resetstat'}
 
+-- No entry may go unless the copy has it, and the key may have been given another stream with the same IDs
+-- since the copy was read. compare_entries rules that out by hashing each entry, which costs Redis more than
+-- all the rest of a step. The stamp exists to spare it that: while the stamp holds, no entry is hashed.
+--
 -- Returns a text that changes when the server's data starts afresh, or any key may have been given old
 -- entries other than by XADD. Also returns how many XADDs the server has run. Both are nil if INFO does not tell.
 local function take_stamp()

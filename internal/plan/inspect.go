@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	inspectPages  = 50      // to read for one count
+	inspectPages  = 50      // to read for one count, for all groups together; past that it is an estimate
 	measuredNodes = 100_000 // MEMORY USAGE holds Redis for too long if it counts more
 	censusTime    = 15 * time.Second
 	maxErrorLen   = 1024
@@ -25,6 +25,9 @@ const (
 // Inspect describes one stream, on an Upstream that has been probed. It sends only commands that read,
 // and no script. Its errors are safe to print, and wrap those of [keyspace.Locate].
 // If budgets is nil, it measures the other streams that share a total_bytes with this one.
+//
+// The figures are read one after another, so on a busy stream they can disagree a little. Where weir
+// cannot use CLIENT NO-TOUCH, the reads count as a use of the key: see [keyspace.Exposure].
 func Inspect(ctx context.Context, u *upstream.Upstream, set *rules.Set, pacer *keyspace.Pacer, budgets *budget.Table, db int, key string) (*Inspection, error) {
 	s, err := keyspace.Locate(ctx, u, pacer, set, db, key)
 	if err == nil {
@@ -167,7 +170,8 @@ func (in *inspector) addGroups(ctx context.Context) error {
 	return in.addRatios(ctx, unread)
 }
 
-// addRatios says how near each group is to loss, by the same measure as a sweep.
+// addRatios says how near each group is to loss, by the same measure as a sweep. The count from
+// the oldest pending entry on has pages of its own, and no field marks it if it is an estimate.
 func (in *inspector) addRatios(ctx context.Context, unread []keyspace.Unread) error {
 	c := in.counter
 	if !c.Limited() || len(c.Groups) == 0 {
@@ -196,6 +200,9 @@ func (in *inspector) addRatios(ctx context.Context, unread []keyspace.Unread) er
 
 // addLastRead goes by when a consumer was last seen, where Redis does not say when it last got
 // entries: before 7.2, and for one that reads with NOACK. The last read is no later than that.
+//
+// Only the group's present consumers count, and a claim counts as a read. Redis does not record a
+// NOACK read by a consumer that has also read without NOACK, so that group may have read later than it says.
 func (in *inspector) addLastRead(g *Group, consumers []keyspace.Consumer) {
 	if len(consumers) == 0 || in.now == 0 {
 		return

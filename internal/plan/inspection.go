@@ -8,7 +8,7 @@ import (
 	"weir/rules"
 )
 
-// An Inspection is one stream as it is now. Its fields are described in docs/inspect.md.
+// An Inspection is one stream as it is now. Its fields are described in docs/appendix.md.
 // Every name in it is safe to print, as from [keyspace.Name.String].
 type Inspection struct {
 	Time   time.Time `json:"time"`

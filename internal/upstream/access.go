@@ -21,6 +21,8 @@ var errFull = errors.New("ERR max number of clients reached")
 // checkAccess connects as a client would. It does without go-redis, whose handshake swallows
 // the one line that a server says before it turns a connection away. A server that is too
 // busy to say whom a certificate logs in as is taken to be as it was at the last check.
+//
+// It sends PING without logging in, so a server with a password counts a NOAUTH error each time.
 func (e endpoint) checkAccess(ctx context.Context, last access) (access, error) {
 	conn, certificate, err := e.dial(ctx)
 	if err != nil {

@@ -32,7 +32,8 @@ func (l *login) is(username, password string) bool {
 	return l.username == username && l.password == password
 }
 
-// An account is how weir logs in to Redis, or to the Sentinels. It is safe for concurrent use.
+// An account is how weir logs in to Redis, or to the Sentinels. One login serves all of a cluster's
+// nodes, and one all Sentinels. It is safe for concurrent use.
 type account struct {
 	log     *slog.Logger
 	current atomic.Pointer[login] // changes under mu
@@ -81,7 +82,7 @@ func (a *account) renew(ctx context.Context, e endpoint, rejected *login) bool {
 }
 
 // startRenewal returns the renewal to wait for, if any. A read that hangs cannot
-// be cancelled and holds a thread, so no other starts until it has returned.
+// be cancelled and holds a thread, so no other starts until it has returned, or a reload has called set.
 func (a *account) startRenewal(e endpoint, rejected *login) *renewal {
 	a.mu.Lock()
 	defer a.mu.Unlock()

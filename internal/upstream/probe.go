@@ -16,7 +16,7 @@ import (
 
 const (
 	probeInterval  = time.Second
-	probeTimeout   = 3 * time.Second
+	probeTimeout   = 3 * time.Second  // a server that is silent for so long is down, and its clock is forgotten
 	redialInterval = 10 * time.Second // follows a name that moved while the old server stays up
 )
 

@@ -19,6 +19,7 @@ func (u *Upstream) UsesLogins(next Config) bool {
 
 // CheckLogins fails if a server or a Sentinel rejects a new login in next. Only a primary's
 // word counts if it rejects the one in use too: a replica may never have known weir's user.
+// A server that is down cannot be asked, so there the login is taken on trust.
 func (u *Upstream) CheckLogins(ctx context.Context, next Config) error {
 	var checks []func() error
 	for _, addr := range u.addresses() {

@@ -70,6 +70,9 @@ func (u *Upstream) followSentinels(ctx context.Context, discovered func()) {
 // choosePrimary takes the opinion with the highest epoch. A Sentinel that missed a failover must not
 // lead weir back while a better informed one is silent, but Sentinels that are set up afresh count from
 // zero again. So a lower epoch counts if all answer, or if the primary in use has failed and none stands by it.
+//
+// "All" means the configured addresses, so each must be one Sentinel's own: behind a load balancer, a stale one could
+// answer for all. If none answers, the primary in use stays; only then is there an error.
 func choosePrimary(opinions map[int]opinion, followed opinion, healthy bool) (opinion, error) {
 	var best opinion
 	var failures []string
