@@ -4,6 +4,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"regexp"
 
 	"github.com/alecthomas/kong"
 )
@@ -28,6 +29,9 @@ type commands struct {
 	Version versionCmd `cmd:"" help:"Print weir's version."`
 }
 
+// urlLogin matches the password of a URL that was given in the wrong place, which kong would repeat.
+var urlLogin = regexp.MustCompile(`(?s)://.*@`)
+
 func main() {
 	os.Exit(run(os.Args[1:]))
 }
@@ -42,7 +46,7 @@ func run(args []string) int {
 	)
 	command, err := parser.Parse(args)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "weir: %v\nRun \"weir --help\" for usage.\n", err)
+		fmt.Fprintf(os.Stderr, "weir: %s\nRun \"weir --help\" for usage.\n", urlLogin.ReplaceAllString(err.Error(), "://(hidden)@"))
 		return exitUsage
 	}
 	if err := command.Run(&cli.globals); err != nil {

@@ -55,7 +55,7 @@ func labelRule(name string, exempt, observed bool) string {
 // describeFit goes by the primary that would be the fullest, since each has a limit of its own.
 func describeFit(servers []plan.ServerForecast, sum plan.Totals) string {
 	if len(servers) == 0 || slices.ContainsFunc(servers, func(s plan.ServerForecast) bool { return s.Used == 0 }) {
-		return "Whether that fits maxmemory is not known: Redis does not tell its memory with INFO."
+		return "Whether that fits maxmemory is not known: a primary is down, or INFO does not tell its memory."
 	}
 	if sum.Remove > 0 && sum.Bytes == 0 {
 		return "Whether that fits maxmemory is not known: Redis refuses MEMORY USAGE."
@@ -67,7 +67,7 @@ func describeFit(servers []plan.ServerForecast, sum plan.Totals) string {
 	if len(servers) > 1 {
 		subject = fmt.Sprintf("The fullest of %d primaries, %s,", len(servers), s.Address)
 	}
-	text := fmt.Sprintf("%s uses %s and would use about %s", subject, formatBytes(s.Used), formatBytes(s.UsedAfter))
+	text := fmt.Sprintf("%s uses %s and would use about %s", subject, formatBytes(s.Used), humanize.IBytes(uint64(s.UsedAfter)))
 	if s.Fits == nil {
 		return text + ". It has no maxmemory."
 	}

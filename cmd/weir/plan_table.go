@@ -99,6 +99,9 @@ func (p *planPrinter) rows(heading string, rows [][]string, columns ...string) {
 }
 
 func (p *planPrinter) streams(streams []plan.Forecast) {
+	if !p.all && len(streams) > briefRows {
+		streams, p.shortened = slices.DeleteFunc(slices.Clone(streams), func(s plan.Forecast) bool { return s.Remove == 0 && !s.Expires }), true
+	}
 	heading, n := p.shorten("Streams, with the most at stake first", len(streams))
 	var rows [][]string
 	for _, s := range streams[:n] {

@@ -23,6 +23,7 @@ const (
 
 type surveyCmd struct {
 	URL   *string `name:"url" placeholder:"URL" help:"A redis://, rediss:// or unix:// URL. If it has no password, $$WEIR_PASSWORD is used. Default: the configuration's upstream, or else redis://127.0.0.1:6379."`
+	All   bool    `help:"List every family, not only the largest."`
 	JSON  bool    `name:"json" xor:"output" help:"Print JSON."`
 	Draft bool    `xor:"output" help:"Print a proxy.hcl with an observing rule for each family."`
 }
@@ -51,7 +52,7 @@ func (c *surveyCmd) Run(ctx context.Context, g *globals) error {
 	case c.Draft:
 		err = printDraft(survey, cfg.Upstream, u)
 	default:
-		err = printSurvey(survey)
+		err = printSurvey(survey, c.All)
 	}
 	return errors.Join(err, errFailures(survey.Failed))
 }
@@ -124,6 +125,9 @@ func printDraft(survey *plan.Survey, target config.Upstream, u *upstream.Upstrea
 	}
 	if target.Password != "" && target.Password != os.Getenv(draft.PasswordVariable) {
 		note("the draft holds no password: export it as %s", draft.PasswordVariable)
+	}
+	if c := target.TLS; c != nil && (c.RootCAs != nil || c.Certificates != nil) {
+		note("the draft names no certificate: copy the tls block into it")
 	}
 	printSome(os.Stderr, "Passed over:", describeFailures(survey.Failures), survey.Failed)
 	_, err := fmt.Print(draft.File(survey, target, nodes))

@@ -15,12 +15,14 @@ import (
 	"weir/internal/plan"
 )
 
-func printSurvey(s *plan.Survey) error {
+const briefFamilies = 20 // without --all
+
+func printSurvey(s *plan.Survey, all bool) error {
 	out := bufio.NewWriter(os.Stdout)
 	fmt.Fprintln(out, describeServers(s.Servers))
 	if s.Streams > 0 {
 		fmt.Fprintln(out)
-		printFamilies(out, s)
+		printFamilies(out, s, all)
 	} else if s.Failed == 0 {
 		fmt.Fprintln(out, "It holds no stream.")
 	}
@@ -29,10 +31,14 @@ func printSurvey(s *plan.Survey) error {
 	return out.Flush()
 }
 
-func printFamilies(w io.Writer, s *plan.Survey) {
+func printFamilies(w io.Writer, s *plan.Survey, all bool) {
 	table := newTable(w, "FAMILY", "STREAMS", "ENTRIES", "MEMORY", "SHARE", "WRITES", "OLDEST", "IDS", "GROUPS", "CONSUMERS")
 	var unopened, dead int64
-	for _, f := range s.Families {
+	for i, f := range s.Families {
+		unopened, dead = unopened+f.Unopened, dead+f.DeadGroups+f.DeadConsumers
+		if !all && i >= briefFamilies {
+			continue
+		}
 		name, entries, rate, oldest := describePattern(f.Match[0]), formatEntries(f.Entries, f.Unopened, f.Streams), formatRate(f.Rate), "-"
 		if len(f.Match) > 1 {
 			name = fmt.Sprintf("(%d others)", len(f.Match))
@@ -45,21 +51,27 @@ func printFamilies(w io.Writer, s *plan.Survey) {
 			cells = slices.Repeat([]string{"?"}, len(cells))
 		}
 		table.row(append([]string{name, humanize.Comma(f.Streams), entries, formatBytes(f.Bytes), formatShare(f.Share)}, cells...)...)
-		unopened, dead = unopened+f.Unopened, dead+f.DeadGroups+f.DeadConsumers
 	}
 	table.row("total", humanize.Comma(s.Streams), formatEntries(s.Entries, unopened, s.Streams), formatBytes(s.Bytes))
 	table.end()
 	fmt.Fprintln(w)
+	if !all && len(s.Families) > briefFamilies {
+		fmt.Fprintf(w, "These are the largest of %d families. --all lists them all.\n", len(s.Families))
+	}
 	if dead > 0 {
 		fmt.Fprintf(w, "A consumer looks dead after %s unseen, and a group if it has work waiting and no live consumer.\n", describePeriod(deadAfter))
 	}
-	fmt.Fprintln(w, "For a rule for each family, add: --draft > proxy.hcl")
+	file := localConfig
+	if exists(file) {
+		file = "draft.hcl"
+	}
+	fmt.Fprintln(w, "For a rule for each family, add: --draft >", file)
 }
 
 // describePattern keeps both ends of a long one.
 func describePattern(glob string) string {
 	const end = 20
-	shown := []rune(display.Quote(glob))
+	shown := []rune(display.Printable(glob))
 	if len(shown) > 2*end+1 {
 		return string(shown[:end]) + "…" + string(shown[len(shown)-end:])
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -15,6 +16,7 @@ import (
 	"weir/internal/family"
 	"weir/internal/keyspace"
 	"weir/internal/plan"
+	"weir/rules"
 )
 
 func load(t *testing.T, text string) *config.Config {
@@ -102,10 +104,29 @@ func TestUpstreamSurvivesButForItsPasswords(t *testing.T) {
 	}
 }
 
-func TestStreamsThatWereLeftUnreadAreLimitedBySize(t *testing.T) {
-	survey := plan.Survey{Families: []*plan.Family{{Match: []string{"s:*"}, Streams: 2, Unopened: 1, IDs: plan.TimeIDs, MaxBytes: 3 << 20}}}
-	r := load(t, File(&survey, config.Upstream{Address: "redis.internal:6379"}, nil)).Rules.Rules()[1]
-	if r.MaxBytes != 8<<20 || r.MaxLen != 0 || r.MaxAge != 0 {
-		t.Errorf("the rule is %+v", r)
+func TestLimits(t *testing.T) {
+	for name, c := range map[string]struct {
+		family plan.Family
+		want   rules.Rule
+	}{
+		"most unread": {
+			plan.Family{Streams: 3, Unopened: 2, IDs: plan.TimeIDs, MaxBytes: 3 << 20},
+			rules.Rule{MaxBytes: 8 << 20, ProtectUnacked: true, HardMaxLen: 2_000_000},
+		},
+		"one unread": {
+			plan.Family{Streams: 10, Unopened: 1, IDs: plan.TimeIDs, MaxBytes: 1 << 20, Groups: 9},
+			rules.Rule{MaxLen: 1000, ProtectUnacked: true, HardMaxLen: 200_000},
+		},
+		"old entries":    {plan.Family{Streams: 1, IDs: plan.TimeIDs, OldestAge: 365 * 86400}, rules.Rule{MaxLen: 1000, MaxAge: 730 * 24 * time.Hour}},
+		"mixed IDs":      {plan.Family{Streams: 1, IDs: plan.MixedIDs, OldestAge: 60}, rules.Rule{MaxLen: 1000}},
+		"capped":         {plan.Family{Streams: 1, Trimmed: 1}, rules.Rule{MaxLen: 1000, ProducerTrim: rules.Stricter}},
+		"perhaps capped": {plan.Family{Streams: 1, MayBeTrimmed: true}, rules.Rule{MaxLen: 1000, ProducerTrim: rules.Stricter}},
+	} {
+		c.family.Match = []string{"s:*"}
+		c.want.Name, c.want.Match, c.want.Mode = "s", c.family.Match, rules.Observe
+		file := load(t, File(&plan.Survey{Families: []*plan.Family{&c.family}}, config.Upstream{Address: "redis.internal:6379"}, nil))
+		if diff := cmp.Diff(&c.want, file.Rules.Rules()[1]); diff != "" || len(file.Warnings) > 0 {
+			t.Errorf("%s (-want +got):\n%s%v", name, diff, file.Warnings)
+		}
 	}
 }

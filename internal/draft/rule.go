@@ -12,7 +12,9 @@ import (
 
 	"weir/internal/display"
 	"weir/internal/family"
+	"weir/internal/keyspace"
 	"weir/internal/plan"
+	"weir/internal/retention"
 )
 
 const leastMaxLen = 1000 // a stream that is short today may only be new
@@ -47,12 +49,10 @@ func (f *file) rule(name string, of *plan.Family) {
 	f.line("rule %s {", quote(name))
 	f.set("match", list(of.Match))
 	f.set("mode", `"observe"`)
-	if of.Unopened > 0 && of.MaxBytes > 0 {
+	if 2*of.Unopened > of.Streams && of.MaxBytes > 0 {
 		f.limitBySize(of)
 	} else {
-		maxLen := f.limitByLength(of)
-		f.limitByAge(of)
-		f.hold(of, maxLen)
+		f.limitByLength(of)
 	}
 	f.suggestExpiries(of)
 	f.line("}")
@@ -70,58 +70,76 @@ func (f *file) limitBySize(of *plan.Family) {
 	limit := max(least, uint64(1)<<bits.Len64(uint64(2*of.MaxBytes)))
 	f.line("")
 	f.comment("Only their size could be read. This is over twice the largest, which takes %s.", humanize.IBytes(uint64(of.MaxBytes)))
-	f.comment("If they have consumer groups, add protect_unacked.")
 	f.set("max_bytes", fmt.Sprintf(`"%dMiB"`, limit>>20))
+	f.hold(of, int64(limit)/retention.LeastEntryBytes)
 }
 
 // limitByLength leaves out the longest twentieth, so that one runaway stream does not set the limit of all.
-func (f *file) limitByLength(of *plan.Family) (maxLen int64) {
+func (f *file) limitByLength(of *plan.Family) {
 	usual := int64(1)
 	for of.Lengths.Over(usual) > of.Streams/20 {
 		usual = plan.Round(usual + 1)
 	}
 	usual = min(usual, of.Longest)
-	maxLen = max(leastMaxLen, plan.Round(2*usual))
+	maxLen := max(leastMaxLen, plan.Round(2*usual))
 	longest := display.Count(of.Longest, "entry")
 	f.line("")
 	switch over := of.Lengths.Over(maxLen); {
-	case of.Unopened > 0:
+	case of.Unopened == of.Streams:
 		f.comment("A guess: neither their length nor their size could be read.")
 	case over > 0:
-		f.comment("At least twice the length of 95%% of them. It would cut %s; the longest has %s.", display.Count(over, "stream"), longest)
+		f.comment("At least twice the length of 95%% of them. It would cut %s: the longest has %s,", display.Count(over, "stream"), longest)
+		f.comment("and the largest is %s. Give any that must keep more a rule of its own, above this one.", clipped(of.Largest.Key))
 	default:
 		f.comment("Room to grow: the longest has %s.", longest)
 	}
 	f.set("maxlen", fmt.Sprint(maxLen))
-	return maxLen
+	f.limitByAge(of)
+	ceiling := max(10*maxLen, 2*of.Longest)
+	if of.Unopened > 0 {
+		ceiling = max(ceiling, of.MaxBytes/retention.LeastEntryBytes)
+	}
+	f.hold(of, ceiling)
 }
 
 func (f *file) limitByAge(of *plan.Family) {
 	const day, year = 24 * 60 * 60, 365
-	switch of.IDs {
-	case plan.TimeIDs:
+	switch {
+	case of.Unopened > 0:
+		f.comment("No age limit: not all of their IDs could be read.")
+	case of.IDs == plan.TimeIDs:
 		age := int(of.OldestAge/day) + 1
 		steps := []int{7, 30, 90, (age + year - 1) / year * year}
 		f.comment("Above the age of the oldest entry, %s.", plan.Span(of.OldestAge))
 		f.set("max_age", fmt.Sprintf(`"%dd"`, steps[slices.IndexFunc(steps, func(days int) bool { return days >= age })]))
-	case plan.CounterIDs, plan.MixedIDs:
+	case of.IDs != "":
 		f.comment("No age limit: some of their IDs are not times.")
 	}
 }
 
-func (f *file) hold(of *plan.Family, maxLen int64) {
-	trimmed := fmt.Sprintf("Something already trims %s", humanize.Comma(of.Trimmed))
+func clipped(name keyspace.Name) string { return display.Quote(display.Clip(string(name), 60)) }
+
+// hold takes a stream that was left unread to have groups.
+func (f *file) hold(of *plan.Family, ceiling int64) {
+	trimmed := fmt.Sprintf("Something already trims %s of them", humanize.Comma(of.Trimmed))
 	switch {
-	case of.Groups > 0:
+	case of.Groups > 0 || of.Unopened > 0:
+		have := "have"
+		if of.Groups == 0 {
+			have = "may have"
+		}
 		f.line("")
-		f.comment("They have consumer groups. Keep what those have not finished, up to a ceiling far above today's lengths.")
+		f.comment("They %s consumer groups. Keep what those have not finished, up to a ceiling far above today's lengths.", have)
 		if of.Trimmed > 0 {
 			f.comment("%s. If that is a producer's own cap, this rule lifts it.", trimmed)
 		}
 		f.set("protect_unacked", "true")
-		f.set("hard_maxlen", fmt.Sprint(max(10*maxLen, plan.Round(2*of.Longest))))
+		f.set("hard_maxlen", fmt.Sprint(plan.Round(ceiling)))
 	case of.Trimmed > 0:
 		f.comment("%s. If that is a producer's own MAXLEN, let it stand.", trimmed)
+		f.set("producer_trim", `"stricter"`)
+	case of.MayBeTrimmed:
+		f.comment("This server does not show whether producers have a MAXLEN of their own. If so, let it stand.")
 		f.set("producer_trim", `"stricter"`)
 	}
 }
@@ -131,7 +149,7 @@ func (f *file) suggestExpiries(of *plan.Family) {
 	if of.DeadGroups > 0 {
 		names := make([]string, len(of.DeadNames))
 		for i, name := range of.DeadNames {
-			names[i] = display.Quote(display.Clip(string(name), 40))
+			names[i] = clipped(name)
 		}
 		f.line("")
 		f.comment("%s may be dead, and would hold entries back: %s. To destroy such groups:", display.Count(of.DeadGroups, "group"), strings.Join(names, ", "))

@@ -19,9 +19,6 @@ const (
 	// Keys beyond these are left to [Rest].
 	maxFamilies = 200
 	maxSingles  = 1000
-
-	fewNames  = 3 // keys that make a wildcard of a word
-	manyNames = 8 // the same, for a wildcard that would also match other families' keys
 )
 
 // Rest is the pattern of the keys that are in no family.
@@ -57,7 +54,8 @@ func (f *Finder) insert(s *shape) {
 // A Pattern is a glob for one family. It is valid UTF-8.
 type Pattern struct {
 	Glob   string
-	Single bool // it has no star, and so names one key
+	Single bool   // it has no star, and so names one key
+	Within string // if it is Single, the wider pattern that would get its key, unless that is Rest
 
 	fixed int // bytes that are no wildcard
 }
@@ -66,7 +64,6 @@ type Pattern struct {
 // that is wider. The last is [Rest]. Call it once, after the last key.
 func (f *Finder) Patterns() []Pattern {
 	var starred, singles []Pattern
-	var wide []rules.Rule
 	var keys []string                             // of singles
 	seen := map[string]bool{Rest: true, "": true} // no pattern but Rest can name the empty key
 	for _, s := range f.families() {
@@ -76,23 +73,29 @@ func (f *Finder) Patterns() []Pattern {
 		case p.Single:
 			singles, keys = append(singles, p), append(keys, s.text())
 		case len(starred) < maxFamilies:
-			starred, wide = append(starred, p), append(wide, rules.Rule{Match: []string{p.Glob}})
+			starred = append(starred, p)
 		}
 		seen[p.Glob] = true
 	}
 	slices.SortStableFunc(starred, func(a, b Pattern) int { return cmp.Compare(b.fixed, a.fixed) })
 
-	var patterns []Pattern
+	wide := make([]rules.Rule, len(starred))
+	for i, p := range starred {
+		wide[i].Match = []string{p.Glob}
+	}
 	set := rules.NewSet(wide)
-	for i, p := range singles {
-		if set.Match([]byte(keys[i]), 0) == nil {
-			patterns = append(patterns, p)
+	for i, key := range keys {
+		if rule := set.Match([]byte(key), 0); rule != nil {
+			singles[i].Within = rule.Match[0]
 		}
 	}
-	if len(patterns) > maxSingles {
-		patterns = nil
+	if len(singles) > maxSingles {
+		singles = slices.DeleteFunc(singles, func(p Pattern) bool { return p.Within != "" })
 	}
-	return append(append(patterns, starred...), Pattern{Glob: Rest})
+	if len(singles) > maxSingles {
+		singles = nil
+	}
+	return slices.Concat(singles, starred, []Pattern{{Glob: Rest}})
 }
 
 // families merges the shapes, and returns those that are left, the one with the most keys first.
@@ -119,75 +122,4 @@ func (f *Finder) families() []*shape {
 		return cmp.Compare(a.text(), b.text())
 	})
 	return all
-}
-
-// A place is a word, and its position in a key.
-type place struct {
-	index int
-	word  string
-}
-
-// group merges shapes of one layout into families. The strays are too few to make one.
-func group(shapes []*shape) (families, strays []*shape) {
-	having := make(map[place][]*shape)
-	for _, s := range shapes {
-		for i, p := range s.parts {
-			if p.word != "" {
-				having[place{i, p.word}] = append(having[place{i, p.word}], s)
-			}
-		}
-	}
-	var related, sameStart bool // by a word that they all have
-	weight := make(map[place]int64)
-	for at, list := range having {
-		if len(list) == len(shapes) {
-			related, sameStart = true, sameStart || at.index == 0
-		} else {
-			weight[at] = countKeys(list)
-		}
-	}
-
-	taken, left := make(map[*shape]bool), countKeys(shapes)
-	isTaken := func(s *shape) bool { return taken[s] }
-	for _, at := range slices.SortedFunc(maps.Keys(weight), func(a, b place) int {
-		return cmp.Or(cmp.Compare(weight[b], weight[a]), cmp.Compare(a.index, b.index), cmp.Compare(a.word, b.word))
-	}) {
-		list := slices.DeleteFunc(having[at], isTaken)
-		n := countKeys(list)
-		if n < 2 || related && !isKind(n, left) {
-			continue
-		}
-		for _, s := range list {
-			taken[s] = true
-		}
-		found, few := group(list)
-		families, strays, left = append(families, found...), append(strays, few...), left-n
-	}
-	strays = append(strays, slices.DeleteFunc(slices.Clone(shapes), isTaken)...)
-
-	needed := int64(manyNames)
-	switch {
-	case len(shapes) == 1:
-		needed = 2
-	case sameStart && families == nil:
-		needed = fewNames
-	}
-	if !related || countKeys(strays) < needed {
-		return families, strays
-	}
-	for _, s := range strays[1:] {
-		strays[0].widen(s)
-	}
-	return append(families, strays[0]), nil
-}
-
-// isKind reports whether a word that n of so many keys have tells what they are, and not whose.
-// An application has up to some 20 kinds of stream, or up to 100 if each has many streams.
-func isKind(n, of int64) bool { return of <= n*min(max(20, n), 100) }
-
-func countKeys(shapes []*shape) (n int64) {
-	for _, s := range shapes {
-		n += s.keys
-	}
-	return n
 }

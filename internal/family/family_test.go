@@ -1,6 +1,7 @@
 package family
 
 import (
+	stdcmp "cmp"
 	"fmt"
 	"math/rand/v2"
 	"regexp"
@@ -51,7 +52,7 @@ func keysLike(random *rand.Rand, form string, n int) (keys []string) {
 	return keys
 }
 
-// find returns the patterns that win for some key, and fails if one is out of order.
+// find returns the patterns that win for some key. For a single key within a family, that is the family's.
 func find(t *testing.T, keys []string) (used []string) {
 	t.Helper()
 	var f Finder
@@ -66,7 +67,7 @@ func find(t *testing.T, keys []string) (used []string) {
 		if !utf8.ValidString(p.Glob) || p.Glob == "" {
 			t.Errorf("%q cannot be written in a configuration file", p.Glob)
 		}
-		list = append(list, rules.Rule{Name: p.Glob, Match: []string{p.Glob}})
+		list = append(list, rules.Rule{Name: stdcmp.Or(p.Within, p.Glob), Match: []string{p.Glob}})
 	}
 	set := rules.NewSet(list)
 	for _, key := range keys {
@@ -111,6 +112,7 @@ var examples = []example{
 	{"v2:ec2:<n>", 9, "v2:ec2:*"},
 	{"daily:2026-12-<n>", 9, "daily:*"},
 	{"orders:<n>", 50, "orders:*"},
+	{"Order<uuid>", 9, "Order*"},
 	{"orders:<n>:dlq", 5, "orders:*:dlq"},
 	{"invoices:7", 1, "invoices:*"},
 	{"blob:<binary>", 40, "blob:*"},
@@ -147,9 +149,11 @@ func TestKindsUnderOnePrefixStayApart(t *testing.T) {
 		{"app:KIND:<name>", 12, 30},
 		{"tenant:<n>:KIND", 12, 3},
 		{"tenant:{<name>}:KIND", 12, 3},
-		{"tenant:<name>:KIND", 12, 50},
+		{"tenant:<name>:KIND", 12, 3},
+		{"t:<name>:KIND", 12, 50},
+		{"user:KIND:<n>", 5, 50},
 		{"<name>:KIND", 5, 50},
-		{"tenant:<name>:KIND", 6, maxShapes / 2},
+		{"t:<name>:KIND", 6, maxShapes / 2},
 	} {
 		random := rand.New(rand.NewPCG(1, 0))
 		var keys, want []string
@@ -165,6 +169,39 @@ func TestKindsUnderOnePrefixStayApart(t *testing.T) {
 		if diff := cmp.Diff(want, find(t, keys)); diff != "" {
 			t.Errorf("%+v (-want +got):\n%s", c, diff)
 		}
+	}
+}
+
+func TestOwnersAreNoKinds(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	for _, c := range []struct {
+		form         string
+		owners, each int
+		want         string
+	}{
+		{"tenant:OWNER:device:<n>", 3, 60, "tenant:*:device:*"},
+		{"tenant:OWNER:user:<name>:feed", 10, 50, "tenant:*:user:*:feed"},
+		{"tenant:OWNER:<n>", 50, 60, "tenant:*"},
+		{"fleet:OWNER:truck:<uuid>", 50, 60, "fleet:*:truck:*"},
+	} {
+		var keys []string
+		for _, owner := range keysLike(random, "<name>", c.owners) {
+			keys = append(keys, keysLike(random, strings.Replace(c.form, "OWNER", owner, 1), c.each)...)
+		}
+		if diff := cmp.Diff([]string{c.want}, find(t, keys)); diff != "" {
+			t.Errorf("%+v (-want +got):\n%s", c, diff)
+		}
+	}
+
+	var pairs []string
+	users := keysLike(random, "<name>", 10)
+	for i, a := range users {
+		for _, b := range users[:i] {
+			pairs = append(pairs, "dm:"+a+":"+b)
+		}
+	}
+	if diff := cmp.Diff([]string{"dm:*"}, find(t, pairs)); diff != "" {
+		t.Errorf("pairs (-want +got):\n%s", diff)
 	}
 }
 

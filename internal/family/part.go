@@ -29,8 +29,9 @@ const (
 )
 
 var (
-	alphanumeric = regexp.MustCompile(uuid + `|[[:alnum:]]+`)
-	hexadecimal  = regexp.MustCompile(`^[[:xdigit:]-]{8,}$`)
+	alphanumeric = regexp.MustCompile(`[[:alnum:]]+`)
+	anyUUID      = regexp.MustCompile(uuid)
+	hexadecimal  = regexp.MustCompile(`^[[:xdigit:]]{8,}$`)
 	numbered     = regexp.MustCompile(`^[[:alpha:]]{3,}\d+$`) // v2 and s3 are words
 )
 
@@ -46,12 +47,13 @@ func isID(run string) bool {
 // as in sensor42:events and stream:orders-1, but not in tenant:acme-1:events or user:bob7.
 func partOf(text string, first, last bool) part {
 	p := part{text: text, head: text, tail: text, shortest: len(text)}
-	for _, run := range alphanumeric.FindAllStringIndex(text, -1) {
+	masked := anyUUID.ReplaceAllStringFunc(text, func(id string) string { return strings.Repeat("0", len(id)) })
+	for _, run := range alphanumeric.FindAllStringIndex(masked, -1) {
 		start, end, kind := run[0], run[1], apart
-		switch word := text[start:end]; {
-		case isID(word):
-		case numbered.MatchString(word):
+		switch word := masked[start:end]; {
+		case numbered.MatchString(word) && !hexadecimal.MatchString(text[start:end]):
 			start, kind = start+strings.IndexAny(word, digits), glued
+		case isID(word):
 		default:
 			continue
 		}

@@ -34,6 +34,7 @@ func shapeOf(key string) *shape {
 		s.parts = append(s.parts, partOf(key[:len(piece)], i == 0, i == len(pieces)-1))
 		key = key[min(len(key), len(piece)+1):]
 	}
+	s.forgetOwners()
 	if !s.hasWord() {
 		for i := range s.parts {
 			s.parts[i].promote()
@@ -45,6 +46,21 @@ func shapeOf(key string) *shape {
 	}
 	return s
 }
+
+// owners are words after which a key usually says whose it is.
+var owners = regexp.MustCompile(`(?i)^(tenant|org|organi[sz]ation|customer|client|account|user|team|workspace|project|company|merchant|shop|site|host|device|room)s?$`)
+
+// forgetOwners takes acme in tenant:acme:events for a name, however many keys have it.
+// In user:created:7 no word follows, so created may be the kind.
+func (s *shape) forgetOwners() {
+	for i := 1; i < len(s.parts); i++ {
+		if owners.MatchString(s.parts[i-1].word) && slices.ContainsFunc(s.parts[i+1:], isWord) {
+			s.parts[i].word = ""
+		}
+	}
+}
+
+func isWord(p part) bool { return p.word != "" }
 
 // separatorOf returns Redis's usual colon, unless the key has none: then the sign that it has most of.
 func separatorOf(key string) string {
@@ -60,9 +76,7 @@ func separatorOf(key string) string {
 	return best
 }
 
-func (s *shape) hasWord() bool {
-	return slices.ContainsFunc(s.parts, func(p part) bool { return p.word != "" })
-}
+func (s *shape) hasWord() bool { return slices.ContainsFunc(s.parts, isWord) }
 
 // id is the same for keys that differ only in their IDs.
 func (s *shape) id() string {

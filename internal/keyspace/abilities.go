@@ -139,7 +139,7 @@ func learn(ctx context.Context, d *Database, set *rules.Set) (*Abilities, error)
 		return nil, err
 	}
 
-	a := &Abilities{Scripts: true, SkipsGaps: skipsGaps(d.Node.Status()), first: make(map[string]Problem)}
+	a := &Abilities{Scripts: true, SkipsGaps: isRecent(d.Node.Status()), first: make(map[string]Problem)}
 	for i, n := range asked {
 		problem, refused := n.refusal(replies[i].err)
 		if !refused {
@@ -184,8 +184,9 @@ func commandDenied(err error) bool {
 
 func grant(permission string) string { return "allow it with ACL SETUSER <user> " + permission }
 
-// skipsGaps goes by version, since no command tells. Guessing no only makes a lower bound lower.
-func skipsGaps(server upstream.Status) bool {
+// isRecent reports whether a server is known to skip gaps in entries-read, and to measure its indexes.
+// No command tells either. Guessing no only makes a lower bound lower.
+func isRecent(server upstream.Status) bool {
 	return server.Server == "redis" && server.AtLeast(8, 8) || server.Server == "valkey" && server.AtLeast(9, 1)
 }
 

@@ -42,7 +42,7 @@ func (c *Counter) Backlogs(ctx context.Context, trustLag bool) ([]retention.Back
 
 // Unread returns what each group has yet to read, for an inspection. Pages bounds the reading for all groups together.
 func (c *Counter) Unread(ctx context.Context) ([]Unread, error) {
-	trustLag := skipsGaps(c.DB.Node.Status())
+	trustLag := isRecent(c.DB.Node.Status())
 	return c.unread(ctx, trustLag, func(lag int64, soFar Count) int64 {
 		budget := int64(c.Pages)*c.pageSize() - soFar.N
 		if trustLag && lag > retention.PageEntries { // a short backlog is cheap to count, and ENTRIESREAD can falsify lag

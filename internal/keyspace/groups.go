@@ -35,19 +35,25 @@ func (c *Counter) WithoutRecords(ctx context.Context) (_ *retention.Stream, err 
 
 // sampleEntryBytes raises the least that the entries take to what those at one end suggest, if records hide much of the size.
 func (c *Counter) sampleEntryBytes(ctx context.Context, least int64, name, from, to string) (int64, error) {
-	const sample = 16
 	if least >= c.Bytes-c.Bytes/10 {
 		return least, nil
 	}
+	mean, err := c.meanEntryBytes(ctx, name, from, to)
+	return min(c.Bytes, max(least, int64(mean*float64(c.Length)))), err
+}
+
+// meanEntryBytes returns the least that a few entries at one end take on average; 0 if reading them is denied.
+func (c *Counter) meanEntryBytes(ctx context.Context, name, from, to string) (float64, error) {
+	const sample = 16
 	entries, err := c.entries(ctx, name, from, to, min(sample, c.pageSize()))
 	if err != nil && CauseOf(err) == Denied {
-		return least, nil
+		return 0, nil
 	}
-	var values int64
+	var bytes int64
 	for _, e := range entries {
-		values += e.Bytes
+		bytes += e.Bytes
 	}
-	return min(c.Bytes, max(least, values*c.Length/max(1, int64(len(entries))))), err
+	return float64(bytes) / float64(max(1, len(entries))), err
 }
 
 // Unfinished is how many of some entries a group has not read, and has read but not acknowledged.

@@ -23,7 +23,7 @@ var errOvertaken = errors.New("a trim overtook the count")
 // readCounter goes by version, since no command tells.
 func readCounter(server upstream.Status) loss.ReadCounter {
 	switch {
-	case skipsGaps(server):
+	case isRecent(server):
 		return loss.SkipsGaps
 	case server.Server == "redis" && server.AtLeast(7, 0) && !server.AtLeast(7, 1):
 		return loss.CountsReads

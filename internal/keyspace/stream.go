@@ -29,7 +29,8 @@ type Stream struct {
 	Unopened bool      // only Bytes is known: see [Exposure]
 	Released bool      // expire_groups has just taken a group, so protect_unacked does not wait for a first one
 
-	measured bool // Bytes is no sample
+	measured   bool  // Bytes is no sample
+	indexNodes int64 // of its radix tree
 }
 
 // Limited reports whether a rule sets limits for the stream.
@@ -90,6 +91,7 @@ func (s *Stream) update(all []fields, asked time.Time) {
 	next.First, next.Last = f.id("first-entry"), f.id("last-generated-id")
 	next.Added, next.MaxDeleted = f.counter("entries-added", next.Length, maxCounter), f.id("max-deleted-entry-id")
 	next.Idempotent = f.number("pids-tracked", 0) > 0
+	s.indexNodes = f.number("radix-tree-nodes", 0)
 	for _, f := range all[1:] {
 		g := retention.Group{
 			Name:      f.byName["name"],

@@ -70,7 +70,7 @@ func (w *Walk) Run(ctx context.Context, u *upstream.Upstream) (complete bool, er
 	primaries := u.Primaries()
 	w.complete = len(primaries) > 0
 	if !w.complete {
-		w.Fail(Failure{Cause: Unreachable, Error: "no primary has been found"})
+		w.Fail(Failure{Cause: Unreachable, Error: errNoPrimary.Error()})
 	}
 	for _, node := range primaries {
 		if err := w.server(ctx, node); err != nil {

@@ -39,9 +39,11 @@ type Family struct {
 	DeadConsumers int64           `json:"dead_consumers"`
 	Unlisted      int64           `json:"unlisted_consumers,omitempty"` // not known to be dead or alive
 
-	Lengths Histogram `json:"-"`
+	Lengths      Histogram `json:"-"`
+	MayBeTrimmed bool      `json:"-"` // Redis cannot tell
 
-	single bool
+	single bool   // it is one key
+	within string // see [family.Pattern]
 	writes writeRate
 }
 
@@ -62,7 +64,7 @@ func (k IDKind) with(other IDKind) IDKind {
 	return cmp.Or(k, other)
 }
 
-func (f *Family) add(ctx context.Context, s *keyspace.Stream, dead time.Duration) error {
+func (f *Family) add(ctx context.Context, s *keyspace.Stream, dead time.Duration, silenceTells bool) error {
 	if s.Nodes <= measuredNodes {
 		if err := s.Measure(ctx); err != nil {
 			return err
@@ -78,7 +80,7 @@ func (f *Family) add(ctx context.Context, s *keyspace.Stream, dead time.Duration
 		return nil
 	}
 	now := cmp.Or(s.DB.Server().Now, time.Now().UnixMilli())
-	if err := one.judgeGroups(ctx, s, now, dead); err != nil {
+	if err := one.judgeGroups(ctx, s, now, dead, silenceTells); err != nil {
 		return err
 	}
 	one.judgeIDs(&s.Stream, now)
@@ -98,13 +100,14 @@ func (f *Family) judgeIDs(s *retention.Stream, now int64) {
 		}
 	}
 	f.OldestAge = retention.Age(s.First, now).Seconds()
+	f.MayBeTrimmed = s.Added == retention.Unknown
 	if s.Added > s.Length && s.MaxDeleted.IsZero() {
 		f.Trimmed = 1
 	}
 }
 
 // judgeGroups takes a group for dead if it has work waiting, and no consumer that has been seen lately.
-func (f *Family) judgeGroups(ctx context.Context, s *keyspace.Stream, now int64, dead time.Duration) error {
+func (f *Family) judgeGroups(ctx context.Context, s *keyspace.Stream, now int64, dead time.Duration, silenceTells bool) error {
 	f.Groups, f.Consumers = int64(len(s.Groups)), s.Consumers()
 	var listed []retention.Activity
 	if f.Consumers > 0 && f.Consumers <= retention.MostConsumers {
@@ -118,14 +121,12 @@ func (f *Family) judgeGroups(ctx context.Context, s *keyspace.Stream, now int64,
 	if listed == nil {
 		f.Unlisted = f.Consumers
 	}
-	seesPolls := s.DB.Node.Status().AtLeast(7, 2)
 	for i, g := range s.Groups {
 		waiting, alive := g.Pending > 0 || s.Length > 0 && g.Delivered.Compare(s.Last) < 0, g.Consumers
 		if listed != nil {
 			for _, c := range listed[i].Members {
-				// Before Redis 7.2 an empty poll leaves no mark, so silence says nothing unless there was work to do.
 				hadWork := waiting || s.Last.IsTime(now) && int64(s.Last.Ms) > c.Seen
-				if c.Seen < now-dead.Milliseconds() && (seesPolls || hadWork) {
+				if c.Seen < now-dead.Milliseconds() && (silenceTells || hadWork) {
 					alive, f.DeadConsumers = alive-1, f.DeadConsumers+1
 				}
 			}
@@ -146,7 +147,6 @@ func (f *Family) nameDead(group keyspace.Name) {
 
 // absorb adds another family's streams to f.
 func (f *Family) absorb(other *Family) {
-	f.Match = append(f.Match, other.Match...)
 	for _, db := range other.Databases {
 		if !slices.Contains(f.Databases, db) {
 			f.Databases = append(f.Databases, db)
@@ -167,6 +167,7 @@ func (f *Family) absorb(other *Family) {
 	f.DeadConsumers += other.DeadConsumers
 	f.Unlisted += other.Unlisted
 	f.Longest, f.OldestAge, f.IDs = max(f.Longest, other.Longest), max(f.OldestAge, other.OldestAge), f.IDs.with(other.IDs)
+	f.MayBeTrimmed = f.MayBeTrimmed || other.MayBeTrimmed
 	f.Lengths.absorb(&other.Lengths)
 	for _, name := range other.DeadNames {
 		f.nameDead(name)

@@ -178,7 +178,7 @@ func (p *planner) add(ctx context.Context, s *keyspace.Stream) error {
 		p.totals[s.Rule] = &Totals{Rule: f.Rule, Observed: f.Observed, Exempt: f.Exempt}
 	}
 	p.totals[s.Rule].Add(f.totals())
-	p.freed[s.DB.Node.Addr()] += f.Bytes - f.BytesAfter
+	p.freed[s.DB.Node.Addr()] += f.freed(s)
 	if s.Rule != nil {
 		p.Streams = append(p.Streams, f)
 		return nil

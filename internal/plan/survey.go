@@ -49,6 +49,7 @@ type surveyor struct {
 	Survey
 	upstream *upstream.Upstream
 	pacer    *keyspace.Pacer
+	tells    map[*upstream.Node]bool // of silenceTells
 }
 
 // TakeSurvey sends only commands that read, to an Upstream that has been probed. It fails only if ctx ends.
@@ -56,7 +57,7 @@ type surveyor struct {
 // It scans twice: for the names, from which the patterns follow, and then to count each stream
 // under the first pattern that matches it. So a family holds just what a rule for it would get.
 func TakeSurvey(ctx context.Context, u *upstream.Upstream, o SurveyOptions) (*Survey, error) {
-	v := &surveyor{SurveyOptions: o, upstream: u, pacer: keyspace.NewPacer(o.CommandsPerSecond)}
+	v := &surveyor{SurveyOptions: o, upstream: u, pacer: keyspace.NewPacer(o.CommandsPerSecond), tells: make(map[*upstream.Node]bool)}
 	v.Notes, v.Failures = []string{}, []keyspace.Failure{}
 	patterns, keys, err := v.findPatterns(ctx)
 	if err != nil {
@@ -103,7 +104,7 @@ func (v *surveyor) count(ctx context.Context, patterns []family.Pattern, keys in
 	list, byGlob := make([]rules.Rule, len(patterns)), make(map[string]*Family)
 	for i, p := range patterns {
 		list[i] = rules.Rule{Name: p.Glob, Match: []string{p.Glob}}
-		byGlob[p.Glob] = &Family{Match: list[i].Match, Order: i, single: p.Single}
+		byGlob[p.Glob] = &Family{Match: list[i].Match, Order: i, single: p.Single, within: p.Within}
 	}
 	set := rules.NewSet(list)
 	walk := keyspace.Walk{
@@ -113,7 +114,7 @@ func (v *surveyor) count(ctx context.Context, patterns []family.Pattern, keys in
 			if err != nil {
 				return err
 			}
-			return byGlob[s.Rule.Name].add(ctx, s, v.Dead)
+			return byGlob[s.Rule.Name].add(ctx, s, v.Dead, v.silenceTells(ctx, s.DB))
 		},
 	}
 	_, err := walk.Run(ctx, v.upstream)
@@ -124,6 +125,16 @@ func (v *surveyor) count(ctx context.Context, patterns []family.Pattern, keys in
 		}
 	}
 	return err
+}
+
+// silenceTells reports whether a live consumer with nothing to do would still be seen. Before
+// Redis 7.2 an empty poll leaves no mark, and on no server does waiting in a blocking read.
+func (v *surveyor) silenceTells(ctx context.Context, d *keyspace.Database) bool {
+	if _, asked := v.tells[d.Node]; !asked {
+		readers, err := d.Readers(ctx)
+		v.tells[d.Node] = err == nil && !readers.Blocked && d.Node.Status().AtLeast(7, 2)
+	}
+	return v.tells[d.Node]
 }
 
 func (v *surveyor) fail(f keyspace.Failure) {
@@ -141,12 +152,14 @@ func (v *surveyor) sumUp() {
 	for _, f := range v.Families {
 		v.Streams, v.Entries, v.Bytes = v.Streams+f.Streams, v.Entries+f.Entries, v.Bytes+f.Bytes
 	}
+	v.rejoin()
 	isSmall := func(f *Family) bool { return f.single && float64(f.Bytes) <= smallShare*float64(v.Bytes) }
 	if first := slices.IndexFunc(v.Families, isSmall); first >= 0 && len(v.Families) > screenful {
 		others := v.Families[first]
 		for _, f := range v.Families[first+1:] {
 			if isSmall(f) {
 				others.absorb(f)
+				others.Match = append(others.Match, f.Match...)
 			}
 		}
 		v.Families = slices.DeleteFunc(v.Families, func(f *Family) bool { return f != others && isSmall(f) })
@@ -158,6 +171,23 @@ func (v *surveyor) sumUp() {
 	slices.SortStableFunc(v.Families, func(a, b *Family) int {
 		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(b.Entries, a.Entries))
 	})
+}
+
+// rejoin gives a named stream to the family whose pattern matches it, unless it is far longer or larger than all of those.
+func (v *surveyor) rejoin() {
+	byGlob := make(map[string]*Family)
+	for _, f := range v.Families {
+		byGlob[f.Match[0]] = f
+	}
+	var left []*Family
+	for _, f := range v.Families {
+		if wide := byGlob[f.within]; wide != nil && f.Longest <= Round(wide.Longest) && f.MaxBytes <= 2*wide.MaxBytes {
+			wide.absorb(f)
+		} else {
+			left = append(left, f)
+		}
+	}
+	v.Families = append(v.Families[:0], left...)
 }
 
 func (v *surveyor) explainGaps(ctx context.Context) {
@@ -177,6 +207,17 @@ func (v *surveyor) explainGaps(ctx context.Context) {
 	}
 	if v.Streams > 0 && v.Bytes == 0 {
 		v.note("Memory is unknown: Redis refuses MEMORY USAGE.")
+	}
+	var used int64
+	for _, node := range v.upstream.Primaries() {
+		status := node.Status()
+		used += status.Memory.Used
+		if status.Role == upstream.Replica {
+			v.note("%s is a replica, which has not seen its primary's consumers poll. Point weir at the primary.", status.Address)
+		}
+	}
+	if used > 0 && v.Bytes > used {
+		v.note("The streams add up to more than Redis uses: this server's MEMORY USAGE overstates them, above all their pending entries.")
 	}
 	if slices.ContainsFunc(v.upstream.Primaries(), func(n *upstream.Node) bool { return n.Status().Up && n.Server(time.Now()).Now == 0 }) {
 		v.note("Redis refuses TIME, so ages go by this machine's clock.")

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"regexp"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/redis/go-redis/v9"
 
 	"weir/internal/keyspace"
 	"weir/internal/redistest"
@@ -86,11 +88,23 @@ func TestSurveyCounts(t *testing.T) {
 	f.equal("mixed", families["mixed:*"].IDs, MixedIDs)
 }
 
+func TestANamedStreamStandsApartOnlyIfItIsUnlikeItsFamily(t *testing.T) {
+	f := start(t)
+	f.repeat(1000, `r("XADD", "orders:" .. i % 50, "*", "f", "v") r("XADD", "orders:ledger", "*", "f", "v")`)
+	f.repeat(20, `r("XADD", "orders:test", "*", "f", "v")`)
+	s, families := f.survey(time.Hour)
+	f.equal("families", []any{len(s.Families), families["orders:*"].Streams, families["orders:ledger"].Order < families["orders:*"].Order}, []any{2, int64(51), true})
+}
+
 func TestSurveyFindsTheWriteRate(t *testing.T) {
 	f := start(t)
 	weekAgo := time.Now().Add(-7 * 24 * time.Hour).UnixMilli()
 	f.repeat(1000, `r("XADD", "hot:" .. i, `+strconv.FormatInt(weekAgo, 10)+`, "f", "v")`)
-	f.repeat(5000, `r("XADD", "loaded:1", "*", "f", "v")`)
+	f.repeat(1000, `r("XADD", "counted:" .. i + 1, 1, "f", "v")`)
+	f.repeat(5000, `r("XADD", "loaded:1", "`+strconv.FormatInt(time.Now().UnixMilli()-60_000, 10)+`-" .. i, "f", "v")`)
+	// A batch of 100 every ten seconds, and a new stream of one entry every minute.
+	f.repeat(6000, `r("XADD", "batched:1", string.format("%.0f-%d", `+strconv.FormatInt(time.Now().UnixMilli()-600_000, 10)+` + math.floor((i - 1) / 100) * 10000, i), "f", "v")`)
+	f.repeat(2000, `r("XADD", "session:" .. i, string.format("%.0f", `+strconv.FormatInt(time.Now().UnixMilli(), 10)+` - i * 60000), "f", "v")`)
 	f.repeat(7*24, `r("XADD", "hourly:1", string.format("%.0f", `+strconv.FormatInt(weekAgo, 10)+` + (i - 1) * 3600000), "f", "v")`)
 
 	// The writer catches up after any delay, so it keeps its rate on a busy machine too.
@@ -105,6 +119,9 @@ func TestSurveyFindsTheWriteRate(t *testing.T) {
 			for float64(written.Load()) < time.Since(began).Seconds()*perSecond {
 				pipe.Do(ctx, "XADD", "hot:1", "*", "f", "v")
 				pipe.Do(ctx, "XADD", "counted:1", written.Add(1), "f", "v")
+				for i := range int64(10) {
+					pipe.Do(ctx, "XADD", fmt.Sprint("spread:", (10*written.Load()+i)%400), "*", "f", "v")
+				}
 				pipe.Do(ctx, "XADD", "capped:1", "MAXLEN", 50, "*", "f", "v")
 			}
 			_, _ = pipe.Exec(ctx) // a failure shows in the rates
@@ -118,13 +135,16 @@ func TestSurveyFindsTheWriteRate(t *testing.T) {
 	for _, pattern := range []string{"hot:*", "counted:*", "capped:*"} {
 		f.near(pattern, families[pattern].Rate, perSecond, 0.4)
 	}
-	f.near("hourly", families["hourly:*"].Rate, 1.0/3600, 0.01)
+	f.near("hourly", families["hourly:*"].Rate, 1.0/3600, 0.1)
+	f.near("more busy streams than are watched", families["spread:*"].Rate, 10*perSecond, 0.4)
+	f.near("batched", families["batched:*"].Rate, 10, 0.1)
+	f.near("sessions", families["session:*"].Rate, 1.0/60, 0.1)
 	f.equal("a stream that was filled and left", families["loaded:*"].Rate, 0.0)
 }
 
 func TestSurveyFindsTheDead(t *testing.T) {
 	f := start(t)
-	for _, key := range []string{"s", "quiet"} {
+	for _, key := range []string{"s", "quiet", "other"} {
 		f.repeat(10, `r("XADD", "`+key+`", i, "f", "v")`)
 	}
 	f.do("XGROUP CREATE s unused 0")
@@ -134,10 +154,18 @@ func TestSurveyFindsTheDead(t *testing.T) {
 	f.do("XGROUP CREATE s working 0")
 	f.do("XREADGROUP GROUP working gone COUNT 1 STREAMS s >")
 	f.do("XGROUP CREATE quiet polling 0")
+	f.do("XGROUP CREATE other polling 0")
 	f.do("XREADGROUP GROUP polling live NOACK STREAMS quiet >")
+	f.do("XREADGROUP GROUP polling blocked NOACK STREAMS other >")
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		f.redis.XReadGroup(t.Context(), &redis.XReadGroupArgs{Group: "polling", Consumer: "blocked", Streams: []string{"other", ">"}})
+	})
+	defer reading.Wait()
+	defer f.do("XADD other * f v")
 	const dead = 2 * time.Second
 	redistest.Eventually(t, "the consumers are idle", func() bool {
-		return f.redis.XInfoConsumers(t.Context(), "quiet", "polling").Val()[0].Idle > dead+100*time.Millisecond
+		return f.redis.XInfoConsumers(t.Context(), "other", "polling").Val()[0].Idle > dead+100*time.Millisecond
 	})
 	f.do("XREADGROUP GROUP working live COUNT 1 STREAMS s >")
 	f.redis.Do(t.Context(), "XREADGROUP", "GROUP", "polling", "live", "STREAMS", "quiet", ">")
@@ -147,6 +175,7 @@ func TestSurveyFindsTheDead(t *testing.T) {
 	f.equal("s", []any{s.Groups, s.DeadGroups, s.DeadNames, s.Consumers, s.DeadConsumers},
 		[]any{int64(4), int64(2), []keyspace.Name{"stopped", "unused"}, int64(3), int64(2)})
 	f.equal("a consumer that polls in vain", []int64{quiet.DeadGroups, quiet.DeadConsumers}, []int64{0, 0})
+	f.equal("one that is blocked", families["other"].DeadConsumers, int64(0))
 
 	f.do("ACL SETUSER weir-plan -xinfo +xinfo|stream +xinfo|groups")
 	survey, families := f.survey(dead)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -71,7 +72,7 @@ func (f *Forecast) Unfinished() (most keyspace.Count) {
 // Loses reports whether the group would lose anything.
 func (g GroupForecast) Loses() bool { return g.Unread+g.Unacked > 0 }
 
-// bytesAfter estimates the stream's size once the forecast has come true. It takes the entries to be all alike, and the groups' records to stay.
+// bytesAfter estimates the stream's size once the forecast has come true. It takes the groups' records to stay.
 func (f *Forecast) bytesAfter(ctx context.Context, s *keyspace.Stream) (int64, error) {
 	switch {
 	case f.Expires:
@@ -79,12 +80,17 @@ func (f *Forecast) bytesAfter(ctx context.Context, s *keyspace.Stream) (int64, e
 	case f.Remove == 0 || f.Bytes == 0:
 		return f.Bytes, nil
 	}
-	use, err := (&keyspace.Counter{Stream: s, Pages: planPages}).Use(ctx)
-	if err != nil && keyspace.CauseOf(err) != keyspace.Denied {
-		return 0, err
+	going, err := (&keyspace.Counter{Stream: s, Pages: planPages}).BytesOfOldest(ctx, f.Remove)
+	return f.Bytes - going, err
+}
+
+// freed returns what the forecast takes off the server's used_memory.
+func (f *Forecast) freed(s *keyspace.Stream) int64 {
+	if f.Expires {
+		return f.Bytes - s.Overcount()
 	}
-	entries := max(use.Entries, s.EntryBytes())
-	return f.Bytes - int64(float64(entries)*float64(f.Remove)/float64(f.Length)), nil
+	entries := max(1, s.EntryBytes(), f.Bytes-f.BytesAfter)
+	return int64(float64(f.Bytes-f.BytesAfter) * max(0, 1-float64(s.Overcount())/float64(entries)))
 }
 
 // A ServerForecast is what would become of a primary's memory.
@@ -95,7 +101,7 @@ type ServerForecast struct {
 }
 
 func (s Server) forecast(freed int64) ServerForecast {
-	f := ServerForecast{Server: s, UsedAfter: max(0, s.Used-freed)}
+	f := ServerForecast{Server: s, UsedAfter: s.Used - min(freed, cmp.Or(s.dataset, s.Used))}
 	if s.Max > 0 {
 		f.Fits = new(f.UsedAfter <= s.Max)
 	}

@@ -35,5 +35,38 @@ func TestPlanTotals(t *testing.T) {
 	f.do("XTRIM s0 MAXLEN 1000")
 	f.do("XTRIM s1 MAXLEN 1000")
 	f.near("the bytes freed", float64(rule.Bytes-rule.BytesAfter), float64(rule.Bytes-preview(false).Rules[0].Bytes), 0.1)
-	f.equal("the server's", server.Used-server.UsedAfter, rule.Bytes-rule.BytesAfter)
+}
+
+func TestPlanForecastsTheServersMemory(t *testing.T) {
+	const small, large = `r("XADD", "s", "*", "f", "twenty-bytes-of-text")`, `r("XADD", "s", "*", "f", string.rep("v", 1000))`
+	for name, c := range map[string]struct {
+		older, newer string
+		keep         int64
+		fits         bool
+	}{
+		"alike":           {large, large, 1000, true},
+		"payloads grew":   {small, large, 9000, false},
+		"well after that": {small, large, 1000, true},
+		"payloads shrank": {large, small, 9000, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := start(t)
+			f.repeat(8000, c.older)
+			f.repeat(8000, c.newer)
+			f.do("CONFIG SET maxmemory 7mb")
+			forecast := func() ServerForecast {
+				p, err := Preview(t.Context(), connect(t, readOnly(f.server)), setOf(rules.Rule{MaxLen: c.keep, Exact: true}), Options{CommandsPerSecond: 1_000_000})
+				if err != nil {
+					t.Fatal(err)
+				}
+				return p.Servers[0]
+			}
+			before := forecast()
+			f.do("XTRIM s MAXLEN %d", c.keep)
+			f.equal("full, and fits", []bool{before.Used > before.Max, *before.Fits}, []bool{true, c.fits})
+			if missed := before.UsedAfter - forecast().Used; max(missed, -missed) > before.Used/10 {
+				t.Errorf("of %d bytes, the forecast leaves %d, which is off by %d", before.Used, before.UsedAfter, missed)
+			}
+		})
+	}
 }

@@ -55,6 +55,8 @@ func (f *facts) takeInfo(text string) {
 	limit, hasLimit := number("maxmemory")
 	if buffers, _ := number("mem_not_counted_for_evict"); hasUsed && hasLimit {
 		s.Memory.Known, s.Memory.Used, s.Memory.Max = true, max(0, used-buffers), limit
+		dataset, _ := number("used_memory_dataset")
+		s.Memory.Dataset = min(dataset, s.Memory.Used)
 	}
 }
 

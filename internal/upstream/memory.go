@@ -18,6 +18,8 @@ type Memory struct {
 	Used   int64 // the bytes that count against Max
 	Max    int64 // maxmemory; 0 if there is none
 	Policy EvictionPolicy
+
+	Dataset int64 // of Used, what the keys take; 0 if it does not say
 }
 
 // An EvictionPolicy is a maxmemory-policy. It is empty if the server does not say.
