@@ -29,8 +29,8 @@ type commands struct {
 	Version versionCmd `cmd:"" help:"Print weir's version."`
 }
 
-// urlLogin matches the password of a URL that was given in the wrong place, which kong would repeat.
-var urlLogin = regexp.MustCompile(`(?s)://.*@`)
+// withLogin matches a URL that may hold a password. kong would repeat one that was given in the wrong place.
+var withLogin = regexp.MustCompile(`(?s)\S*(://.*@|@|password=)\S*`)
 
 func main() {
 	os.Exit(run(os.Args[1:]))
@@ -46,7 +46,7 @@ func run(args []string) int {
 	)
 	command, err := parser.Parse(args)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "weir: %s\nRun \"weir --help\" for usage.\n", urlLogin.ReplaceAllString(err.Error(), "://(hidden)@"))
+		fmt.Fprintf(os.Stderr, "weir: %s\nRun \"weir --help\" for usage.\n", withLogin.ReplaceAllString(err.Error(), "(a URL, hidden)"))
 		return exitUsage
 	}
 	if err := command.Run(&cli.globals); err != nil {

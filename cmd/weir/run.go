@@ -29,7 +29,9 @@ func (c *runCmd) Run(g *globals) error {
 		return err
 	}
 	path := g.locate()
-	log.Info("reading the configuration", "file", path)
+	if g.Config == nil {
+		log.Info("reading the configuration", "file", path)
+	}
 	cfg, err := g.read(path, config.Serving)
 	if err != nil {
 		return err

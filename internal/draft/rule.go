@@ -14,10 +14,12 @@ import (
 	"weir/internal/family"
 	"weir/internal/keyspace"
 	"weir/internal/plan"
-	"weir/internal/retention"
 )
 
-const leastMaxLen = 1000 // a stream that is short today may only be new
+const (
+	leastMaxLen = 1000 // a stream that is short today may only be new
+	smallEntry  = 16   // bytes, for a ceiling above a stream of which only the size is known
+)
 
 var nameWord = regexp.MustCompile(`[\pL\pN]+`)
 
@@ -49,7 +51,7 @@ func (f *file) rule(name string, of *plan.Family) {
 	f.line("rule %s {", quote(name))
 	f.set("match", list(of.Match))
 	f.set("mode", `"observe"`)
-	if 2*of.Unopened > of.Streams && of.MaxBytes > 0 {
+	if mostlyUnread(of) && of.MaxBytes > 0 {
 		f.limitBySize(of)
 	} else {
 		f.limitByLength(of)
@@ -57,6 +59,8 @@ func (f *file) rule(name string, of *plan.Family) {
 	f.suggestExpiries(of)
 	f.line("}")
 }
+
+func mostlyUnread(of *plan.Family) bool { return 2*of.Unopened > of.Streams }
 
 func describeMemory(of *plan.Family) string {
 	if of.Bytes == 0 {
@@ -71,17 +75,11 @@ func (f *file) limitBySize(of *plan.Family) {
 	f.line("")
 	f.comment("Only their size could be read. This is over twice the largest, which takes %s.", humanize.IBytes(uint64(of.MaxBytes)))
 	f.set("max_bytes", fmt.Sprintf(`"%dMiB"`, limit>>20))
-	f.hold(of, int64(limit)/retention.LeastEntryBytes)
+	f.hold(of, of.MaxBytes/smallEntry)
 }
 
-// limitByLength leaves out the longest twentieth, so that one runaway stream does not set the limit of all.
 func (f *file) limitByLength(of *plan.Family) {
-	usual := int64(1)
-	for of.Lengths.Over(usual) > of.Streams/20 {
-		usual = plan.Round(usual + 1)
-	}
-	usual = min(usual, of.Longest)
-	maxLen := max(leastMaxLen, plan.Round(2*usual))
+	maxLen := max(leastMaxLen, plan.Round(2*of.UsualLength()))
 	longest := display.Count(of.Longest, "entry")
 	f.line("")
 	switch over := of.Lengths.Over(maxLen); {
@@ -97,7 +95,7 @@ func (f *file) limitByLength(of *plan.Family) {
 	f.limitByAge(of)
 	ceiling := max(10*maxLen, 2*of.Longest)
 	if of.Unopened > 0 {
-		ceiling = max(ceiling, of.MaxBytes/retention.LeastEntryBytes)
+		ceiling = max(ceiling, of.MaxBytes/smallEntry)
 	}
 	f.hold(of, ceiling)
 }
@@ -119,22 +117,21 @@ func (f *file) limitByAge(of *plan.Family) {
 
 func clipped(name keyspace.Name) string { return display.Quote(display.Clip(string(name), 60)) }
 
-// hold takes a stream that was left unread to have groups.
 func (f *file) hold(of *plan.Family, ceiling int64) {
 	trimmed := fmt.Sprintf("Something already trims %s of them", humanize.Comma(of.Trimmed))
 	switch {
-	case of.Groups > 0 || of.Unopened > 0:
-		have := "have"
-		if of.Groups == 0 {
-			have = "may have"
-		}
+	case of.Groups > 0 || mostlyUnread(of):
 		f.line("")
-		f.comment("They %s consumer groups. Keep what those have not finished, up to a ceiling far above today's lengths.", have)
+		if of.Groups > 0 {
+			f.comment("They have consumer groups. Keep what those have not finished, up to a ceiling far above today's lengths.")
+		} else {
+			f.comment("They may have consumer groups. If they have none, remove these two settings, or only the ceiling trims.")
+		}
 		if of.Trimmed > 0 {
 			f.comment("%s. If that is a producer's own cap, this rule lifts it.", trimmed)
 		}
 		f.set("protect_unacked", "true")
-		f.set("hard_maxlen", fmt.Sprint(plan.Round(ceiling)))
+		f.set("hard_maxlen", fmt.Sprint(plan.Round(max(ceiling, 10*leastMaxLen))))
 	case of.Trimmed > 0:
 		f.comment("%s. If that is a producer's own MAXLEN, let it stand.", trimmed)
 		f.set("producer_trim", `"stricter"`)

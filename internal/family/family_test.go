@@ -152,6 +152,9 @@ func TestKindsUnderOnePrefixStayApart(t *testing.T) {
 		{"tenant:<name>:KIND", 12, 3},
 		{"t:<name>:KIND", 12, 50},
 		{"user:KIND:<n>", 5, 50},
+		{"user:KIND:<name>", 2, 17},
+		{"shop:KIND:eu:<n>", 3, 20},
+		{"tenant:<name>:KIND", 30, 12},
 		{"<name>:KIND", 5, 50},
 		{"t:<name>:KIND", 6, maxShapes / 2},
 	} {
@@ -181,6 +184,7 @@ func TestOwnersAreNoKinds(t *testing.T) {
 	}{
 		{"tenant:OWNER:device:<n>", 3, 60, "tenant:*:device:*"},
 		{"tenant:OWNER:user:<name>:feed", 10, 50, "tenant:*:user:*:feed"},
+		{"shop:OWNER:orders:<n>", 8, 20, "shop:*:orders:*"},
 		{"tenant:OWNER:<n>", 50, 60, "tenant:*"},
 		{"fleet:OWNER:truck:<uuid>", 50, 60, "fleet:*:truck:*"},
 	} {

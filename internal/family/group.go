@@ -10,6 +10,9 @@ const (
 	fewNames  = 3 // keys that make a wildcard of a word
 	manyNames = 8 // the same, for a wildcard that would also match other families' keys
 
+	fewOwners = 5   // different words after one of owners
+	mostApart = 100 // names among IDs
+
 	// An application has up to so many kinds of stream under one prefix: more if each kind has many streams.
 	usualKinds, mostKinds = 20, 100
 )
@@ -22,12 +25,13 @@ type place struct {
 
 // A vocabulary is the words of some shapes of one layout.
 type vocabulary struct {
-	having map[place][]*shape // of the words that only some have
-	shared map[int]string     // by position, those that all have
+	having  map[place][]*shape // of the words that only some have
+	shared  map[int]string     // by position, those that all have
+	choices map[int]int        // by position, how many others there are
 }
 
 func vocabularyOf(shapes []*shape) vocabulary {
-	v := vocabulary{make(map[place][]*shape), make(map[int]string)}
+	v := vocabulary{make(map[place][]*shape), make(map[int]string), make(map[int]int)}
 	for _, s := range shapes {
 		for i, p := range s.parts {
 			if at := (place{i, p.word}); isWord(p) {
@@ -39,6 +43,8 @@ func vocabularyOf(shapes []*shape) vocabulary {
 		if len(list) == len(shapes) {
 			v.shared[at.index] = at.word
 			delete(v.having, at)
+		} else {
+			v.choices[at.index]++
 		}
 	}
 	return v
@@ -50,7 +56,7 @@ func (v vocabulary) byFrequency() []place {
 	for at, list := range v.having {
 		keys[at], words[at.word] = countKeys(list), true
 	}
-	if len(v.shared) > 0 && 3*len(words) < 2*len(keys) { // as in chat:alice:bob, most stand in two places
+	if len(v.shared) > 0 && len(words) >= manyNames && 3*len(words) < 2*len(keys) { // as in chat:alice:bob, most stand in two places
 		return nil
 	}
 	return slices.SortedFunc(maps.Keys(keys), func(a, b place) int {
@@ -60,15 +66,18 @@ func (v vocabulary) byFrequency() []place {
 
 // isKind reports whether a word that n of so many keys have tells what they are, and not whose.
 func (v vocabulary) isKind(at place, n, of int64) bool {
+	labelled, followed := owners.MatchString(v.shared[at.index-1]), v.shared[at.index+1] != ""
 	switch {
 	case n < 2:
 		return false
 	case len(v.shared) == 0: // a family needs some word
 		return true
-	case v.shared[at.index+1] != "" || owners.MatchString(v.shared[at.index-1]):
+	case labelled && followed && v.choices[at.index] >= fewOwners: // as in shop:acme:orders:7
+		return false
+	case labelled || followed:
 		return of <= n*usualKinds
 	}
-	return of <= n*min(max(usualKinds, n), mostKinds)
+	return of <= n*min(max(usualKinds, 3*n), mostKinds)
 }
 
 // group merges shapes of one layout into families. The strays are too few to make one.
@@ -107,7 +116,8 @@ func group(shapes []*shape) (families, strays []*shape) {
 func merge(shapes []*shape) (merged *shape, apart []*shape) {
 	slices.SortStableFunc(shapes, func(a, b *shape) int { return cmp.Compare(b.keys, a.keys) })
 	merged, others := shapes[0], shapes[1:]
-	if n := countKeys(others); n < manyNames && n == int64(len(others)) && merged.keys > n {
+	n := countKeys(others)
+	if few := n < manyNames && merged.keys > n || n <= mostApart && merged.keys > 4*n; few && n == int64(len(others)) {
 		return merged, others
 	}
 	for _, s := range others {

@@ -34,7 +34,7 @@ func shapeOf(key string) *shape {
 		s.parts = append(s.parts, partOf(key[:len(piece)], i == 0, i == len(pieces)-1))
 		key = key[min(len(key), len(piece)+1):]
 	}
-	s.forgetOwners()
+	s.forgetTenants()
 	if !s.hasWord() {
 		for i := range s.parts {
 			s.parts[i].promote()
@@ -47,14 +47,17 @@ func shapeOf(key string) *shape {
 	return s
 }
 
-// owners are words after which a key usually says whose it is.
-var owners = regexp.MustCompile(`(?i)^(tenant|org|organi[sz]ation|customer|client|account|user|team|workspace|project|company|merchant|shop|site|host|device|room)s?$`)
+var (
+	// After one of owners, a key often says whose it is, and after one of tenants nearly always.
+	tenants = regexp.MustCompile(`(?i)^(tenant|org|organi[sz]ation|workspace)s?$`)
+	owners  = regexp.MustCompile(tenants.String() + `|^(customer|client|account|user|team|project|company|merchant|shop|site|host|device|room)s?$`)
+)
 
-// forgetOwners takes acme in tenant:acme:events for a name, however many keys have it.
-// In user:created:7 no word follows, so created may be the kind.
-func (s *shape) forgetOwners() {
+// forgetTenants takes acme in tenant:acme:events for a name, however many keys have it.
+// In tenant:created:7 no word follows, so created may be the kind.
+func (s *shape) forgetTenants() {
 	for i := 1; i < len(s.parts); i++ {
-		if owners.MatchString(s.parts[i-1].word) && slices.ContainsFunc(s.parts[i+1:], isWord) {
+		if tenants.MatchString(s.parts[i-1].word) && slices.ContainsFunc(s.parts[i+1:], isWord) {
 			s.parts[i].word = ""
 		}
 	}

@@ -13,11 +13,12 @@ func (c *Counter) BytesOfOldest(ctx context.Context, n int64) (int64, error) {
 	if c.Nodes <= 1 {
 		return int64(all * share), nil
 	}
-	oldest, err := c.meanEntryBytes(ctx, "XRANGE", "-", "+")
+	sample := max(fewEntries, c.Length/20) // enough that one odd entry does not speak for thousands
+	oldest, err := c.meanEntryBytes(ctx, "XRANGE", "-", "+", min(sample, n))
 	if err != nil {
 		return 0, err
 	}
-	newest, err := c.meanEntryBytes(ctx, "XREVRANGE", "+", "-")
+	newest, err := c.meanEntryBytes(ctx, "XREVRANGE", "+", "-", min(sample, max(1, c.Length-n)))
 	going, staying := oldest*float64(n), newest*float64(c.Length-n)
 	if explained := going + staying; explained > all {
 		return int64(all * going / explained), err

@@ -33,18 +33,19 @@ func (c *Counter) WithoutRecords(ctx context.Context) (_ *retention.Stream, err 
 	return &state, err
 }
 
+const fewEntries = 16 // in a sample
+
 // sampleEntryBytes raises the least that the entries take to what those at one end suggest, if records hide much of the size.
 func (c *Counter) sampleEntryBytes(ctx context.Context, least int64, name, from, to string) (int64, error) {
 	if least >= c.Bytes-c.Bytes/10 {
 		return least, nil
 	}
-	mean, err := c.meanEntryBytes(ctx, name, from, to)
+	mean, err := c.meanEntryBytes(ctx, name, from, to, fewEntries)
 	return min(c.Bytes, max(least, int64(mean*float64(c.Length)))), err
 }
 
-// meanEntryBytes returns the least that a few entries at one end take on average; 0 if reading them is denied.
-func (c *Counter) meanEntryBytes(ctx context.Context, name, from, to string) (float64, error) {
-	const sample = 16
+// meanEntryBytes returns the least that some entries at one end take on average; 0 if reading them is denied.
+func (c *Counter) meanEntryBytes(ctx context.Context, name, from, to string, sample int64) (float64, error) {
 	entries, err := c.entries(ctx, name, from, to, min(sample, c.pageSize()))
 	if err != nil && CauseOf(err) == Denied {
 		return 0, nil

@@ -139,6 +139,15 @@ func (f *Family) judgeGroups(ctx context.Context, s *keyspace.Stream, now int64,
 	return nil
 }
 
+// UsualLength returns a length that 95% of the streams are within, so that a runaway does not speak for all.
+func (f *Family) UsualLength() int64 {
+	usual := int64(1)
+	for f.Lengths.Over(usual) > f.Streams/20 {
+		usual = Round(usual + 1)
+	}
+	return min(usual, f.Longest)
+}
+
 func (f *Family) nameDead(group keyspace.Name) {
 	if len(f.DeadNames) < maxDeadNames && !slices.Contains(f.DeadNames, group) {
 		f.DeadNames = append(f.DeadNames, group)

@@ -77,9 +77,9 @@ func (w *writeRate) add(s *keyspace.Stream, now int64) {
 	}
 }
 
-// average is 0 for a family that has been silent for longer than it was written, as after an import.
+// average is 0 for what looks like an import: the family was written for under a minute, or has been silent for longer than it was written.
 func (w *writeRate) average() float64 {
-	if w.recent == 0 || w.newest > w.oldest/2 {
+	if w.oldest-w.newest < max(time.Minute, w.newest) {
 		return 0
 	}
 	return float64(w.recent) / min(w.oldest, rateWindow).Seconds()

@@ -173,7 +173,7 @@ func (v *surveyor) sumUp() {
 	})
 }
 
-// rejoin gives a named stream to the family whose pattern matches it, unless it is far longer or larger than all of those.
+// rejoin gives a named stream to the family whose pattern matches it, unless it is far longer or larger than those.
 func (v *surveyor) rejoin() {
 	byGlob := make(map[string]*Family)
 	for _, f := range v.Families {
@@ -181,7 +181,7 @@ func (v *surveyor) rejoin() {
 	}
 	var left []*Family
 	for _, f := range v.Families {
-		if wide := byGlob[f.within]; wide != nil && f.Longest <= Round(wide.Longest) && f.MaxBytes <= 2*wide.MaxBytes {
+		if wide := byGlob[f.within]; wide != nil && f.Longest <= Round(2*wide.UsualLength()) && f.MaxBytes <= 2*wide.MaxBytes {
 			wide.absorb(f)
 		} else {
 			left = append(left, f)

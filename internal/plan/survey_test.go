@@ -91,9 +91,10 @@ func TestSurveyCounts(t *testing.T) {
 func TestANamedStreamStandsApartOnlyIfItIsUnlikeItsFamily(t *testing.T) {
 	f := start(t)
 	f.repeat(1000, `r("XADD", "orders:" .. i % 50, "*", "f", "v") r("XADD", "orders:ledger", "*", "f", "v")`)
-	f.repeat(20, `r("XADD", "orders:test", "*", "f", "v")`)
+	f.repeat(90, `r("XADD", "orders:" .. string.rep("x", 1 + i % 9), "*", "f", "v")`)
+	f.repeat(2000, `r("XADD", "orders:7", "*", "f", "v")`)
 	s, families := f.survey(time.Hour)
-	f.equal("families", []any{len(s.Families), families["orders:*"].Streams, families["orders:ledger"].Order < families["orders:*"].Order}, []any{2, int64(51), true})
+	f.equal("families", []any{len(s.Families), families["orders:*"].Streams, families["orders:ledger"].Order < families["orders:*"].Order}, []any{2, int64(59), true})
 }
 
 func TestSurveyFindsTheWriteRate(t *testing.T) {
@@ -101,7 +102,7 @@ func TestSurveyFindsTheWriteRate(t *testing.T) {
 	weekAgo := time.Now().Add(-7 * 24 * time.Hour).UnixMilli()
 	f.repeat(1000, `r("XADD", "hot:" .. i, `+strconv.FormatInt(weekAgo, 10)+`, "f", "v")`)
 	f.repeat(1000, `r("XADD", "counted:" .. i + 1, 1, "f", "v")`)
-	f.repeat(5000, `r("XADD", "loaded:1", "`+strconv.FormatInt(time.Now().UnixMilli()-60_000, 10)+`-" .. i, "f", "v")`)
+	f.repeat(5000, `r("XADD", "loaded:1", string.format("%.0f", `+strconv.FormatInt(time.Now().UnixMilli()-20_000, 10)+` + 3 * i), "f", "v")`)
 	// A batch of 100 every ten seconds, and a new stream of one entry every minute.
 	f.repeat(6000, `r("XADD", "batched:1", string.format("%.0f-%d", `+strconv.FormatInt(time.Now().UnixMilli()-600_000, 10)+` + math.floor((i - 1) / 100) * 10000, i), "f", "v")`)
 	f.repeat(2000, `r("XADD", "session:" .. i, string.format("%.0f", `+strconv.FormatInt(time.Now().UnixMilli(), 10)+` - i * 60000), "f", "v")`)
@@ -144,7 +145,7 @@ func TestSurveyFindsTheWriteRate(t *testing.T) {
 
 func TestSurveyFindsTheDead(t *testing.T) {
 	f := start(t)
-	for _, key := range []string{"s", "quiet", "other"} {
+	for _, key := range []string{"s", "quiet", "other", "finished"} {
 		f.repeat(10, `r("XADD", "`+key+`", i, "f", "v")`)
 	}
 	f.do("XGROUP CREATE s unused 0")
@@ -154,6 +155,8 @@ func TestSurveyFindsTheDead(t *testing.T) {
 	f.do("XGROUP CREATE s working 0")
 	f.do("XREADGROUP GROUP working gone COUNT 1 STREAMS s >")
 	f.do("XGROUP CREATE quiet polling 0")
+	f.do("XGROUP CREATE finished g 0")
+	f.do("XREADGROUP GROUP g gone NOACK STREAMS finished >")
 	f.do("XGROUP CREATE other polling 0")
 	f.do("XREADGROUP GROUP polling live NOACK STREAMS quiet >")
 	f.do("XREADGROUP GROUP polling blocked NOACK STREAMS other >")
@@ -176,6 +179,15 @@ func TestSurveyFindsTheDead(t *testing.T) {
 		[]any{int64(4), int64(2), []keyspace.Name{"stopped", "unused"}, int64(3), int64(2)})
 	f.equal("a consumer that polls in vain", []int64{quiet.DeadGroups, quiet.DeadConsumers}, []int64{0, 0})
 	f.equal("one that is blocked", families["other"].DeadConsumers, int64(0))
+
+	f.do("XADD other * f v")
+	reading.Wait()
+	_, families = f.survey(dead)
+	if f.upstream.Primaries()[0].Status().AtLeast(7, 2) {
+		f.equal("one that has stopped with nothing to do", families["finished"].DeadConsumers, int64(1))
+	} else {
+		f.equal("one that may be polling", families["finished"].DeadConsumers, int64(0))
+	}
 
 	f.do("ACL SETUSER weir-plan -xinfo +xinfo|stream +xinfo|groups")
 	survey, families := f.survey(dead)

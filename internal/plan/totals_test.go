@@ -39,15 +39,18 @@ func TestPlanTotals(t *testing.T) {
 
 func TestPlanForecastsTheServersMemory(t *testing.T) {
 	const small, large = `r("XADD", "s", "*", "f", "twenty-bytes-of-text")`, `r("XADD", "s", "*", "f", string.rep("v", 1000))`
+	const mixed = `r("XADD", "s", "*", "f", string.rep("v", i % 50 == 1 and 30000 or 100))`
 	for name, c := range map[string]struct {
 		older, newer string
 		keep         int64
 		fits         bool
+		percentOver  int64 // of the memory, that the forecast may promise beyond what is freed
 	}{
-		"alike":           {large, large, 1000, true},
-		"payloads grew":   {small, large, 9000, false},
-		"well after that": {small, large, 1000, true},
-		"payloads shrank": {large, small, 9000, true},
+		"alike":           {large, large, 1000, true, 4},
+		"payloads grew":   {small, large, 9000, false, 4},
+		"well after that": {small, large, 1000, true, 4},
+		"a few are huge":  {mixed, mixed, 12000, false, 4},
+		"payloads shrank": {large, small, 9000, true, 10}, // large ones stay, where no sample sees them
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := start(t)
@@ -64,8 +67,10 @@ func TestPlanForecastsTheServersMemory(t *testing.T) {
 			before := forecast()
 			f.do("XTRIM s MAXLEN %d", c.keep)
 			f.equal("full, and fits", []bool{before.Used > before.Max, *before.Fits}, []bool{true, c.fits})
-			if missed := before.UsedAfter - forecast().Used; max(missed, -missed) > before.Used/10 {
-				t.Errorf("of %d bytes, the forecast leaves %d, which is off by %d", before.Used, before.UsedAfter, missed)
+			// To promise too much is worse. The keys' own memory leaves out that of the connections.
+			freed, truth := before.Used-before.UsedAfter, before.dataset-forecast().dataset
+			if freed > truth+before.dataset*c.percentOver/100 || freed < truth-before.dataset/10 {
+				t.Errorf("of %d bytes, the forecast frees %d, and the trim %d", before.dataset, freed, truth)
 			}
 		})
 	}
