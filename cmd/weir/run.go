@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"syscall"
 
 	"weir/config"
@@ -39,9 +40,13 @@ func (c *runCmd) Run(g *globals) error {
 	if os.Getenv("GOMAXPROCS") == "" {
 		threads.Manage()
 	}
-	// weir's heap is so small that the collector would run for every few hundred connections.
+	// A large heap is mostly the sweeper's records of a great many streams, and need not double between collections.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
+	// Usually the heap is so small that the collector would run for every few hundred connections.
 	// It goes by the heap's size, and this adds to that without ever being touched.
-	ballast := make([]byte, 8<<20)
+	ballast := make([]byte, 16<<20)
 	defer runtime.KeepAlive(ballast)
 	signal.Notify(stop, syscall.SIGTERM, os.Interrupt)
 	return daemon.Run(daemon.Options{Config: cfg, Path: path, Version: currentVersion(), Log: log, Reload: reload, Stop: stop})
