@@ -25,15 +25,11 @@ func (c *runCmd) Run(g *globals) error {
 	signal.Notify(reload, syscall.SIGHUP)
 	signal.Ignore(syscall.SIGPIPE) // a log collector that goes away must not take the proxy along
 
-	log, err := c.logger(os.Stderr)
+	cfg, err := g.read(g.locate(), config.Serving) // the log's first line names the file, in the log's format
 	if err != nil {
 		return err
 	}
-	path := g.locate()
-	if g.Config == nil {
-		log.Info("reading the configuration", "file", path)
-	}
-	cfg, err := g.read(path, config.Serving)
+	log, err := c.logger(os.Stderr)
 	if err != nil {
 		return err
 	}
@@ -49,7 +45,7 @@ func (c *runCmd) Run(g *globals) error {
 	ballast := make([]byte, 16<<20)
 	defer runtime.KeepAlive(ballast)
 	signal.Notify(stop, syscall.SIGTERM, os.Interrupt)
-	return daemon.Run(daemon.Options{Config: cfg, Path: path, Version: currentVersion(), Log: log, Reload: reload, Stop: stop})
+	return daemon.Run(daemon.Options{Config: cfg, Path: g.path, Version: currentVersion(), Log: log, Reload: reload, Stop: stop})
 }
 
 func (c *runCmd) logger(w io.Writer) (*slog.Logger, error) {
