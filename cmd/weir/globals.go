@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/dustin/go-humanize/english"
@@ -69,8 +68,8 @@ func note(format string, args ...any) { fmt.Fprintf(os.Stderr, "note: "+format+"
 
 // read reads a configuration file. If that fails it prints the diagnostics, and the error sums them up.
 func (g *globals) read(path string, scope config.Scope) (*config.Config, error) {
-	if strings.Contains(path, "://") { // the diagnostics would repeat its password
-		return nil, errors.New("--config takes a file, not a URL")
+	if withLogin.MatchString(path) && !exists(path) { // the diagnostics would repeat it
+		return nil, errors.New("--config names no file; it does not take a URL")
 	}
 	g.path = path
 	var cfg *config.Config

@@ -46,7 +46,7 @@ func run(args []string) int {
 	)
 	command, err := parser.Parse(args)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "weir: %s\nRun \"weir --help\" for usage.\n", withLogin.ReplaceAllString(err.Error(), "(a URL, hidden)"))
+		fmt.Fprintf(os.Stderr, "weir: %s\nRun \"weir --help\" for usage.\n", withLogin.ReplaceAllString(err.Error(), "(hidden, as it may hold a password)"))
 		return exitUsage
 	}
 	if err := command.Run(&cli.globals); err != nil {

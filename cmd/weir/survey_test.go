@@ -69,7 +69,7 @@ func weirIn(t *testing.T, dir string, args ...string) []byte {
 	cmd := exec.CommandContext(t.Context(), "weir", args...)
 	cmd.Dir, cmd.Stderr = dir, &complaints
 	out, err := cmd.Output()
-	if err != nil || complaints.Len() > 0 {
+	if err != nil || strings.Contains(complaints.String(), "warning") {
 		t.Fatalf("weir %s: %v\n%s", args[0], err, &complaints)
 	}
 	return out

@@ -111,11 +111,11 @@ func TestLimits(t *testing.T) {
 	}{
 		"most unread": {
 			plan.Family{Streams: 3, Unopened: 2, IDs: plan.TimeIDs, MaxBytes: 3 << 20},
-			rules.Rule{MaxBytes: 8 << 20, ProtectUnacked: true, HardMaxLen: 200_000},
+			rules.Rule{MaxBytes: 8 << 20, ProtectUnacked: true, HardMaxLen: 1_000_000},
 		},
 		"one unread": {
 			plan.Family{Streams: 10, Unopened: 1, IDs: plan.TimeIDs, MaxBytes: 1 << 20, Groups: 9},
-			rules.Rule{MaxLen: 1000, ProtectUnacked: true, HardMaxLen: 100_000},
+			rules.Rule{MaxLen: 1000, ProtectUnacked: true, HardMaxLen: 500_000},
 		},
 		"one unread, no group": {plan.Family{Streams: 10, Unopened: 1, IDs: plan.TimeIDs, MaxBytes: 1 << 20}, rules.Rule{MaxLen: 1000}},
 		"old entries":          {plan.Family{Streams: 1, IDs: plan.TimeIDs, OldestAge: 365 * 86400}, rules.Rule{MaxLen: 1000, MaxAge: 730 * 24 * time.Hour}},

@@ -18,7 +18,7 @@ import (
 
 const (
 	leastMaxLen = 1000 // a stream that is short today may only be new
-	smallEntry  = 16   // bytes, for a ceiling above a stream of which only the size is known
+	smallEntry  = 10   // bytes, for a ceiling above a stream of which only the size is known
 )
 
 var nameWord = regexp.MustCompile(`[\pL\pN]+`)
@@ -75,7 +75,7 @@ func (f *file) limitBySize(of *plan.Family) {
 	f.line("")
 	f.comment("Only their size could be read. This is over twice the largest, which takes %s.", humanize.IBytes(uint64(of.MaxBytes)))
 	f.set("max_bytes", fmt.Sprintf(`"%dMiB"`, limit>>20))
-	f.hold(of, of.MaxBytes/smallEntry)
+	f.hold(of, int64(limit)/smallEntry)
 }
 
 func (f *file) limitByLength(of *plan.Family) {
@@ -92,10 +92,13 @@ func (f *file) limitByLength(of *plan.Family) {
 		f.comment("Room to grow: the longest has %s.", longest)
 	}
 	f.set("maxlen", fmt.Sprint(maxLen))
+	if 0 < of.Unopened && of.Unopened < of.Streams {
+		f.comment("That leaves out %s that could not be read. If those have groups, be sure of protect_unacked.", display.Count(of.Unopened, "stream"))
+	}
 	f.limitByAge(of)
 	ceiling := max(10*maxLen, 2*of.Longest)
 	if of.Unopened > 0 {
-		ceiling = max(ceiling, of.MaxBytes/smallEntry)
+		ceiling = max(ceiling, 2*of.MaxBytes/smallEntry)
 	}
 	f.hold(of, ceiling)
 }

@@ -1,6 +1,13 @@
 package keyspace
 
-import "context"
+import (
+	"context"
+
+	"weir/internal/retention"
+)
+
+// A sample's pages are short, since the stream's mean size says little about the entries at its ends.
+const firstPage, laterPage = 16, 64
 
 // BytesOfOldest estimates what the n oldest entries take of MEMORY USAGE. Payloads change over a stream's life,
 // so it samples both ends, and spreads evenly only what those do not explain.
@@ -13,7 +20,7 @@ func (c *Counter) BytesOfOldest(ctx context.Context, n int64) (int64, error) {
 	if c.Nodes <= 1 {
 		return int64(all * share), nil
 	}
-	sample := max(fewEntries, c.Length/20) // enough that one odd entry does not speak for thousands
+	sample := min(max(firstPage, c.Length/20), retention.PageEntries) // enough that one odd entry does not speak for thousands
 	oldest, err := c.meanEntryBytes(ctx, "XRANGE", "-", "+", min(sample, n))
 	if err != nil {
 		return 0, err
@@ -24,6 +31,26 @@ func (c *Counter) BytesOfOldest(ctx context.Context, n int64) (int64, error) {
 		return int64(all * going / explained), err
 	}
 	return int64(going + (all-going-staying)*share), err
+}
+
+// meanEntryBytes returns the least that the entries at one end take on average; 0 if reading them is denied.
+// It reads so many, or stops once they come to a page's bytes.
+func (c *Counter) meanEntryBytes(ctx context.Context, name, from, to string, most int64) (float64, error) {
+	var n, bytes int64
+	for page := int64(firstPage); n < most && bytes < retention.PageBytes; page = laterPage {
+		count := min(page, most-n, c.pageSize())
+		entries, err := c.entries(ctx, name, from, to, count)
+		if err != nil && CauseOf(err) != Denied {
+			return 0, err
+		}
+		for _, e := range entries {
+			n, bytes, from = n+1, bytes+e.Bytes, "("+e.ID.String()
+		}
+		if int64(len(entries)) < count {
+			break
+		}
+	}
+	return float64(bytes) / float64(max(1, n)), nil
 }
 
 // Overcount returns about how much MEMORY USAGE gives for the stream's entries beyond what Redis has allocated.

@@ -33,28 +33,21 @@ func (c *Counter) WithoutRecords(ctx context.Context) (_ *retention.Stream, err 
 	return &state, err
 }
 
-const fewEntries = 16 // in a sample
-
 // sampleEntryBytes raises the least that the entries take to what those at one end suggest, if records hide much of the size.
 func (c *Counter) sampleEntryBytes(ctx context.Context, least int64, name, from, to string) (int64, error) {
+	const sample = 16
 	if least >= c.Bytes-c.Bytes/10 {
 		return least, nil
 	}
-	mean, err := c.meanEntryBytes(ctx, name, from, to, fewEntries)
-	return min(c.Bytes, max(least, int64(mean*float64(c.Length)))), err
-}
-
-// meanEntryBytes returns the least that some entries at one end take on average; 0 if reading them is denied.
-func (c *Counter) meanEntryBytes(ctx context.Context, name, from, to string, sample int64) (float64, error) {
 	entries, err := c.entries(ctx, name, from, to, min(sample, c.pageSize()))
 	if err != nil && CauseOf(err) == Denied {
-		return 0, nil
+		return least, nil
 	}
-	var bytes int64
+	var values int64
 	for _, e := range entries {
-		bytes += e.Bytes
+		values += e.Bytes
 	}
-	return float64(bytes) / float64(max(1, len(entries))), err
+	return min(c.Bytes, max(least, values*c.Length/max(1, int64(len(entries))))), err
 }
 
 // Unfinished is how many of some entries a group has not read, and has read but not acknowledged.

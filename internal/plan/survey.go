@@ -217,7 +217,7 @@ func (v *surveyor) explainGaps(ctx context.Context) {
 		}
 	}
 	if used > 0 && v.Bytes > used {
-		v.note("The streams add up to more than Redis uses: this server's MEMORY USAGE overstates them, above all their pending entries.")
+		v.note("The streams add up to more than Redis uses: this server's MEMORY USAGE overstates them.")
 	}
 	if slices.ContainsFunc(v.upstream.Primaries(), func(n *upstream.Node) bool { return n.Status().Up && n.Server(time.Now()).Now == 0 }) {
 		v.note("Redis refuses TIME, so ages go by this machine's clock.")

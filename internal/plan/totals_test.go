@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"strconv"
 	"testing"
 
 	"weir/rules"
@@ -73,5 +74,20 @@ func TestPlanForecastsTheServersMemory(t *testing.T) {
 				t.Errorf("of %d bytes, the forecast frees %d, and the trim %d", before.dataset, freed, truth)
 			}
 		})
+	}
+}
+
+func TestPlanReadsLittleOfLargeEntries(t *testing.T) {
+	f := start(t)
+	f.fill(20_000)
+	f.repeat(300, `r("XADD", "s", "*", "f", string.rep("v", 50000))`)
+	sent := func() int {
+		n, _ := strconv.Atoi(f.redis.InfoMap(t.Context(), "stats").Item("Stats", "total_net_output_bytes"))
+		return n
+	}
+	before := sent()
+	_, err := Preview(t.Context(), f.upstream, setOf(rules.Rule{MaxLen: 5000}), Options{CommandsPerSecond: 1_000_000})
+	if read := sent() - before; err != nil || read <= 0 || read > 6<<20 {
+		t.Errorf("of 15 MB, it read %d bytes: %v", read, err)
 	}
 }
