@@ -1,13 +1,12 @@
 package main
 
 import (
-	"log/slog"
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
+	"weir/config"
 	"weir/internal/ceiling"
 	"weir/internal/keyspace"
 	"weir/internal/redistest"
@@ -15,12 +14,13 @@ import (
 	"weir/rules"
 )
 
-func probedUpstream(t *testing.T, config upstream.Config) *upstream.Upstream {
-	u := upstream.New(config, slog.New(slog.DiscardHandler))
-	var running sync.WaitGroup
-	running.Go(func() { u.Run(t.Context()) })
-	t.Cleanup(running.Wait)
-	<-u.Probed()
+func probedUpstream(t *testing.T, target config.Upstream) *upstream.Upstream {
+	t.Helper()
+	u, closeUpstream, err := connect(t.Context(), &config.Config{Upstream: target})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(closeUpstream)
 	return u
 }
 
@@ -30,7 +30,7 @@ func TestCheckTriesPatternsWithEscapesAndClasses(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	u := probedUpstream(t, upstream.Config{Address: server.Addr, Username: "weir", Password: "secret"})
+	u := probedUpstream(t, config.Upstream{Address: server.Addr, Username: "weir", Password: "secret"})
 	for pattern, denied := range map[string]bool{`\[eu\]:*`: false, "eu[0-9]:*": false, `\[us\]:*`: true, "us[0-9]:*": true} {
 		set := rules.NewSet([]rules.Rule{{Name: "r", Match: []string{pattern}, MaxLen: 1, HardMaxLen: 2, OnFull: rules.Refuse}})
 		if problems := keyspace.Check(t.Context(), u, set); len(problems) > 0 != denied {
@@ -44,7 +44,7 @@ func TestCheckTriesPatternsWithEscapesAndClasses(t *testing.T) {
 
 func TestCheckAsksAboutEachDatabaseOnce(t *testing.T) {
 	server := redistest.Start(t)
-	u := probedUpstream(t, upstream.Config{Address: server.Addr})
+	u := probedUpstream(t, config.Upstream{Address: server.Addr})
 	missing := missingDatabases(t.Context(), u, slices.Repeat([]*rules.Rule{{Databases: []int{1, 16}}}, 5))
 	if !maps.Equal(missing, map[int]bool{1: false, 16: true}) {
 		t.Errorf("missing: %v", missing)

@@ -78,23 +78,21 @@ func describeFit(servers []plan.ServerForecast, sum plan.Totals) string {
 	return fmt.Sprintf("%s, which %s maxmemory: %.0f%% of %s.", text, verdict, 100*fullness(s.UsedAfter, s.Max), formatBytes(s.Max))
 }
 
-func printTotal(w io.Writer, streams []plan.Forecast) {
-	var entries, affected, archived, archivedBytes int64
-	estimated := false
+func printTotal(w io.Writer, sum plan.Totals, streams []plan.Forecast) {
+	var affected, archived, archivedBytes int64
 	for _, s := range streams {
 		archived, archivedBytes = archived+s.Archive, archivedBytes+s.ArchiveBytes
-		entries, estimated = entries+s.Remove, estimated || s.Estimated
 		if s.Remove > 0 || s.Expires {
 			affected++
 		}
 	}
 	fmt.Fprintf(w, "%s %s would go from %s. Nothing was changed.\n",
-		formatCount(entries, estimated), english.PluralWord(int(entries), "entry", ""), display.Count(affected, "stream"))
+		formatCount(sum.Remove, sum.Estimated), english.PluralWord(int(sum.Remove), "entry", ""), display.Count(affected, "stream"))
 	if archived > 0 {
 		size := ""
 		if archivedBytes > 0 {
 			size = ", about " + formatBytes(archivedBytes) + " in Redis"
 		}
-		fmt.Fprintf(w, "%s of them would be archived first%s.\n", formatCount(archived, estimated), size)
+		fmt.Fprintf(w, "%s of them would be archived first%s.\n", formatCount(archived, sum.Estimated), size)
 	}
 }

@@ -37,7 +37,7 @@ func printPlan(p *plan.Plan, all bool) error {
 	}
 	switch {
 	case len(p.Streams) > 0:
-		printTotal(out, p.Streams)
+		printTotal(out, sum, p.Streams)
 	case len(p.Failures) > 0:
 		fmt.Fprintln(out, "No stream could be planned.")
 	default:

@@ -66,10 +66,11 @@ func (v vocabulary) byFrequency() []place {
 
 // isKind reports whether a word that n of so many keys have tells what they are, and not whose.
 func (v vocabulary) isKind(at place, n, of int64) bool {
+	if n < 2 {
+		return false
+	}
 	labelled, followed := owners.MatchString(v.shared[at.index-1]), v.shared[at.index+1] != ""
 	switch {
-	case n < 2:
-		return false
 	case len(v.shared) == 0: // a family needs some word
 		return true
 	case labelled && followed && v.choices[at.index] >= fewOwners: // as in shop:acme:orders:7

@@ -35,19 +35,11 @@ func (c *Counter) WithoutRecords(ctx context.Context) (_ *retention.Stream, err 
 
 // sampleEntryBytes raises the least that the entries take to what those at one end suggest, if records hide much of the size.
 func (c *Counter) sampleEntryBytes(ctx context.Context, least int64, name, from, to string) (int64, error) {
-	const sample = 16
 	if least >= c.Bytes-c.Bytes/10 {
 		return least, nil
 	}
-	entries, err := c.entries(ctx, name, from, to, min(sample, c.pageSize()))
-	if err != nil && CauseOf(err) == Denied {
-		return least, nil
-	}
-	var values int64
-	for _, e := range entries {
-		values += e.Bytes
-	}
-	return min(c.Bytes, max(least, values*c.Length/max(1, int64(len(entries))))), err
+	mean, err := c.meanEntryBytes(ctx, name, from, to, min(firstPage, c.pageSize()))
+	return min(c.Bytes, max(least, int64(mean*float64(c.Length)))), err
 }
 
 // Unfinished is how many of some entries a group has not read, and has read but not acknowledged.

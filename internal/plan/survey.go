@@ -179,7 +179,7 @@ func (v *surveyor) rejoin() {
 	for _, f := range v.Families {
 		byGlob[f.Match[0]] = f
 	}
-	var left []*Family
+	left := []*Family{}
 	for _, f := range v.Families {
 		if wide := byGlob[f.within]; wide != nil && f.Longest <= Round(2*wide.UsualLength()) && f.MaxBytes <= 2*wide.MaxBytes {
 			wide.absorb(f)
@@ -187,7 +187,7 @@ func (v *surveyor) rejoin() {
 			left = append(left, f)
 		}
 	}
-	v.Families = append(v.Families[:0], left...)
+	v.Families = left
 }
 
 func (v *surveyor) explainGaps(ctx context.Context) {
