@@ -23,7 +23,7 @@ const (
 func (s *source) parse() *hclsyntax.Body {
 	text, err := readFile(s.name)
 	if err != nil {
-		s.fail(hcl.Range{}, "cannot read the file: "+err.Error(), "Name weir's configuration file with --config, or write one with: weir survey --draft > proxy.hcl")
+		s.fail(hcl.Range{}, "cannot read the file: "+err.Error(), "Name weir's configuration file with --config. If you have none yet, weir survey --draft prints one.")
 		return nil
 	}
 	if !strings.Contains(text, "\n") {

@@ -54,10 +54,10 @@ func exists(path string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// load is read, and says so if it has fallen back on the packaged file.
+// load is read, and says once if it has fallen back on the packaged file.
 func (g *globals) load(scope config.Scope) (*config.Config, error) {
 	path := g.locate()
-	if g.Config == nil && path == packagedConfig {
+	if g.Config == nil && path == packagedConfig && g.path != path {
 		note("there is no ./%s, so using %s", localConfig, path)
 	}
 	return g.read(path, scope)
