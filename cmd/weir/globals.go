@@ -69,7 +69,7 @@ func note(format string, args ...any) { fmt.Fprintf(os.Stderr, "note: "+format+"
 // read reads a configuration file. If that fails it prints the diagnostics, and the error sums them up.
 func (g *globals) read(path string, scope config.Scope) (*config.Config, error) {
 	if withLogin.MatchString(path) && !exists(path) { // the diagnostics would repeat it
-		return nil, errors.New("--config names no file; it does not take a URL")
+		return nil, errors.New("--config takes a file, and there is none by that name (hidden, as it may hold a password)")
 	}
 	g.path = path
 	var cfg *config.Config

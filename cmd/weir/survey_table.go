@@ -61,11 +61,7 @@ func printFamilies(w io.Writer, s *plan.Survey, all bool) {
 	if dead > 0 {
 		fmt.Fprintf(w, "A consumer looks dead after %s unseen, and a group if it has work waiting and no live consumer.\n", describePeriod(deadAfter))
 	}
-	file := localConfig
-	if exists(file) {
-		file = "draft.hcl"
-	}
-	fmt.Fprintln(w, "For a rule for each family, add: --draft >", file)
+	fmt.Fprintln(w, "--draft prints a proxy.hcl with a rule for each family.")
 }
 
 // describePattern keeps both ends of a long one.

@@ -69,7 +69,8 @@ func weirIn(t *testing.T, dir string, args ...string) []byte {
 	cmd := exec.CommandContext(t.Context(), "weir", args...)
 	cmd.Dir, cmd.Stderr = dir, &complaints
 	out, err := cmd.Output()
-	if err != nil || strings.Contains(complaints.String(), "warning") {
+	const overstated = "note: The streams add up to more than Redis uses: this server's MEMORY USAGE overstates them.\n" // true of older ones
+	if err != nil || strings.TrimPrefix(complaints.String(), overstated) != "" {
 		t.Fatalf("weir %s: %v\n%s", args[0], err, &complaints)
 	}
 	return out

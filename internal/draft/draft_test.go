@@ -125,7 +125,11 @@ func TestLimits(t *testing.T) {
 	} {
 		c.family.Match = []string{"s:*"}
 		c.want.Name, c.want.Match, c.want.Mode = "s", c.family.Match, rules.Observe
-		file := load(t, File(&plan.Survey{Families: []*plan.Family{&c.family}}, config.Upstream{Address: "redis.internal:6379"}, nil))
+		text := File(&plan.Survey{Families: []*plan.Family{&c.family}}, config.Upstream{Address: "redis.internal:6379"}, nil)
+		if says := strings.Contains(text, "leaves out 1 stream that"); says != (c.family.Unopened == 1) {
+			t.Errorf("%s: the note on unread streams is missing or out of place:\n%s", name, text)
+		}
+		file := load(t, text)
 		if diff := cmp.Diff(&c.want, file.Rules.Rules()[1]); diff != "" || len(file.Warnings) > 0 {
 			t.Errorf("%s (-want +got):\n%s%v", name, diff, file.Warnings)
 		}

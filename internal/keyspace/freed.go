@@ -7,7 +7,7 @@ import (
 )
 
 // A sample's pages are short, since the stream's mean size says little about the entries at its ends.
-const firstPage, laterPage = 16, 64
+const samplePage = 16
 
 // BytesOfOldest estimates what the n oldest entries take of MEMORY USAGE. Payloads change over a stream's life,
 // so it samples both ends, and spreads evenly only what those do not explain.
@@ -20,25 +20,30 @@ func (c *Counter) BytesOfOldest(ctx context.Context, n int64) (int64, error) {
 	if c.Nodes <= 1 {
 		return int64(all * share), nil
 	}
-	sample := min(max(firstPage, c.Length/20), retention.PageEntries) // enough that one odd entry does not speak for thousands
+	sample := min(max(samplePage, c.Length/20), retention.PageEntries) // enough that one odd entry does not speak for thousands
 	oldest, err := c.meanEntryBytes(ctx, "XRANGE", "-", "+", min(sample, n))
 	if err != nil {
 		return 0, err
 	}
 	newest, err := c.meanEntryBytes(ctx, "XREVRANGE", "+", "-", min(sample, max(1, c.Length-n)))
 	going, staying := oldest*float64(n), newest*float64(c.Length-n)
-	if explained := going + staying; explained > all {
-		return int64(all * going / explained), err
+	switch {
+	case going+staying <= all:
+		going += (all - going - staying) * share
+	case oldest > newest: // The samples claim too much, so the one with the larger entries is not typical.
+		going = max(all-staying, all*share)
+	default:
+		going = min(going, all*share)
 	}
-	return int64(going + (all-going-staying)*share), err
+	return int64(going), err
 }
 
 // meanEntryBytes returns the least that the entries at one end take on average; 0 if reading them is denied.
 // It reads so many, or stops once they come to a page's bytes.
 func (c *Counter) meanEntryBytes(ctx context.Context, name, from, to string, most int64) (float64, error) {
 	var n, bytes int64
-	for page := int64(firstPage); n < most && bytes < retention.PageBytes; page = laterPage {
-		count := min(page, most-n, c.pageSize())
+	for n < most && bytes < retention.PageBytes {
+		count := min(samplePage, most-n, c.pageSize())
 		entries, err := c.entries(ctx, name, from, to, count)
 		if err != nil && CauseOf(err) != Denied {
 			return 0, err

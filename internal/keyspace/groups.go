@@ -38,7 +38,7 @@ func (c *Counter) sampleEntryBytes(ctx context.Context, least int64, name, from,
 	if least >= c.Bytes-c.Bytes/10 {
 		return least, nil
 	}
-	mean, err := c.meanEntryBytes(ctx, name, from, to, min(firstPage, c.pageSize()))
+	mean, err := c.meanEntryBytes(ctx, name, from, to, min(samplePage, c.pageSize()))
 	return min(c.Bytes, max(least, int64(mean*float64(c.Length)))), err
 }
 

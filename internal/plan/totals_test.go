@@ -41,6 +41,9 @@ func TestPlanTotals(t *testing.T) {
 func TestPlanForecastsTheServersMemory(t *testing.T) {
 	const small, large = `r("XADD", "s", "*", "f", "twenty-bytes-of-text")`, `r("XADD", "s", "*", "f", string.rep("v", 1000))`
 	const mixed = `r("XADD", "s", "*", "f", string.rep("v", i % 50 == 1 and 30000 or 100))`
+	hugeAt := func(where string) string {
+		return `r("XADD", "s", "*", "f", string.rep("v", ` + where + ` or 1000))`
+	}
 	for name, c := range map[string]struct {
 		older, newer string
 		keep         int64
@@ -51,6 +54,9 @@ func TestPlanForecastsTheServersMemory(t *testing.T) {
 		"payloads grew":   {small, large, 9000, false, 4},
 		"well after that": {small, large, 1000, true, 4},
 		"a few are huge":  {mixed, mixed, 12000, false, 4},
+		"first is huge":   {hugeAt("i == 1 and 1100000"), large, 9000, false, 6}, // the allocator's slack counts towards the odd end
+		"it begins large": {hugeAt("i <= 40 and 100000"), large, 9000, false, 6},
+		"last is huge":    {large, hugeAt("i == 8000 and 1100000"), 100, true, 4},
 		"payloads shrank": {large, small, 9000, true, 10}, // large ones stay, where no sample sees them
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -80,7 +86,8 @@ func TestPlanForecastsTheServersMemory(t *testing.T) {
 func TestPlanReadsLittleOfLargeEntries(t *testing.T) {
 	f := start(t)
 	f.fill(20_000)
-	f.repeat(300, `r("XADD", "s", "*", "f", string.rep("v", 50000))`)
+	f.repeat(75, `r("XADD", "s", "*", "f", string.rep("v", 200000))`)
+	f.repeat(16, `r("XADD", "s", "*", "f", "v")`)
 	sent := func() int {
 		n, _ := strconv.Atoi(f.redis.InfoMap(t.Context(), "stats").Item("Stats", "total_net_output_bytes"))
 		return n
