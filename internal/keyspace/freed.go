@@ -20,42 +20,52 @@ func (c *Counter) BytesOfOldest(ctx context.Context, n int64) (int64, error) {
 	if c.Nodes <= 1 {
 		return int64(all * share), nil
 	}
-	sample := min(max(samplePage, c.Length/20), retention.PageEntries) // enough that one odd entry does not speak for thousands
-	oldest, err := c.meanEntryBytes(ctx, "XRANGE", "-", "+", min(sample, n))
+	sample := min(max(samplePage, c.Length/20), retention.PageEntries)
+	oldest, err := c.sampleSizes(ctx, "XRANGE", "-", "+", min(sample, n))
 	if err != nil {
 		return 0, err
 	}
-	newest, err := c.meanEntryBytes(ctx, "XREVRANGE", "+", "-", min(sample, max(1, c.Length-n)))
-	going, staying := oldest*float64(n), newest*float64(c.Length-n)
+	newest, err := c.sampleSizes(ctx, "XREVRANGE", "+", "-", min(sample, c.Length-n))
+	going, staying := oldest.bytesOf(n), newest.bytesOf(c.Length-n)
+	// If the samples claim too much, one is not typical: that which does so alone, or else that with the larger entries.
 	switch {
 	case going+staying <= all:
 		going += (all - going - staying) * share
-	case oldest > newest: // The samples claim too much, so the one with the larger entries is not typical.
-		going = max(all-staying, all*share)
-	default:
-		going = min(going, all*share)
+	case going > all && staying > all:
+		going = all * share
+	case going > all, staying <= all && oldest.usual() > newest.usual():
+		going = all - staying
 	}
 	return int64(going), err
 }
 
-// meanEntryBytes returns the least that the entries at one end take on average; 0 if reading them is denied.
-// It reads so many, or stops once they come to a page's bytes.
-func (c *Counter) meanEntryBytes(ctx context.Context, name, from, to string, most int64) (float64, error) {
-	var n, bytes int64
-	for n < most && bytes < retention.PageBytes {
-		count := min(samplePage, most-n, c.pageSize())
+// A sizeSample is the least that some entries at one end of a stream take. It is empty if reading them is denied.
+type sizeSample struct{ entries, bytes, largest int64 }
+
+// usual is the mean without the largest entry, so that one odd entry does not speak for thousands.
+func (s sizeSample) usual() float64 { return float64(s.bytes-s.largest) / float64(max(1, s.entries-1)) }
+
+// bytesOf estimates the n entries at that end.
+func (s sizeSample) bytesOf(n int64) float64 {
+	return float64(s.bytes) + s.usual()*float64(n-s.entries)
+}
+
+// sampleSizes reads so many entries, or stops once they come to a page's bytes.
+func (c *Counter) sampleSizes(ctx context.Context, name, from, to string, most int64) (s sizeSample, err error) {
+	for s.entries < most && s.bytes < retention.PageBytes {
+		count := min(samplePage, most-s.entries, c.pageSize())
 		entries, err := c.entries(ctx, name, from, to, count)
 		if err != nil && CauseOf(err) != Denied {
-			return 0, err
+			return sizeSample{}, err
 		}
 		for _, e := range entries {
-			n, bytes, from = n+1, bytes+e.Bytes, "("+e.ID.String()
+			s, from = sizeSample{s.entries + 1, s.bytes + e.Bytes, max(s.largest, e.Bytes)}, "("+e.ID.String()
 		}
 		if int64(len(entries)) < count {
 			break
 		}
 	}
-	return float64(bytes) / float64(max(1, n)), nil
+	return s, nil
 }
 
 // Overcount returns about how much MEMORY USAGE gives for the stream's entries beyond what Redis has allocated.

@@ -38,8 +38,8 @@ func (c *Counter) sampleEntryBytes(ctx context.Context, least int64, name, from,
 	if least >= c.Bytes-c.Bytes/10 {
 		return least, nil
 	}
-	mean, err := c.meanEntryBytes(ctx, name, from, to, min(samplePage, c.pageSize()))
-	return min(c.Bytes, max(least, int64(mean*float64(c.Length)))), err
+	s, err := c.sampleSizes(ctx, name, from, to, min(samplePage, c.pageSize()))
+	return min(c.Bytes, max(least, s.bytes*c.Length/max(1, s.entries))), err
 }
 
 // Unfinished is how many of some entries a group has not read, and has read but not acknowledged.

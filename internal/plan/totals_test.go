@@ -41,9 +41,7 @@ func TestPlanTotals(t *testing.T) {
 func TestPlanForecastsTheServersMemory(t *testing.T) {
 	const small, large = `r("XADD", "s", "*", "f", "twenty-bytes-of-text")`, `r("XADD", "s", "*", "f", string.rep("v", 1000))`
 	const mixed = `r("XADD", "s", "*", "f", string.rep("v", i % 50 == 1 and 30000 or 100))`
-	hugeAt := func(where string) string {
-		return `r("XADD", "s", "*", "f", string.rep("v", ` + where + ` or 1000))`
-	}
+	sized := func(lua string) string { return `r("XADD", "s", "*", "f", string.rep("v", ` + lua + `))` }
 	for name, c := range map[string]struct {
 		older, newer string
 		keep         int64
@@ -54,9 +52,11 @@ func TestPlanForecastsTheServersMemory(t *testing.T) {
 		"payloads grew":   {small, large, 9000, false, 4},
 		"well after that": {small, large, 1000, true, 4},
 		"a few are huge":  {mixed, mixed, 12000, false, 4},
-		"first is huge":   {hugeAt("i == 1 and 1100000"), large, 9000, false, 6}, // the allocator's slack counts towards the odd end
-		"it begins large": {hugeAt("i <= 40 and 100000"), large, 9000, false, 6},
-		"last is huge":    {large, hugeAt("i == 8000 and 1100000"), 100, true, 4},
+		"first is huge":   {sized("i == 1 and 1100000 or 1000"), large, 9000, false, 4},
+		"it begins large": {sized("i <= 40 and 100000 or 1000"), large, 9000, false, 6}, // the allocator's slack counts towards the odd end
+		"last is huge":    {large, sized("i == 8000 and 1100000 or 1000"), 100, true, 4},
+		"huge, and grew":  {sized("i == 1 and 700000 or 20"), sized("3000"), 8000, false, 6},
+		"a run, and grew": {sized("i <= 40 and 30000 or 20"), large, 8000, false, 10},
 		"payloads shrank": {large, small, 9000, true, 10}, // large ones stay, where no sample sees them
 	} {
 		t.Run(name, func(t *testing.T) {
