@@ -17,6 +17,7 @@ type Book struct {
 
 	inFlight      int64 // XADDs that have been sent, and that no look has shown yet
 	inFlightSince time.Time
+	late          int64 // see [span.dropped]
 }
 
 // NewBook returns the Book of a stream that is known not to have existed at that time.
@@ -53,7 +54,7 @@ func (b *Book) Settle(look *Look, iv Interval) Result {
 		r.Removed = s.removed()
 	}
 	r.ByClause, r.Bypassed = before != nil && s.byClause(), b.bypassed(s)
-	r.Dropped = s.dropped()
+	r.Dropped, b.late = s.dropped(b.late)
 	s.onlyClause = s.Overrides && s.SentKnown && r.Bypassed == 0
 
 	memories := make(map[string]memory)

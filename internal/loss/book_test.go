@@ -78,3 +78,30 @@ func TestWhatAGroupHadBeforeARestartIsNotProvenLost(t *testing.T) {
 		t.Errorf("got %+v", last)
 	}
 }
+
+func TestDropsWithoutCounters(t *testing.T) {
+	type step struct{ sent, added int64 } // XADDs noted since the last look, and all that Redis has run
+	const ceiling = 1000
+	for name, c := range map[string]struct {
+		steps []step
+		want  int64
+	}{
+		"none on its way":      {[]step{{900, 900}, {70, 970}, {70, 1040}}, 40},
+		"on its way at a look": {[]step{{900, 900}, {140, 910}, {70, 1110}}, 110},
+		"at first sight":       {[]step{{1040, 900}, {0, 1040}}, 40},
+		"at two looks":         {[]step{{900, 900}, {140, 900}, {0, 950}, {0, 1040}}, 40},
+		"once it is full":      {[]step{{1000, 1000}, {70, 1000}, {0, 1070}, {70, 1140}}, 140},
+		"many failed long ago": {[]step{{900, 900}, {5000, 900}, {1, 901}, {99, 1000}}, 1},
+	} {
+		var b Book
+		var dropped int64
+		for i, s := range c.steps {
+			look := moment{added: s.added, gone: max(0, s.added-ceiling), delivered: s.added}.look(SkipsGaps, time.Unix(int64(i), 0))
+			look.Added = retention.Unknown
+			dropped += b.Settle(look, Interval{Clause: rules.Clause{MaxLen: ceiling}, Sent: s.sent, SentKnown: true}).Dropped
+		}
+		if dropped != c.want {
+			t.Errorf("%s: got %d, want %d", name, dropped, c.want)
+		}
+	}
+}

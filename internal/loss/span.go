@@ -1,6 +1,8 @@
 package loss
 
 import (
+	"cmp"
+
 	"weir/internal/retention"
 	"weir/rules"
 )
@@ -21,14 +23,16 @@ func newSpan(before, after *Look, iv Interval) span {
 	if before == nil {
 		return s
 	}
-	grown := after.Length - before.Length + iv.Swept
-	s.added = max(iv.Sent, grown)
+	s.added = max(iv.Sent, s.grown())
 	if s.counted() {
 		s.added = after.Added - before.Added
 	}
-	s.others = s.added - grown
+	s.others = s.added - s.grown()
 	return s
 }
+
+// grown returns the change in length, but for the sweeper's script.
+func (s span) grown() int64 { return s.after.Length - s.before.Length + s.Swept }
 
 func (s span) counted() bool { return s.before.counted() && s.after.counted() }
 
@@ -58,16 +62,26 @@ func (s span) full() bool {
 
 // dropped returns the entries that the clause's MAXLEN has removed with no copy in the archive.
 // It blames a full stream's clause for all that others have removed, so it errs on the high side.
-func (s span) dropped() int64 {
+//
+// Without counters it goes by the XADDs through weir, some of which may still be on their way at a look.
+// So it returns as late those that a stream with room does not show, and takes them back for the next span.
+func (s span) dropped(late int64) (dropped, stillLate int64) {
+	var missing int64
 	switch {
-	case !s.full():
-		return 0
-	case s.before != nil:
-		return max(0, s.others-s.Copied)
-	case s.after.counted(): // at first sight, only the XADDs through weir bound it
-		return min(s.Sent, s.after.gone())
+	case s.before == nil && s.after.counted(): // at first sight, only the XADDs through weir bound it
+		missing = min(s.Sent, s.after.gone())
+	case s.before == nil:
+		missing = s.Sent - s.after.Length
+	case s.counted():
+		missing = s.others - s.Copied
+	default:
+		missing = late + s.Sent - s.grown() - s.Copied
 	}
-	return max(0, s.Sent-s.after.Length)
+	missing = max(0, missing)
+	if s.full() {
+		return missing, 0
+	}
+	return 0, min(missing, cmp.Or(s.Sent, late)) // earlier ones have failed, or their entries were deleted
 }
 
 // byClause reports whether the rule's clause on the XADDs through weir explains what others have removed.
