@@ -50,9 +50,9 @@ func (s sizeSample) bytesOf(n int64) float64 {
 	return float64(s.bytes) + s.usual()*float64(n-s.entries)
 }
 
-// sampleSizes reads so many entries, or stops once they come to a page's bytes.
+// sampleSizes reads so many entries, or stops once two or more come to a page's bytes.
 func (c *Counter) sampleSizes(ctx context.Context, name, from, to string, most int64) (s sizeSample, err error) {
-	for s.entries < most && s.bytes < retention.PageBytes {
+	for s.entries < most && (s.bytes < retention.PageBytes || s.entries < 2) {
 		count := min(samplePage, most-s.entries, c.pageSize())
 		entries, err := c.entries(ctx, name, from, to, count)
 		if err != nil && CauseOf(err) != Denied {

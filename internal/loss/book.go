@@ -17,7 +17,9 @@ type Book struct {
 
 	inFlight      int64 // XADDs that have been sent, and that no look has shown yet
 	inFlightSince time.Time
-	late          int64 // see [span.dropped]
+
+	late      int64 // see [span.dropped]
+	lateSince time.Time
 }
 
 // NewBook returns the Book of a stream that is known not to have existed at that time.
@@ -54,7 +56,7 @@ func (b *Book) Settle(look *Look, iv Interval) Result {
 		r.Removed = s.removed()
 	}
 	r.ByClause, r.Bypassed = before != nil && s.byClause(), b.bypassed(s)
-	r.Dropped, b.late = s.dropped(b.late)
+	r.Dropped = b.dropped(s)
 	s.onlyClause = s.Overrides && s.SentKnown && r.Bypassed == 0
 
 	memories := make(map[string]memory)
@@ -105,6 +107,18 @@ func (b *Book) Rechecks(now time.Time) (from map[string]rules.ID) {
 		}
 	}
 	return from
+}
+
+// dropped is [span.dropped]. It gives up on late XADDs that the stream has been seen without for long.
+func (b *Book) dropped(s span) (dropped int64) {
+	if s.before != nil && s.before.Asked.Sub(b.lateSince) > inFlightFor {
+		b.late = 0
+	}
+	if s.Sent >= b.late {
+		b.lateSince = s.after.Asked
+	}
+	dropped, b.late = s.dropped(b.late)
+	return dropped
 }
 
 // bypassed returns the entries that were added around the proxy.

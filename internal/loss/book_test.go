@@ -86,17 +86,18 @@ func TestDropsWithoutCounters(t *testing.T) {
 		steps []step
 		want  int64
 	}{
-		"none on its way":      {[]step{{900, 900}, {70, 970}, {70, 1040}}, 40},
-		"on its way at a look": {[]step{{900, 900}, {140, 910}, {70, 1110}}, 110},
-		"at first sight":       {[]step{{1040, 900}, {0, 1040}}, 40},
-		"at two looks":         {[]step{{900, 900}, {140, 900}, {0, 950}, {0, 1040}}, 40},
-		"once it is full":      {[]step{{1000, 1000}, {70, 1000}, {0, 1070}, {70, 1140}}, 140},
-		"many failed long ago": {[]step{{900, 900}, {5000, 900}, {1, 901}, {99, 1000}}, 1},
+		"none on its way":       {[]step{{900, 900}, {70, 970}, {70, 1040}}, 40},
+		"on its way at a look":  {[]step{{900, 900}, {140, 910}, {70, 1110}}, 110},
+		"at first sight":        {[]step{{1040, 900}, {0, 1040}}, 40},
+		"at two looks":          {[]step{{900, 900}, {140, 900}, {0, 950}, {0, 1040}}, 40},
+		"once it is full":       {[]step{{1000, 1000}, {70, 1000}, {0, 1070}, {70, 1140}}, 140},
+		"many failed long ago":  {[]step{{900, 900}, {5000, 900}, {0, 900}, {1, 901}, {0, 901}, {99, 1000}}, 0},
+		"beside another client": {[]step{{900, 900}, {140, 900}, {1, 901}, {0, 1041}}, 41},
 	} {
 		var b Book
 		var dropped int64
 		for i, s := range c.steps {
-			look := moment{added: s.added, gone: max(0, s.added-ceiling), delivered: s.added}.look(SkipsGaps, time.Unix(int64(i), 0))
+			look := moment{added: s.added, gone: max(0, s.added-ceiling), delivered: s.added}.look(SkipsGaps, time.Unix(25*int64(i), 0))
 			look.Added = retention.Unknown
 			dropped += b.Settle(look, Interval{Clause: rules.Clause{MaxLen: ceiling}, Sent: s.sent, SentKnown: true}).Dropped
 		}

@@ -1,8 +1,6 @@
 package loss
 
 import (
-	"cmp"
-
 	"weir/internal/retention"
 	"weir/rules"
 )
@@ -81,7 +79,7 @@ func (s span) dropped(late int64) (dropped, stillLate int64) {
 	if s.full() {
 		return missing, 0
 	}
-	return 0, min(missing, cmp.Or(s.Sent, late)) // earlier ones have failed, or their entries were deleted
+	return 0, min(missing, max(s.Sent, late)) // so that XDELs and failed XADDs do not add up
 }
 
 // byClause reports whether the rule's clause on the XADDs through weir explains what others have removed.

@@ -98,3 +98,14 @@ func TestPlanReadsLittleOfLargeEntries(t *testing.T) {
 		t.Errorf("of 15 MB, it read %d bytes: %v", read, err)
 	}
 }
+
+func TestPlanSamplesEntriesThatAreLargerThanAPage(t *testing.T) {
+	f := start(t)
+	f.fill(10)
+	f.repeat(20, `r("XADD", "s", "*", "f", string.rep("v", 1200000))`)
+	p, err := Preview(t.Context(), f.upstream, setOf(rules.Rule{MaxLen: 20, Exact: true}), Options{CommandsPerSecond: 1_000_000})
+	if err != nil {
+		t.Fatal(err)
+	}
+	f.near("the bytes that stay", float64(p.Rules[0].BytesAfter), float64(p.Rules[0].Bytes), 0.1)
+}
