@@ -397,9 +397,14 @@ func testBrokenStore(t *testing.T, exact bool) {
 			pause(t.Context()) // for visits to fall between the writes
 		}
 	}
+	awaitFailure := func() {
+		before := w.metric(t, archiveErrorsTotal)
+		redistest.Eventually(t, "a write to fail", func() bool { return w.metric(t, archiveErrorsTotal) > before })
+	}
 	write(5)
-	redistest.Eventually(t, "a write to fail", func() bool { return w.metric(t, archiveErrorsTotal) > 0 })
+	awaitFailure()
 	write(50)
+	awaitFailure() // or a copy that was read among the writes could reach the mended store, and split the gap
 	awaitLength(t, direct, key, ceiling, ceiling+node)
 	w.awaitLog(t, "ERROR", "the archive fails")
 
