@@ -203,7 +203,10 @@ func TestExpiriesThatWaitForASlowStoreAreSpreadOverSweeps(t *testing.T) {
 			expired, waiting = float64(f.Last().Rules[0].Expired), f.overLimit(retention.Unarchived)
 		}
 	}
-	stop := f.run(rules.Rule{ExpireIdle: day, ExpireGroups: brief, Archive: true})
+	// All must fall due between two sweeps: the first starts every watch, and the pause outlasts them.
+	outlive(brief)
+	set := setOf(rules.Rule{ExpireIdle: day, ExpireGroups: brief, Archive: true})
+	stop := f.background(func(ctx context.Context) { f.Run(ctx, settleTime, func() *rules.Set { return set }) })
 	redistest.Eventually(t, "all to expire", func() bool { return f.expired("stream") == 3 })
 	stop()
 	equal(t, "expired, and left waiting, by the slow sweep", []float64{expired, waiting}, []float64{1, 2})
