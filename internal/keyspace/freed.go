@@ -27,10 +27,12 @@ func (c *Counter) BytesOfOldest(ctx context.Context, n int64) (int64, error) {
 	}
 	newest, err := c.sampleSizes(ctx, "XREVRANGE", "+", "-", min(sample, c.Length-n))
 	going, staying := oldest.bytesOf(n), newest.bytesOf(c.Length-n)
-	// If the samples claim too much, one is not typical: that which does so alone, or else that with the larger entries.
 	switch {
 	case going+staying <= all:
-		going += (all - going - staying) * share
+		// Where payloads have shrunk, the entries that stay and were not sampled may be as large as the oldest.
+		unseen := max(0, oldest.usual()-newest.usual()) * float64(c.Length-n-newest.entries)
+		going += max(0, all-going-staying-unseen) * share
+	// If the samples claim too much, one is not typical: that which does so alone, or else that with the larger entries.
 	case going > all && staying > all:
 		going = all * share
 	case going > all, staying <= all && oldest.usual() > newest.usual():

@@ -57,7 +57,10 @@ func TestPlanForecastsTheServersMemory(t *testing.T) {
 		"last is huge":    {large, sized("i == 8000 and 1100000 or 1000"), 100, true, 4},
 		"huge, and grew":  {sized("i == 1 and 700000 or 20"), sized("3000"), 8000, false, 6},
 		"a run, and grew": {sized("i <= 40 and 30000 or 20"), large, 8000, false, 10},
-		"payloads shrank": {large, small, 9000, true, 10}, // large ones stay, where no sample sees them
+		"payloads shrank": {large, small, 9000, true, 4}, // large ones stay, where no sample sees them
+		"shrank of late":  {large, sized("i > 7000 and 20 or 1000"), 9000, false, 4},
+		"shrank slowly":   {sized("2000 - i / 8"), sized("1010 - i / 8"), 11000, false, 6}, // those that go are smaller than their sample
+		"shrank long ago": {sized("i <= 7000 and 1000 or 20"), small, 4000, true, 4},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := start(t)
