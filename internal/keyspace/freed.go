@@ -10,7 +10,7 @@ import (
 const samplePage = 16
 
 // BytesOfOldest estimates what the n oldest entries take of MEMORY USAGE. Payloads change over a stream's life,
-// so it samples both ends, and spreads evenly only what those do not explain.
+// so it samples both ends. What those do not explain stays if payloads have shrunk, and is otherwise spread evenly.
 func (c *Counter) BytesOfOldest(ctx context.Context, n int64) (int64, error) {
 	use, err := c.Use(ctx)
 	if err != nil && CauseOf(err) != Denied {
@@ -29,9 +29,10 @@ func (c *Counter) BytesOfOldest(ctx context.Context, n int64) (int64, error) {
 	going, staying := oldest.bytesOf(n), newest.bytesOf(c.Length-n)
 	switch {
 	case going+staying <= all:
-		// Where payloads have shrunk, the entries that stay and were not sampled may be as large as the oldest.
+		// Entries that stay, and were not sampled, may be as large as the oldest.
 		unseen := max(0, oldest.usual()-newest.usual()) * float64(c.Length-n-newest.entries)
 		going += max(0, all-going-staying-unseen) * share
+
 	// If the samples claim too much, one is not typical: that which does so alone, or else that with the larger entries.
 	case going > all && staying > all:
 		going = all * share

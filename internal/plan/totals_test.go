@@ -59,7 +59,7 @@ func TestPlanForecastsTheServersMemory(t *testing.T) {
 		"a run, and grew": {sized("i <= 40 and 30000 or 20"), large, 8000, false, 10},
 		"payloads shrank": {large, small, 9000, true, 4}, // large ones stay, where no sample sees them
 		"shrank of late":  {large, sized("i > 7000 and 20 or 1000"), 9000, false, 4},
-		"shrank slowly":   {sized("2000 - i / 8"), sized("1010 - i / 8"), 11000, false, 6}, // those that go are smaller than their sample
+		"halved slowly":   {sized("2000 - i / 16"), sized("1500 - i / 16"), 8000, false, 10}, // from its ends it looks like a step, most of all at this cut
 		"shrank long ago": {sized("i <= 7000 and 1000 or 20"), small, 4000, true, 4},
 	} {
 		t.Run(name, func(t *testing.T) {

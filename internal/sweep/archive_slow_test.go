@@ -203,9 +203,9 @@ func TestExpiriesThatWaitForASlowStoreAreSpreadOverSweeps(t *testing.T) {
 			expired, waiting = float64(f.Last().Rules[0].Expired), f.overLimit(retention.Unarchived)
 		}
 	}
-	// All must fall due between two sweeps: the first starts every watch, and the pause outlasts them.
-	outlive(brief)
+	outlive(brief) // so that the first sweep starts to watch every group
 	set := setOf(rules.Rule{ExpireIdle: day, ExpireGroups: brief, Archive: true})
+	// The interval outlasts the watches, so all fall due between two sweeps, and none in the middle of one.
 	stop := f.background(func(ctx context.Context) { f.Run(ctx, settleTime, func() *rules.Set { return set }) })
 	redistest.Eventually(t, "all to expire", func() bool { return f.expired("stream") == 3 })
 	stop()
