@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -64,22 +65,28 @@ func TestHalfClosedClientGetsALateReply(t *testing.T) {
 func TestShortConnectionsLeaveNoPortTaken(t *testing.T) {
 	const clients = 100
 	r := newRig(t, roomy)
+	before := takenPorts(t, r.redis.Port) // an earlier server may have had that port
 	for i := range clients {
 		w := r.dial()
 		if w.send("XADD s * f v"); i%2 == 0 {
 			w.wantNext("1")
 		}
 		w.Close()
+		r.awaitMetric(i+1, "weir_connections_closed_total") // so that one stall makes only one reply late
 	}
 	r.direct().await("XLEN s", fmt.Sprint(":", clients))
-	r.awaitMetric(clients, "weir_connections_closed_total")
+	taken := slices.DeleteFunc(takenPorts(t, r.redis.Port), func(s string) bool { return slices.Contains(before, s) })
+	if len(taken) > clients/5 { // a probe's, and those that Redis was slow to answer
+		t.Errorf("%d of weir's ports are still taken", len(taken))
+	}
+}
+
+// takenPorts lists the closed connections to a loopback port that the kernel still keeps.
+func takenPorts(t *testing.T, port int) []string {
 	sockets, err := os.ReadFile("/proc/net/tcp")
 	if err != nil {
 		t.Skip("only Linux lists its sockets there")
 	}
 	const finWait2, timeWait = "05", "06"
-	lingering := regexp.MustCompile(fmt.Sprintf(` 0100007F:%04X (%s|%s) `, r.redis.Port, finWait2, timeWait)).FindAll(sockets, -1)
-	if len(lingering) > clients/5 { // a probe's, and those that Redis was slow to answer
-		t.Errorf("%d of weir's ports are still taken", len(lingering))
-	}
+	return regexp.MustCompile(fmt.Sprintf(`:\w{4} 0100007F:%04X (%s|%s) `, port, finWait2, timeWait)).FindAllString(string(sockets), -1)
 }
