@@ -44,6 +44,9 @@ func start(t testing.TB, serverArgs ...string) *fixture {
 	return f
 }
 
+// Context outlasts the test's, since a sweeper in the background calls the test's hooks until a cleanup stops it.
+func (f *fixture) Context() context.Context { return context.WithoutCancel(f.TB.Context()) }
+
 // connect gives the fixture a new sweeper.
 func (f *fixture) connect(config upstream.Config) {
 	u := upstream.New(config, slog.New(slog.DiscardHandler))
