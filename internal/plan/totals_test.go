@@ -59,7 +59,7 @@ func TestPlanForecastsTheServersMemory(t *testing.T) {
 		"a run, and grew": {sized("i <= 40 and 30000 or 20"), large, 8000, false, 10},
 		"payloads shrank": {large, small, 9000, true, 4}, // large ones stay, where no sample sees them
 		"shrank of late":  {large, sized("i > 7000 and 20 or 1000"), 9000, false, 4},
-		"halved slowly":   {sized("2000 - i / 16"), sized("1500 - i / 16"), 8000, false, 10}, // from its ends it looks like a step, most of all at this cut
+		"halved slowly":   {sized("2000 - i / 16"), sized("1500 - i / 16"), 8000, false, 4},
 		"shrank long ago": {sized("i <= 7000 and 1000 or 20"), small, 4000, true, 4},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -77,9 +77,10 @@ func TestPlanForecastsTheServersMemory(t *testing.T) {
 			before := forecast()
 			f.do("XTRIM s MAXLEN %d", c.keep)
 			f.equal("full, and fits", []bool{before.Used > before.Max, *before.Fits}, []bool{true, c.fits})
-			// To promise too much is worse. The keys' own memory leaves out that of the connections.
+			// To promise too much is worse. The keys' own memory leaves out that of the connections, but for some buffers.
+			const buffers = 200 << 10
 			freed, truth := before.Used-before.UsedAfter, before.dataset-forecast().dataset
-			if freed > truth+before.dataset*c.percentOver/100 || freed < truth-before.dataset/10 {
+			if freed > truth+before.dataset*c.percentOver/100+buffers || freed < truth-before.dataset/10-buffers {
 				t.Errorf("of %d bytes, the forecast frees %d, and the trim %d", before.dataset, freed, truth)
 			}
 		})
