@@ -33,8 +33,10 @@ demo:
 	@$(with_server) exec .tools/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
 # The modules run side by side, since the tests in dev/ mostly wait. -k lets one finish when the other fails.
+# Both need the product, and would each compile it if it were not in Go's cache by then.
 test:
 	$(if $(strip $(PACKAGES)),,$(error PACKAGES is empty))
+	go build ./...
 	@$(with_server) $(MAKE) --no-print-directory -k -j2 \
 		$(if $(call in_product,$(PACKAGES)),test-product) $(if $(call in_dev,$(PACKAGES)),test-dev)
 
