@@ -40,12 +40,9 @@ test:
 	@$(with_server) $(MAKE) --no-print-directory -k -j2 \
 		$(if $(call in_product,$(PACKAGES)),test-product) $(if $(call in_dev,$(PACKAGES)),test-dev)
 
-# Go takes packages in the order given. Left to the end, these would run while other cores are idle.
-slowest_first = $(if $(filter ./...,$(PACKAGES)),./internal/sweep ./proxy)
-
 # Go's test cache sees neither the server nor the weir binary that tests start, hence -count=1.
 test-product:
-	go test -count=1 $(TESTFLAGS) $(slowest_first) $(call in_product,$(PACKAGES))
+	go test -count=1 $(TESTFLAGS) $(call in_product,$(PACKAGES))
 
 # One package at a time, so that the two runs together do not crowd a small machine.
 test-dev:
