@@ -36,7 +36,7 @@ demo:
 # Both need the product, and would each compile it if it were not in Go's cache by then.
 test:
 	$(if $(strip $(PACKAGES)),,$(error PACKAGES is empty))
-	go build ./...
+	go build -buildvcs=false $(filter -race,$(TESTFLAGS)) ./...
 	@$(with_server) $(MAKE) --no-print-directory -k -j2 \
 		$(if $(call in_product,$(PACKAGES)),test-product) $(if $(call in_dev,$(PACKAGES)),test-dev)
 
