@@ -161,7 +161,10 @@ func TestGoInstallFromAFreshClone(t *testing.T) {
 		return run(t, "git", append([]string{"-C", clone, "-c", "user.name=test", "-c", "user.email=test@example.invalid"}, args...)...)
 	}
 	t.Setenv("GOBIN", bin)
-	t.Setenv("GOFLAGS", "-buildvcs=auto") // Go's default, which a machine's settings may have changed
+	// -buildvcs=auto is Go's default, which a machine's settings may have changed.
+	// The rest has no bearing on the version, and lets Go reuse what it compiled for the release.
+	t.Setenv("GOFLAGS", "-buildvcs=auto -trimpath")
+	t.Setenv("CGO_ENABLED", "0")
 	expectVersion := func(want string) {
 		t.Helper()
 		run(t, "go", "-C", clone, "install", "./cmd/weir")
