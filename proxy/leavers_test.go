@@ -83,6 +83,7 @@ func TestShortConnectionsLeaveNoPortTaken(t *testing.T) {
 
 // takenPorts lists the closed connections to a loopback port that the kernel still keeps.
 func takenPorts(t *testing.T, port int) []string {
+	t.Helper()
 	sockets, err := os.ReadFile("/proc/net/tcp")
 	if err != nil {
 		t.Skip("only Linux lists its sockets there")

@@ -10,7 +10,7 @@ import (
 const samplePage = 16
 
 // BytesOfOldest estimates what the n oldest entries take of MEMORY USAGE. Payloads change over a stream's life,
-// so it samples both ends. What those do not explain stays if payloads have shrunk, and is otherwise spread evenly.
+// so it samples both ends. It spreads evenly what neither those nor a change to smaller payloads explain.
 func (c *Counter) BytesOfOldest(ctx context.Context, n int64) (int64, error) {
 	use, err := c.Use(ctx)
 	if err != nil && CauseOf(err) != Denied {

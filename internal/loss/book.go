@@ -109,7 +109,7 @@ func (b *Book) Rechecks(now time.Time) (from map[string]rules.ID) {
 	return from
 }
 
-// dropped is [span.dropped]. It gives up on late XADDs after inFlightFor, unless as many have been sent since in one span.
+// dropped is [span.dropped]. It gives up on late XADDs after inFlightFor. A span that sends at least as many restarts that time.
 func (b *Book) dropped(s span) (dropped int64) {
 	if s.before != nil && s.before.Asked.Sub(b.lateSince) > inFlightFor {
 		b.late = 0

@@ -95,7 +95,7 @@ func TestDropsWithoutCounters(t *testing.T) {
 		"beside another client": {[]step{{900, 900}, {140, 900}, {1, 901}, {0, 1041}}, 41},
 		"after some failed":     {[]step{{900, 900}, {5, 900}, {0, 900}, {0, 900}, {140, 900}, {0, 1040}}, 40},
 		"at three looks":        {[]step{{900, 900}, {140, 900}, {0, 900}, {0, 900}, {0, 1040}}, 40},
-		// Those of one interval cannot be told from a pipeline that is always on its way.
+		// Nothing was dropped, but one interval's failed XADDs cannot be told from a pipeline that is always on its way.
 		"failures do not add up": {[]step{{900, 900}, {50, 900}, {50, 900}, {50, 900}, {100, 1000}}, 50},
 	} {
 		var b Book

@@ -60,6 +60,7 @@ func TestPlanForecastsTheServersMemory(t *testing.T) {
 		"payloads shrank": {large, small, 9000, true, 4}, // large ones stay, where no sample sees them
 		"shrank of late":  {large, sized("i > 7000 and 20 or 1000"), 9000, false, 4},
 		"halved slowly":   {sized("2000 - i / 16"), sized("1500 - i / 16"), 8000, false, 4},
+		"dwindled away":   {sized("2000 - i / 8"), sized("1010 - i / 8"), 8000, true, 18}, // from its ends it looks like one step
 		"shrank long ago": {sized("i <= 7000 and 1000 or 20"), small, 4000, true, 4},
 	} {
 		t.Run(name, func(t *testing.T) {
